@@ -1,0 +1,21 @@
+"""Measure and remove bias amplification: a classifier predicting a class more than it occurs."""
+
+from importlib import import_module
+from types import ModuleType
+
+from ._metrics import bias_amplification, bias_scorer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "bias_amplification",
+    "bias_scorer",
+]
+
+_LAZY = ("cuda", "dataset_bias", "datasets", "deep", "embeddings", "fairness", "plot", "theory")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _LAZY:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
