@@ -1,0 +1,129 @@
+"""Turn one or several columns of group values into integer codes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._labels import check_aligned
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's position in `index`, which lists the groups that occur, sorted."""
+
+    codes: NDArray[np.intp]
+    index: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def sum(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Return each group's sum of `values`."""
+        return np.bincount(self.codes, values, len(self)).astype(np.float64)
+
+    def rows(self) -> list[NDArray[np.intp]]:
+        """Return the row numbers of each group."""
+        order = np.argsort(self.codes.astype(np.min_scalar_type(len(self))), kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.codes))[:-1])
+
+    def of(self, finer: "Groups") -> NDArray[np.intp]:
+        """Return the group that holds each of the `finer` groups."""
+        parents = np.empty(len(finer), dtype=np.intp)
+        parents[finer.codes] = self.codes
+        return parents
+
+    def position(self, group: Any, name: str) -> int:
+        """Return where `group`, the argument called `name`, stands in the index."""
+        groups = self.index.tolist()
+        if group not in groups:
+            raise ValueError(f"{name}={group!r} is not among {listed(groups)}.")
+        return groups.index(group)
+
+
+def listed(groups: list[Any]) -> str:
+    """Show the first few of `groups` in an error message."""
+    return ", ".join(map(repr, groups[:8])) + (", ..." if len(groups) > 8 else "")
+
+
+def encode_groups(features: Any, name: str = "sensitive_features", **aligned: Any) -> Groups:
+    """Give a code to each combination of values in `features`, whose rows match `aligned`."""
+    return cross(*encode_columns(features, name, **aligned))
+
+
+def encode_columns(features: Any, name: str, **aligned: Any) -> list[Groups]:
+    """Code each column of `features` by itself."""
+    encoded: list[Groups] = []
+    for label, column in split_columns(features, name, **aligned):
+        codes, values = _factorize(column)
+        parts = [(label, codes, values)]
+        if len(values) and all(isinstance(value, tuple) for value in values):
+            parts = []
+            for _, part in split_columns(list(values), name):
+                part_codes, part_values = _factorize(part)
+                parts.append((None, np.where(codes < 0, -1, part_codes[codes]), part_values))
+        for label, codes, values in parts:
+            if (codes < 0).any():
+                raise ValueError(
+                    f"{name} has missing values (None or NaN), first at position "
+                    f"{codes.argmin()}. Drop those rows, or give them a value such as 'unknown'."
+                )
+            default = f"{name.removesuffix('s')}_{len(encoded)}"
+            index = pd.Index(list(values), name=default if label is None else label)
+            encoded.append(Groups(codes, index))
+    return encoded
+
+
+def split_columns(features: Any, name: str, **aligned: Any) -> list[tuple[Any, Any]]:
+    """Return the label, or None, and the values of each column of a table or a single column."""
+    if isinstance(features, Mapping | pd.DataFrame):
+        columns = [(label, _as_array(column, name)) for label, column in features.items()]
+    else:
+        values = _as_array(features, name)
+        if values.ndim == 2:
+            labels = getattr(features, "columns", [None] * values.shape[1])
+            columns = list(zip(labels, values.T, strict=True))
+        else:
+            columns = [(getattr(features, "name", None), values)]
+    if not columns or any(column.ndim != 1 for _, column in columns):
+        raise ValueError(f"{name} must hold one or more columns, each with one value a row.")
+    named = {f"{name} column {i}": column for i, (_, column) in enumerate(columns)}
+    check_aligned(**aligned, **({name: columns[0][1]} if len(columns) == 1 else named))
+    if not len(columns[0][1]):
+        raise ValueError(f"{name} has no rows.")
+    return columns
+
+
+def _as_array(values: Any, name: str) -> Any:
+    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return values
+    # Through `object`, or NumPy would turn a NaN among strings into the group "nan".
+    array = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
+    if array.ndim == 0:
+        raise ValueError(f"{name} must hold one value a row, such as a column, not {values!r}.")
+    return array
+
+
+def _factorize(column: Any) -> tuple[NDArray[np.intp], Any]:
+    """Return each row's code, which is −1 for a missing value, and the sorted distinct values."""
+    return pd.factorize(column, sort=True)
+
+
+def cross(*columns: Groups) -> Groups:
+    """Combine codings into one, with a group for each combination that occurs."""
+    if len(columns) == 1:
+        return columns[0]
+    codes = columns[0].codes
+    for column in columns[1:]:
+        codes, combinations = pd.factorize(codes * len(column) + column.codes, sort=True)
+    example = np.empty(len(combinations), dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    levels = [
+        column.index.get_level_values(level)[column.codes[example]]
+        for column in columns
+        for level in range(column.index.nlevels)
+    ]
+    return Groups(codes, pd.MultiIndex.from_arrays(levels))

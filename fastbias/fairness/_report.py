@@ -1,0 +1,313 @@
+"""Rates by group, the gaps between them, and the fairness definitions that they measure."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_scalar
+
+from .._labels import as_labels, as_weights, check_binary, distinct_labels, positive_label
+from ._checks import as_generator, as_numbers
+from ._groups import Groups, cross, encode_groups
+from ._tally import Floats, Tally, divide, reduce_by, tally
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Method = Literal["between_groups", "to_overall"]
+Table = pd.Series | pd.DataFrame
+
+# Each definition asks that these rates be equal across the groups.
+_DEFINITIONS = {
+    "demographic_parity": ["selection_rate"],
+    "equal_opportunity": ["true_positive_rate"],
+    "equalized_odds": ["true_positive_rate", "false_positive_rate"],
+    "predictive_parity": ["positive_predictive_value"],
+    "subgroup_accuracy": ["accuracy_score"],
+    "weak_calibration": ["positive_predictive_value", "negative_predictive_value"],
+}
+
+
+def group_report(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sensitive_features: Any,
+    control_features: Any = None,
+    y_score: ArrayLike | None = None,
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    n_bins: int = 10,
+    n_boot: int | None = None,
+    ci_quantiles: Sequence[float] | None = None,
+    random_state: Any = None,
+) -> "GroupReport":
+    """Measure a binary classifier's rates and bias amplification in each group.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_rows,)
+        The labels and the predictions, of two classes.
+    sensitive_features : column, DataFrame, 2-D array or dict of columns
+        Each row's group. With several columns, each combination that occurs is a group.
+    control_features : column, DataFrame, 2-D array or dict of columns, optional
+        Compare groups only among rows that share these values.
+    y_score : array-like of shape (n_rows,), optional
+        The score of the positive class, for calibration. `calibration_error` and strong
+        calibration need probabilities, and are NaN if a score lies outside [0, 1].
+    pos_label : label, optional
+        The positive class; by default the second of the sorted labels.
+    sample_weight : array-like of shape (n_rows,), optional
+        Weights for every rate. `count` stays the number of rows.
+    n_bins : int
+        Scores with more distinct values than this are cut at this many quantiles.
+    n_boot : int, optional
+        The number of bootstrap resamples. Rows are resampled within their group.
+    ci_quantiles : sequence of float, optional
+        The bootstrap quantiles to report; by default 0.025 and 0.975.
+    random_state : int, Generator or RandomState, optional
+        Seeds the bootstrap.
+
+    Returns
+    -------
+    GroupReport
+    """
+    truth, predicted = as_labels(y_true, "y_true"), as_labels(y_pred, "y_pred")
+    weights = None if sample_weight is None else as_weights(sample_weight, len(truth))
+    scores = None if y_score is None else as_numbers(y_score, "y_score")
+    aligned = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score}
+    aligned["sample_weight"] = sample_weight if hasattr(sample_weight, "iloc") else None
+    groups, strata = encode_groups(sensitive_features, **aligned), None
+    if control_features is not None:
+        if hasattr(sensitive_features, "iloc"):
+            aligned["sensitive_features"] = sensitive_features
+        strata = encode_groups(control_features, "control_features", **aligned)
+    classes = distinct_labels(truth, predicted)
+    check_binary(classes, allow_one=pos_label is not None)
+    positive = positive_label(classes, pos_label)
+    check_scalar(n_bins, "n_bins", Integral, min_val=1)
+    quantiles = _check_bootstrap(n_boot, ci_quantiles)
+
+    cells = groups if strata is None else cross(strata, groups)
+    counts = tally(
+        cells,
+        (truth == positive) * np.uint8(2) + (predicted == positive),
+        weights=weights,
+        scores=scores,
+        n_bins=n_bins,
+        n_boot=n_boot or 0,
+        rng=as_generator(random_state),
+    )
+    probabilities = scores is not None and scores.min() >= 0 and scores.max() <= 1
+    return GroupReport(counts, cells, groups, strata, quantiles, probabilities)
+
+
+def _check_bootstrap(n_boot: int | None, ci_quantiles: Sequence[float] | None) -> list[float]:
+    if n_boot is None:
+        if ci_quantiles is not None:
+            raise ValueError("ci_quantiles needs n_boot, the number of bootstrap resamples.")
+        return []
+    check_scalar(n_boot, "n_boot", Integral, min_val=1)
+    quantiles = np.ravel([0.025, 0.975] if ci_quantiles is None else ci_quantiles).tolist()
+    if not quantiles or not all(0 < quantile < 1 for quantile in quantiles):
+        raise ValueError(f"ci_quantiles must lie between 0 and 1, got {ci_quantiles!r}.")
+    return quantiles
+
+
+class GroupReport:
+    """The result of `group_report`.
+
+    A rate with an empty denominator is NaN, and comparisons leave that group out. With
+    `control_features`, `overall`, `difference` and `ratio` have a row for each control value.
+    Each `_ci` member is a list with one table for each of `ci_quantiles`.
+
+    Attributes
+    ----------
+    by_group : DataFrame
+        A row for each group. The columns are `count`, `base_rate`, `selection_rate`,
+        `accuracy_score`, the eight confusion rates, `bias_amplification` (selection rate minus
+        base rate) and, given scores, `calibration_error`.
+    overall : Series or DataFrame
+        The same metrics over all groups.
+    ci_quantiles : list of float
+        Empty without `n_boot`.
+    """
+
+    def __init__(
+        self,
+        counts: Tally,
+        cells: Groups,
+        groups: Groups,
+        strata: Groups | None,
+        ci_quantiles: list[float],
+        probabilities: bool,
+    ) -> None:
+        self.ci_quantiles = ci_quantiles
+        self._counts = counts
+        self._probabilities = probabilities
+        self._index = cells.index
+        self._strata = None if strata is None else strata.index
+        self._group_of = np.arange(len(cells)) if strata is None else groups.of(cells)
+        self._stratum_of = np.zeros(len(cells), np.intp) if strata is None else strata.of(cells)
+        self._by_group = self._rates(counts)
+        self._overall = self._rates(counts.pool(self._stratum_of))
+        self.by_group = _estimate(self._by_group, self._index)
+        self.overall = _estimate(self._overall, self._strata)
+
+    @property
+    def by_group_ci(self) -> list[pd.DataFrame]:
+        """The bootstrap quantiles of `by_group`."""
+        return self._intervals(self._by_group, self._index)
+
+    @property
+    def overall_ci(self) -> list[Table]:
+        """The bootstrap quantiles of `overall`."""
+        return self._intervals(self._overall, self._strata)
+
+    def difference(self, method: Method = "between_groups") -> Table:
+        """Return each metric's largest gap between two groups, or from a group `"to_overall"`."""
+        return _estimate(self._differences(method), self._strata)
+
+    def difference_ci(self, method: Method = "between_groups") -> list[Table]:
+        """Return the bootstrap quantiles of `difference`."""
+        return self._intervals(self._differences(method), self._strata)
+
+    def ratio(self, method: Method = "between_groups") -> Table:
+        """Return each metric's least ratio between two groups, or of a group `"to_overall"`.
+
+        Bias amplification has a sign, so its ratio is NaN.
+        """
+        return _estimate(self._ratios(method), self._strata)
+
+    def ratio_ci(self, method: Method = "between_groups") -> list[Table]:
+        """Return the bootstrap quantiles of `ratio`."""
+        return self._intervals(self._ratios(method), self._strata)
+
+    def definitions(self) -> pd.Series:
+        """Return how far the classifier is from each definition of fairness; 0 meets it.
+
+        `conditional_parity` needs `control_features`, which the other definitions ignore.
+        `weak_calibration_of_scores` and `strong_calibration` need `y_score`.
+        """
+        return _estimate(self._violations(), None)
+
+    def definitions_ci(self) -> list[pd.Series]:
+        """Return the bootstrap quantiles of `definitions`."""
+        return self._intervals(self._violations(), None)
+
+    def calibration(self) -> pd.DataFrame:
+        """Return the `weight`, `mean_score` and `base_rate` of each group in each score bin."""
+        if self._counts.score is None:
+            raise ValueError("Calibration by score needs y_score to be passed to group_report.")
+        weight, positives = (sums[0] for sums in self._counts.by_bin())
+        cell, score_bin = filled = np.nonzero(weight)
+        levels = [self._index.get_level_values(i)[cell] for i in range(self._index.nlevels)]
+        return pd.DataFrame(
+            {
+                "weight": weight[filled],
+                "mean_score": self._counts.score[0][filled] / weight[filled],
+                "base_rate": positives[filled] / weight[filled],
+            },
+            index=pd.MultiIndex.from_arrays([*levels, pd.Index(score_bin, name="bin")]),
+        )
+
+    def plot(
+        self,
+        metrics: str | Sequence[str] = (
+            "selection_rate",
+            "false_positive_rate",
+            "false_negative_rate",
+            "bias_amplification",
+        ),
+    ) -> "Figure":
+        """Draw a panel for each of `metrics`, with any bootstrap intervals; return the figure."""
+        from ._plots import plot_rates
+
+        metrics = [metrics] if isinstance(metrics, str) else list(metrics)
+        if not metrics or not set(metrics) <= set(self._by_group):
+            raise ValueError(f"metrics must be among {list(self._by_group)}, got {metrics}.")
+        return plot_rates(self.by_group, metrics, self.by_group_ci if self.ci_quantiles else [])
+
+    def __repr__(self) -> str:
+        shown = ["count", "base_rate", "selection_rate", "accuracy_score", "bias_amplification"]
+        rates = self.by_group[shown].round(3).to_string(max_rows=60)
+        gaps = self.definitions().round(3).to_string()
+        return f"{rates}\n\nDistance from each definition (0 meets it):\n{gaps}"
+
+    def _rates(self, counts: Tally) -> dict[str, Floats]:
+        rates = counts.rates()
+        if counts.score is not None and not self._probabilities:
+            rates["calibration_error"][:] = np.nan
+        return rates
+
+    def _pairs(self, metric: str, method: Method) -> tuple[Floats, Floats]:
+        """Return, for each group, the lower and the higher of its value and its yardstick."""
+        values = self._by_group[metric]
+        if method == "between_groups":
+            yardsticks = reduce_by(np.fmax, values, self._stratum_of)
+        elif method == "to_overall":
+            yardsticks = self._overall[metric]
+        else:
+            raise ValueError(f"method must be 'between_groups' or 'to_overall', got {method!r}.")
+        yardsticks = yardsticks[:, self._stratum_of]
+        return np.minimum(values, yardsticks), np.maximum(values, yardsticks)
+
+    def _differences(self, method: Method) -> dict[str, Floats]:
+        pairs = {metric: self._pairs(metric, method) for metric in self._by_group}
+        return {
+            metric: reduce_by(np.fmax, high - low, self._stratum_of)
+            for metric, (low, high) in pairs.items()
+        }
+
+    def _ratios(self, method: Method) -> dict[str, Floats]:
+        ratios = {
+            metric: reduce_by(np.fmin, divide(*self._pairs(metric, method)), self._stratum_of)
+            for metric in self._by_group
+        }
+        ratios["bias_amplification"][:] = np.nan
+        return ratios
+
+    def _violations(self) -> dict[str, Floats]:
+        counts = self._counts.pool(self._group_of)
+        rates = self._rates(counts)
+        gaps = {
+            definition: np.fmax.reduce([_spread(rates[metric]) for metric in metrics])
+            for definition, metrics in _DEFINITIONS.items()
+        }
+        if self._strata is not None:
+            within = self._differences("between_groups")["selection_rate"]
+            gaps["conditional_parity"] = np.fmax.reduce(within, axis=1)
+        if counts.score is not None:
+            weight, positives = counts.by_bin()
+            bin_gaps, bin_weights = _spread(divide(positives, weight)), weight.sum(axis=1)
+            gaps["weak_calibration_of_scores"] = divide(
+                np.nansum(bin_gaps * bin_weights, axis=1), bin_weights.sum(axis=1)
+            )
+            gaps["strong_calibration"] = np.fmax.reduce(rates["calibration_error"], axis=1)
+        gaps["no_bias_amplification"] = np.fmax.reduce(abs(rates["bias_amplification"]), axis=1)
+        return {definition: gap[:, None] for definition, gap in gaps.items()}
+
+    def _intervals(self, samples: dict[str, Floats], index: pd.Index | None) -> list[Table]:
+        if not self.ci_quantiles:
+            raise ValueError("Intervals need n_boot to be passed to group_report.")
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an all-NaN rate
+            quantiles = {
+                name: np.nanquantile(values[1:], self.ci_quantiles, axis=0)
+                for name, values in samples.items()
+            }
+        return [_estimate(quantiles, index, i) for i in range(len(self.ci_quantiles))]
+
+
+def _spread(values: Floats) -> Floats:
+    return np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1)
+
+
+def _estimate(samples: dict[str, NDArray], index: pd.Index | None, sample: int = 0) -> Table:
+    """Label one sample of each metric: a row for each of `index`, or with no index a Series."""
+    if index is None:
+        return pd.Series({name: float(values[sample, 0]) for name, values in samples.items()})
+    return pd.DataFrame({name: values[sample] for name, values in samples.items()}, index=index)

@@ -1,0 +1,120 @@
+"""Count the rows once, resample the counts, and derive every rate from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._groups import Groups
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums over rows, by sample (the data, or each resample of it), group and score bin."""
+
+    count: NDArray[np.intp]  # (group,): resampling keeps each group's size
+    confusion: Floats  # (sample, group, bin, 4): the weight of TN, FP, FN and TP
+    score: Floats | None  # (sample, group, bin): the weighted sum of the scores
+
+    def pool(self, parents: NDArray[np.intp]) -> "Tally":
+        """Add up the groups that share a parent."""
+        return Tally(
+            reduce_by(np.add, self.count[None], parents)[0],
+            reduce_by(np.add, self.confusion, parents),
+            None if self.score is None else reduce_by(np.add, self.score, parents),
+        )
+
+    def by_bin(self) -> tuple[Floats, Floats]:
+        """Return the weight of all rows, and of the positive ones, by sample, group and bin."""
+        return self.confusion.sum(axis=-1), self.confusion[..., 2:].sum(axis=-1)
+
+    def rates(self) -> dict[str, Floats]:
+        """Return each metric by sample and group."""
+        tn, fp, fn, tp = np.moveaxis(self.confusion.sum(axis=2), -1, 0)
+        total = tn + fp + fn + tp
+        fractions = {
+            "base_rate": (tp + fn, total),
+            "selection_rate": (tp + fp, total),
+            "accuracy_score": (tp + tn, total),
+            "true_positive_rate": (tp, tp + fn),
+            "false_positive_rate": (fp, fp + tn),
+            "true_negative_rate": (tn, fp + tn),
+            "false_negative_rate": (fn, tp + fn),
+            "positive_predictive_value": (tp, tp + fp),
+            "negative_predictive_value": (tn, tn + fn),
+            "false_discovery_rate": (fp, tp + fp),
+            "false_omission_rate": (fn, tn + fn),
+            "bias_amplification": (fp - fn, total),
+        }
+        if self.score is not None:
+            fractions["calibration_error"] = (abs(self.score - self.by_bin()[1]).sum(-1), total)
+        rates = {name: divide(*fraction) for name, fraction in fractions.items()}
+        return {"count": np.broadcast_to(self.count, total.shape), **rates}
+
+
+def divide(numerator: Floats, denominator: Floats) -> Floats:
+    """Divide, where 0 / 0 is NaN."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return numerator / denominator
+
+
+def reduce_by(operation: np.ufunc, values: NDArray, parents: NDArray[np.intp]) -> NDArray:
+    """Reduce axis 1 of `values` over the entries that share a parent."""
+    order = np.argsort(parents, kind="stable")
+    starts = np.flatnonzero(np.diff(parents[order], prepend=-1))
+    return operation.reduceat(values[:, order], starts, axis=1)
+
+
+def bin_scores(scores: Floats, n_bins: int) -> NDArray[np.intp]:
+    """Give each distinct score a bin, or with more than `n_bins` of them, each quantile."""
+    ordered = np.sort(scores)
+    tops = ordered[np.append(ordered[1:] != ordered[:-1], True)]
+    if len(tops) > n_bins:
+        tops = np.unique(ordered[np.arange(1, n_bins + 1) * len(ordered) // n_bins - 1])
+    return np.searchsorted(tops, scores)
+
+
+def tally(
+    groups: Groups,
+    outcomes: NDArray[np.uint8],
+    *,
+    weights: Floats | None,
+    scores: Floats | None,
+    n_bins: int,
+    n_boot: int,
+    rng: np.random.Generator,
+) -> Tally:
+    """Tally the rows as sample 0, then `n_boot` resamples drawn within each group.
+
+    `outcomes` is 2 × label + prediction.
+    """
+    slots, width = groups.codes, 1
+    if scores is not None:
+        bins = bin_scores(scores, n_bins)
+        width = int(bins.max()) + 1
+        slots = slots * width + bins
+        scores = scores if weights is None else scores * weights
+    cells = slots * 4 + outcomes
+    confusion = np.empty((1 + n_boot, len(groups), width, 4))
+    score = None if scores is None else np.empty(confusion.shape[:3])
+
+    def add_up(sample: int, rows: slice | NDArray[np.intp]) -> None:
+        row_weights = None if weights is None else weights[rows]
+        confusion[sample].flat = np.bincount(cells[rows], row_weights, confusion[0].size)
+        if scores is not None and score is not None:
+            score[sample].flat = np.bincount(slots[rows], scores[rows], score[0].size)
+
+    add_up(0, slice(None))
+    count = np.bincount(groups.codes)
+    if n_boot and weights is None and scores is None:
+        # Rows of one cell are alike, so a resample is one multinomial draw however many there are.
+        shares = confusion[0] / count[:, None, None]
+        confusion[1:] = rng.multinomial(count[:, None], shares, size=confusion[1:].shape[:3])
+    elif n_boot:
+        order = np.concatenate(groups.rows())
+        sizes, starts = np.repeat(count, count), np.repeat(np.cumsum(count) - count, count)
+        for sample in range(1, 1 + n_boot):
+            add_up(sample, order[starts + (rng.random(len(order)) * sizes).astype(np.intp)])
+    return Tally(count, confusion, score)
