@@ -4,10 +4,12 @@ from importlib import import_module
 from types import ModuleType
 
 from ._metrics import bias_amplification, bias_scorer
+from ._sgd import SGDClassifier
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "SGDClassifier",
     "bias_amplification",
     "bias_scorer",
 ]

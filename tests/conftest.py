@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from fastbias import _parallel
+from fastbias._cpu import INSTRUCTION_SETS
+
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,3 +23,17 @@ def data_file():
         return Path(folder) / name
 
     return find
+
+
+@pytest.fixture(params=INSTRUCTION_SETS)
+def isa(request, monkeypatch):
+    """Run the test once on each instruction set that this CPU has."""
+    monkeypatch.setenv("FASTBIAS_ISA", request.param)
+
+
+@pytest.fixture
+def eager_threads(monkeypatch):
+    """Give even tiny inputs several threads and many tasks, whatever the machine."""
+    monkeypatch.setattr(_parallel, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr(_parallel, "_cpu_quota", lambda: 4)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

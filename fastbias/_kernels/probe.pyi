@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def widest_instruction_set() -> int: ...
+def scan_indices(indices: NDArray[Any], indptr: NDArray[Any], size: int) -> tuple[bool, bool]: ...

@@ -1,0 +1,68 @@
+"""Products with a dense, row-major X that give the same bits on any CPU and number of threads."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._cpu import instruction_set
+from ._kernels import products
+from ._memory import aligned_zeros
+from ._parallel import map_threads, spans, thread_count
+
+Floats = NDArray[np.float64]
+
+# Columns are summed in chunks of a fixed width, so that threads do not change the order.
+_CHUNK = 1280
+# Multiply-adds in the time that it takes to read one value from memory.
+GRAM_SPEEDUP = 8
+
+
+def gram_matrix(
+    X: NDArray[Any],
+    n_jobs: int | None,
+    *,
+    standardise: tuple[Floats, Floats] | None = None,
+    narrow: bool = False,
+) -> Floats:
+    """Return Z Zᵀ in float64, where Z is X, or (X − centre) × scale for `standardise`.
+
+    `narrow` rounds Z to float32, which is quicker; the sums stay in float64.
+    """
+    n, d = X.shape
+    padded = n + -n % products.ROW_MULTIPLE
+    narrow = narrow or (X.dtype == np.float32 and standardise is None)
+    isa = instruction_set()
+
+    def partial(start: int) -> Floats:
+        columns = slice(start, start + _CHUNK)
+        centre, scale = (v[columns] for v in standardise) if standardise else (None, None)
+        panel, part = aligned_zeros((padded, products.PANEL_PITCH)), np.zeros((padded, padded))
+        products.add_gram(X[:, columns], centre, scale, narrow, panel, part, isa)
+        return part
+
+    n_threads = thread_count(n_jobs, n * n * d / 2 / GRAM_SPEEDUP)
+    starts = range(0, d, _CHUNK)
+    # Hold at most 32 MB of partial sums, or one for each thread.
+    wave = max(n_threads, (4 << 20) // padded**2)
+    total = np.zeros((padded, padded))
+    for first in range(0, len(starts), wave):
+        for part in map_threads(partial, starts[first : first + wave], n_threads):
+            total += part
+    lower = total[:n, :n]
+    return np.where(np.tri(n, dtype=bool), lower, lower.T)
+
+
+def row_dots(X: NDArray[Any], w: NDArray[Any]) -> Floats:
+    """Return X w, for w of X's dtype."""
+    out, isa = np.empty(len(X)), instruction_set()
+    map_threads(lambda s: products.row_dots(X[s], w, out[s], isa), spans(len(X), X.size, 1), 1)
+    return out
+
+
+def combine_rows(X: NDArray[Any], shares: Floats, n_jobs: int | None) -> Floats:
+    """Return Xᵀ shares in float64."""
+    out, n_threads = np.zeros(X.shape[1]), thread_count(n_jobs, X.size)
+    columns = spans(X.shape[1], X.size, n_threads)
+    map_threads(lambda s: products.add_rows(X[:, s], shares, out[s]), columns, n_threads)
+    return out

@@ -1,0 +1,71 @@
+"""Run many fits on one X: on threads, over shared passes, and on one shared Gram matrix."""
+
+import math
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from .._matrix import Matrix, stored_values
+from .._memory import require_memory
+from .._parallel import check_cancelled, map_threads, thread_count
+from .._products import GRAM_SPEEDUP, gram_matrix
+from .fit import Fit, Job, Weights
+
+_MAX_GRAM_ROWS = 3000  # 72 MB
+_MIN_GRAM_VALUES = 1 << 15  # below this an epoch's cost is not in reading X
+
+
+def train(X: Matrix, jobs: Sequence[Job], n_jobs: int | None) -> list[Weights]:
+    """Return each job's weights. A dense X must have contiguous rows."""
+    n, d = X.shape
+    vectors = sum(2 + (job.settings.l1_share > 0) + 2 * bool(job.settings.average) for job in jobs)
+    require_memory(vectors * d * X.dtype.itemsize + 24 * n * len(jobs), "Training")
+    fits = [Fit(X, job) for job in jobs]
+    switch = _gram_epoch(X, jobs)
+    _advance(fits, switch, stored_values(X), n_jobs)
+    if unfinished := [fit for fit in fits if not fit.done]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = gram_matrix(X, n_jobs)
+        # Squares can overflow where the ordinary form does not; it also names NaN in X.
+        if np.isfinite(gram.diagonal()).all():
+            for fit in unfinished:
+                fit.use_gram(gram)
+        _advance(unfinished, math.inf, gram.size, n_jobs)
+    n_threads = thread_count(n_jobs, len(fits) * stored_values(X)) if unfinished else 1
+    return map_threads(lambda fit: fit.result(n_jobs), fits, n_threads)
+
+
+def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:
+    """Return the epoch after which to switch to the Gram form, from the shapes alone."""
+    n, d = X.shape
+    if (
+        not isinstance(X, np.ndarray)
+        or n > min(d // 4, _MAX_GRAM_ROWS)
+        or X.size < _MIN_GRAM_VALUES
+        or any(job.settings.l1_share for job in jobs)
+    ):
+        return math.inf
+    # In ordinary epochs: this fit's share of the matrix, and the passes in and out of the form.
+    cost = math.ceil(n / (2 * GRAM_SPEEDUP * len(jobs))) + 2
+    longest = max(job.settings.max_iter for job in jobs)
+    if all(job.settings.tol is None for job in jobs):
+        return 0 if longest > cost else math.inf
+    # The fit may stop at any time, so wait until it has spent what the switch costs.
+    return cost if longest > 2 * cost else math.inf
+
+
+def _advance(fits: list[Fit], last_epoch: float, epoch_work: int, n_jobs: int | None) -> None:
+    def in_step(team: list[Fit]) -> None:
+        for _ in zip_longest(*(fit.advance(last_epoch) for fit in team)):
+            check_cancelled()
+
+    # Threads need slices long enough that they seldom wait for the GIL.
+    epochs = min(last_epoch, fits[0].settings.max_iter, 20) if epoch_work >= 1 << 17 else 0
+    n_threads = min(thread_count(n_jobs, len(fits) * epochs * epoch_work), len(fits))
+    if len({fit.job.seed for fit in fits}) == 1:
+        # One seed means one order: take turns on each slice of rows while it is in cache.
+        teams = [fits[first::n_threads] for first in range(n_threads)]
+    else:
+        teams = [[fit] for fit in fits]
+    map_threads(in_step, teams, n_threads)

@@ -1,0 +1,46 @@
+"""Compile the kernels. The rest of the build is in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+SOURCES = Path("src_ext")
+SHARED = [str(path) for path in sorted(SOURCES.iterdir()) if path.suffix in (".h", ".pxd")]
+# Without contraction every instruction set rounds alike, so results do not depend on the CPU.
+FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
+SANITIZE = (
+    ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-wrapv"]
+    if os.environ.get("FASTBIAS_SANITIZE")
+    else []
+)
+
+extensions = [
+    Extension(
+        f"fastbias._kernels.{source.stem}",
+        [str(source)],
+        include_dirs=[str(SOURCES)],
+        depends=SHARED,
+        extra_compile_args=FLAGS + SANITIZE,
+        extra_link_args=SANITIZE,
+    )
+    for source in sorted(SOURCES.glob("*.pyx"))
+]
+
+setup(
+    ext_modules=cythonize(
+        extensions,
+        build_dir="build/cython",
+        include_path=[str(SOURCES)],
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

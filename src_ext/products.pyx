@@ -1,0 +1,80 @@
+"""Products with a dense X whose rounding depends on neither the CPU nor the threads."""
+
+from cython cimport floating
+
+
+cdef extern from "gram.h" nogil:
+    enum:
+        PANEL
+        PITCH
+        TILE
+    ctypedef void (*pack_op)(
+        const void*, ptrdiff_t, const double*, const double*, int, double*
+    ) noexcept nogil
+    ctypedef void (*multiply_op)(const double*, ptrdiff_t, double*) noexcept nogil
+    pack_op PACK[3][2]
+    multiply_op MULTIPLY[3][2]
+
+cdef extern from "row_ops.h" nogil:
+    ctypedef double (*dot_op)(const void*, const void*, ptrdiff_t) noexcept nogil
+    dot_op DOT[3][2]
+    void prefetch "__builtin_prefetch"(const void*)
+
+PANEL_PITCH = PITCH
+ROW_MULTIPLE = TILE
+
+
+def add_gram(
+    const floating[:, :] X,
+    const double[::1] centre,
+    const double[::1] scale,
+    bint narrow,
+    double[:, ::1] panel,
+    double[:, ::1] gram,
+    int isa,
+):
+    """Add Z Zᵀ to the lower triangle of `gram`, where Z is X or else (X − centre) × scale.
+
+    `narrow` rounds Z to float32 first. `panel` is zeroed scratch, with as many rows as `gram`.
+    """
+    cdef Py_ssize_t i, line, width, start = 0, n = X.shape[0]
+    cdef bint scaled = centre is not None
+    with nogil:
+        while start < X.shape[1]:
+            width = min(<Py_ssize_t>PANEL, X.shape[1] - start)
+            for i in range(n):
+                # Pieces this short end before the hardware's prefetcher has caught on.
+                for line in range(<Py_ssize_t>(width * sizeof(floating) // 64)):
+                    prefetch(<const char*>&X[min(i + 1, n - 1), start] + 64 * line)
+                PACK[isa][floating is float](
+                    &X[i, start],
+                    width,
+                    &centre[start] if scaled else NULL,
+                    &scale[start] if scaled else NULL,
+                    narrow,
+                    &panel[i, 0],
+                )
+            MULTIPLY[isa][narrow](&panel[0, 0], gram.shape[0], &gram[0, 0])
+            start += width
+
+
+def row_dots(const floating[:, :] X, const floating[::1] w, double[::1] out, int isa):
+    """Set out = X w."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(X.shape[0]):
+            out[i] = DOT[isa][floating is float](&w[0], &X[i, 0], X.shape[1])
+
+
+def add_rows(const floating[:, :] X, const double[::1] shares, double[::1] out):
+    """Add Xᵀ shares to `out`, row by row."""
+    cdef Py_ssize_t i, j
+    cdef double share
+    cdef double* total = &out[0]
+    cdef const floating* x
+    with nogil:
+        for i in range(X.shape[0]):
+            share, x = shares[i], &X[i, 0]
+            if share != 0:
+                for j in range(X.shape[1]):
+                    total[j] += share * x[j]

@@ -1,0 +1,372 @@
+"""SGD steps on dense rows, on sparse rows, and on the rows' Gram matrix."""
+
+from cython cimport floating
+from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport fabs, isfinite, pow, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from losses cimport loss_slope, loss_value
+
+
+cdef extern from "row_ops.h" nogil:
+    ctypedef double (*dot_op)(const void*, const void*, ptrdiff_t) noexcept nogil
+    ctypedef double (*add_op)(
+        void*, const void*, double, const void*, ptrdiff_t, double*
+    ) noexcept nogil
+    ctypedef double (*truncate_op)(
+        void*, void*, double, double, const void*, ptrdiff_t
+    ) noexcept nogil
+    dot_op DOT[3][2]
+    add_op ADD[3][2]
+    truncate_op TRUNCATE[3][2]
+    void prefetch "__builtin_prefetch"(const void*)
+    void prefetch_to_l2(const void*)
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+cdef enum:  # in the order of SCHEDULES in fastbias/_train/settings.py
+    OPTIMAL
+    CONSTANT
+    INVSCALING
+    ADAPTIVE
+    PA1
+    PA2
+
+
+def shuffle(int64_t[::1] order, uint32_t seed):
+    """Shuffle in place as scikit-learn does: forward Fisher–Yates, driven by xorshift32."""
+    cdef uint32_t i, j, n = order.shape[0], state = seed or 1
+    with nogil:
+        for i in range(n - 1):
+            state ^= state << 13
+            state ^= state >> 17
+            state ^= state << 5
+            j = i + (state & 0x7FFFFFFFU) % (n - i)
+            order[i], order[j] = order[j], order[i]
+
+
+cdef class Stepper:
+    """The scalar state of one fit. Its weights are scale × w, so that L2 decay costs O(1).
+
+    Their running average is (average + average_share × w) / average_divisor.
+    """
+
+    cdef public double eta, t, intercept, average_intercept, objective
+    # Of w, not of the weights: the squared L2 norm and the L1 norm.
+    cdef public double norms[2]
+    cdef readonly double scale
+    cdef readonly bint overflowed
+    cdef double average_share, average_divisor, owed
+    cdef double alpha, l1_share, l2_share, epsilon, eta0, power_t, t0, intercept_rate, average_from
+    cdef int loss, schedule, isa
+    cdef bint single, tracks_objective
+    cdef const uint8_t[::1] positive
+    cdef const double[::1] row_weight
+
+    def __init__(
+        self,
+        const uint8_t[::1] positive,
+        const double[::1] row_weight,
+        *,
+        int loss,
+        int schedule,
+        double alpha,
+        double l1_share,
+        double l2_share,
+        double epsilon,
+        double eta0,
+        double power_t,
+        double intercept_rate,
+        double average_from,
+        bint tracks_objective,
+        bint single,
+        int isa,
+    ):
+        self.positive, self.row_weight = positive, row_weight
+        self.loss, self.schedule, self.epsilon = loss, schedule, epsilon
+        self.alpha, self.l1_share, self.l2_share = alpha, l1_share, l2_share
+        self.eta, self.eta0, self.power_t = eta0, eta0, power_t
+        self.intercept_rate, self.average_from = intercept_rate, average_from
+        self.tracks_objective, self.single, self.isa = tracks_objective, single, isa
+        self.t = self.scale = self.average_divisor = 1
+        if schedule == OPTIMAL:
+            self.t0 = 1 / (sqrt(1 / sqrt(alpha)) * alpha)
+
+    def dense(
+        self,
+        const floating[:, :] X,
+        const int64_t[::1] rows,
+        floating[::1] w,
+        floating[::1] average,
+        floating[::1] paid,
+    ):
+        """Step through `rows` of X, whose rows are contiguous. `paid` is L1's ledger."""
+        cdef Py_ssize_t k, n = rows.shape[0], d = X.shape[1]
+        cdef dot_op dot_with = DOT[self.isa][self.single]
+        cdef add_op add = ADD[self.isa][self.single]
+        cdef truncate_op truncate = TRUNCATE[self.isa][self.single]
+        cdef double* norms = &self.norms[0] if self.tracks_objective else NULL
+        cdef double dot, update, step, length = 0
+        cdef double smallest = FLT_MIN if self.single else DBL_MIN
+        cdef const floating* x
+        cdef const floating* following
+        with nogil:
+            dot = dot_with(&w[0], &X[rows[0], 0], d)
+            for k in range(n):
+                x, following = &X[rows[k], 0], &X[rows[min(k + 1, n - 1)], 0]
+                if k + 2 < n:
+                    fetch_row_data(self, rows[k + 2])
+                    fetch(&X[rows[k + 2], 0], min(d * <Py_ssize_t>sizeof(floating), 512))
+                if self.schedule >= PA1:
+                    length = dot_with(x, x, d)
+                update = choose_update(self, rows[k], dot, length)
+                if decay(self):
+                    fold(self, w, average)
+                step = update / self.scale
+                # A subnormal step changes nothing that matters, and is very slow to multiply by.
+                if fabs(step) >= smallest:
+                    if self.average_share != 0:
+                        add(&average[0], x, -self.average_share * step, x, d, NULL)
+                    dot = add(&w[0], x, step, x if self.l1_share else following, d, norms)
+                elif not self.l1_share:
+                    dot = dot_with(&w[0], following, d)
+                finish_step(self, update)
+                if self.l1_share:
+                    dot = truncate(&w[0], &paid[0], self.owed, self.scale, following, d)
+        return n
+
+    def sparse(
+        self,
+        const floating[::1] data,
+        const index[::1] indices,
+        const index[::1] indptr,
+        const int64_t[::1] rows,
+        floating[::1] w,
+        floating[::1] average,
+        floating[::1] paid,
+    ):
+        """Step through `rows` of a CSR matrix, and return how many were done."""
+        cdef Py_ssize_t k = 0, n = rows.shape[0], start, count, ahead, count_ahead
+        cdef double dot, update, length = 0
+        cdef bint folded = False
+        cdef bint w_is_large = w.shape[0] > 1 << 17, x_is_large = data.shape[0] > 1 << 17
+        with nogil:
+            # A fold costs a pass over w: return after one, so that Ctrl-C is never kept waiting.
+            while k < n and not folded:
+                # Shuffled rows miss the cache three times over: indptr, the row, then its weights.
+                if x_is_large and k + 4 < n:
+                    prefetch(&indptr[rows[k + 4]])
+                    fetch_row_data(self, rows[k + 4])
+                    ahead = indptr[rows[k + 2]]
+                    count_ahead = min(indptr[rows[k + 2] + 1] - ahead, 128)
+                    fetch(&indices[ahead], count_ahead * sizeof(index))
+                    fetch(&data[ahead], count_ahead * sizeof(floating))
+                start = indptr[rows[k]]
+                count = indptr[rows[k] + 1] - start
+                ahead = indptr[rows[min(k + 1, n - 1)]]
+                count_ahead = indptr[rows[min(k + 1, n - 1)] + 1] - ahead if w_is_large else 0
+                dot = sparse_dot(
+                    &w[0], &data[start], &indices[start], count, &indices[ahead], count_ahead
+                )
+                if self.schedule >= PA1:
+                    length = DOT[self.isa][self.single](&data[start], &data[start], count)
+                update = choose_update(self, rows[k], dot, length)
+                folded = decay(self)
+                if folded:
+                    fold(self, w, average)
+                if update != 0:
+                    if self.average_share != 0:
+                        sparse_add(
+                            &average[0], &data[start], &indices[start], count,
+                            -self.average_share * update / self.scale, NULL,
+                        )
+                    sparse_add(
+                        &w[0], &data[start], &indices[start], count, update / self.scale,
+                        &self.norms[0] if self.tracks_objective else NULL,
+                    )
+                finish_step(self, update)
+                if self.l1_share:
+                    sparse_truncate(self, &w[0], &paid[0], &indices[start], count)
+                k += 1
+        return k
+
+    def gram(
+        self,
+        const double[:, ::1] gram,
+        const int64_t[::1] rows,
+        double[::1] dots,
+        double[::1] w,
+        double[::1] average,
+    ):
+        """Step with w and average held as coefficients of the rows. dots[i] is row i · w.
+
+        Entries past the rows' stand for any other vectors in the mix, and are only rescaled.
+        """
+        cdef Py_ssize_t k, j, row, n = gram.shape[0]
+        cdef double update, step
+        cdef add_op add = ADD[self.isa][0]
+        with nogil:
+            for k in range(rows.shape[0]):
+                row = rows[k]
+                update = choose_update(self, row, dots[row], gram[row, row])
+                if decay(self):
+                    for j in range(n):
+                        dots[j] *= self.scale
+                    fold(self, w, average)
+                step = update / self.scale
+                if fabs(step) >= DBL_MIN:
+                    self.norms[0] += step * (2 * dots[row] + step * gram[row, row])
+                    w[row] += step
+                    if self.average_share != 0:
+                        average[row] -= self.average_share * step
+                    add(&dots[0], &gram[row, 0], step, &gram[row, 0], n, NULL)
+                finish_step(self, update)
+        return rows.shape[0]
+
+    def settle(self, floating[::1] w, floating[::1] average):
+        """Turn w and average into the weights and their average themselves."""
+        with nogil:
+            fold(self, w, average)
+
+
+cdef inline void fetch(const void* start, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((n_bytes + 63) // 64):
+        prefetch_to_l2(<const char*>start + 64 * line)
+
+
+cdef inline void fetch_row_data(Stepper fit, Py_ssize_t row) noexcept nogil:
+    prefetch(&fit.positive[row])
+    prefetch(&fit.row_weight[row])
+
+
+cdef inline double choose_update(
+    Stepper fit, Py_ssize_t row, double dot, double squared_length
+) noexcept nogil:
+    """Return the multiple of the row to add to the weights, given row · w."""
+    cdef double score = dot * fit.scale + fit.intercept, update
+    cdef double label = 1 if fit.positive[row] else -1
+    # NaN or infinity in the row or in the weights always reaches the score.
+    if not isfinite(score):
+        fit.overflowed = True
+    if fit.schedule == OPTIMAL:
+        fit.eta = 1 / (fit.alpha * (fit.t0 + fit.t - 1))
+    elif fit.schedule == INVSCALING:
+        fit.eta = fit.eta0 / pow(fit.t, fit.power_t)
+    if fit.tracks_objective:
+        fit.objective += loss_value(fit.loss, score, label, fit.epsilon)
+        if fit.schedule < PA1:
+            fit.objective += penalty(fit)
+    if fit.schedule < PA1:
+        update = -fit.eta * min(max(loss_slope(fit.loss, score, label, fit.epsilon), -1e12), 1e12)
+    elif fit.schedule == PA2:
+        update = label * loss_value(fit.loss, score, label, 0) / (squared_length + 0.5 / fit.eta0)
+    elif squared_length > 0:
+        update = label * min(fit.eta0, loss_value(fit.loss, score, label, 0) / squared_length)
+    else:
+        update = 0
+    return update * fit.row_weight[row]
+
+
+cdef inline double penalty(Stepper fit) noexcept nogil:
+    cdef double total = 0
+    if fit.l2_share:
+        total += fit.l2_share * 0.5 * fit.norms[0] * fit.scale * fit.scale
+    if fit.l1_share:
+        total += fit.l1_share * fit.norms[1] * fit.scale
+    return fit.alpha * total
+
+
+cdef inline bint decay(Stepper fit) noexcept nogil:
+    """Apply L2 decay, and say whether the scale is now so small that w would lose digits."""
+    cdef double factor = max(0.0, 1 - fit.l2_share * fit.eta * fit.alpha)
+    fit.scale *= <float>factor if fit.single else factor
+    return fit.scale < (1e-6 if fit.single else 1e-9)
+
+
+cdef inline void finish_step(Stepper fit, double update) noexcept nogil:
+    cdef double averaged = fit.t - fit.average_from + 1
+    fit.intercept += update * fit.intercept_rate
+    if 0 < fit.average_from <= fit.t:
+        if averaged > 1:
+            fit.average_divisor /= 1 - 1 / averaged
+        fit.average_share += 1 / averaged * fit.average_divisor * fit.scale
+        fit.average_intercept += (fit.intercept - fit.average_intercept) / averaged
+    fit.owed += fit.l1_share * fit.eta * fit.alpha
+    fit.t += 1
+
+
+cdef void fold(Stepper fit, floating[::1] w, floating[::1] average) noexcept nogil:
+    """Multiply the scalar factors into the vectors."""
+    cdef Py_ssize_t j
+    cdef double scale = fit.scale, share = fit.average_share, shrink = 1 / fit.average_divisor
+    for j in range(average.shape[0]):
+        average[j] = (average[j] + share * w[j]) * shrink
+    for j in range(w.shape[0]):
+        w[j] = w[j] * scale
+    fit.norms[0] *= scale * scale
+    fit.norms[1] *= scale
+    fit.scale = fit.average_divisor = 1
+    fit.average_share = 0
+
+
+cdef inline double sparse_dot(
+    const floating* w,
+    const floating* x,
+    const index* columns,
+    Py_ssize_t n,
+    const index* next_columns,
+    Py_ssize_t n_next,
+) noexcept nogil:
+    """Sum in order, as scikit-learn does, while fetching the weights for the next row."""
+    cdef Py_ssize_t j, both = min(n, n_next)
+    cdef double total = 0
+    for j in range(both):
+        prefetch_to_l2(&w[next_columns[j]])
+        total += w[columns[j]] * x[j]
+    for j in range(both, n):
+        total += w[columns[j]] * x[j]
+    for j in range(both, n_next):
+        prefetch_to_l2(&w[next_columns[j]])
+    return total
+
+
+cdef inline void sparse_add(
+    floating* w, const floating* x, const index* columns, Py_ssize_t n, double step, double* norms
+) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double old, moved, squares = 0, sizes = 0
+    if norms == NULL:
+        for j in range(n):
+            w[columns[j]] += x[j] * step
+        return
+    for j in range(n):
+        old = w[columns[j]]
+        w[columns[j]] += x[j] * step
+        moved = w[columns[j]]
+        squares += moved * moved - old * old
+        sizes += fabs(moved) - fabs(old)
+    norms[0] += squares
+    norms[1] += sizes
+
+
+cdef inline void sparse_truncate(
+    Stepper fit, floating* w, floating* paid, const index* columns, Py_ssize_t n
+) noexcept nogil:
+    """Move the row's weights toward zero by the L1 penalty that they have not paid yet."""
+    cdef Py_ssize_t j, column
+    cdef double old, moved, sign, squares = 0, sizes = 0
+    cdef double owed = fit.owed, scale = fit.scale
+    for j in range(n):
+        column = columns[j]
+        old = w[column]
+        sign = (old > 0) - (old < 0)
+        w[column] = sign * max(fabs(old) - (owed + sign * paid[column]) / scale, 0.0)
+        moved = w[column]
+        paid[column] += scale * (moved - old)
+        squares += moved * moved - old * old
+        sizes += fabs(moved) - fabs(old)
+    fit.norms[0] += squares
+    fit.norms[1] += sizes
