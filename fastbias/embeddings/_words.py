@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Missing = Literal["raise", "drop"]
 
@@ -123,7 +123,6 @@ def unit_vectors(vectors: Vectors, words: Sequence[str]) -> NDArray[np.float64]:
     return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
 
 
-def _refuse(words: Sequence[str], is_bad: NDArray[np.bool_], reason: str) -> None:
-    if is_bad.any():
-        bad = dict.fromkeys(words[index] for index in np.flatnonzero(is_bad))
+def _refuse(words: Sequence[str], is_bad: ArrayLike, reason: str) -> None:
+    if bad := dict.fromkeys(words[index] for index in np.flatnonzero(is_bad).tolist()):
         raise ValueError(f"{reason} {listed(bad)}.")
