@@ -3,12 +3,14 @@
 from importlib import import_module
 from types import ModuleType
 
+from ._debiased import DebiasedClassifier
 from ._metrics import bias_amplification, bias_scorer
 from ._sgd import SGDClassifier
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DebiasedClassifier",
     "SGDClassifier",
     "bias_amplification",
     "bias_scorer",
