@@ -3,9 +3,22 @@
 from .._extras import needs_extra
 
 with needs_extra("fairness"):
+    from ._cleary import ClearyTest, cleary_test
+    from ._hit_rates import outcome_test
+    from ._optimizer import ThresholdOptimizer
     from ._report import GroupReport, group_report
+    from ._search_thresholds import ThresholdTest, threshold_test
+    from ._stop_rates import StopRateModel, stop_rate_model
 
 __all__ = [
+    "ClearyTest",
     "GroupReport",
+    "StopRateModel",
+    "ThresholdOptimizer",
+    "ThresholdTest",
+    "cleary_test",
     "group_report",
+    "outcome_test",
+    "stop_rate_model",
+    "threshold_test",
 ]

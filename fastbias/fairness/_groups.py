@@ -32,9 +32,7 @@ class Groups:
 
     def of(self, finer: "Groups") -> NDArray[np.intp]:
         """Return the group that holds each of the `finer` groups."""
-        parents = np.empty(len(finer), dtype=np.intp)
-        parents[finer.codes] = self.codes
-        return parents
+        return self.codes[_examples(finer.codes, len(finer))]
 
     def position(self, group: Any, name: str) -> int:
         """Return where `group`, the argument called `name`, stands in the index."""
@@ -109,7 +107,25 @@ def _as_array(values: Any, name: str) -> Any:
 
 def _factorize(column: Any) -> tuple[NDArray[np.intp], Any]:
     """Return each row's code, which is −1 for a missing value, and the sorted distinct values."""
+    if isinstance(column, np.ndarray) and column.dtype.kind == "U":
+        # pandas would make a Python string of every row. Hash the characters, and verify.
+        characters = np.ascontiguousarray(column).view(np.uint32).reshape(len(column), -1)
+        factors = np.random.default_rng(0).integers(2**32, size=characters.shape[1], dtype="u4")
+        codes, hashes = pd.factorize(np.einsum("ij,j", characters, factors | 1))
+        examples = _examples(codes, len(hashes))
+        if np.array_equal(characters[examples].take(codes, axis=0), characters):
+            ranks, values = pd.factorize(column[examples], sort=True)
+            return ranks[codes], values
+    elif getattr(column.dtype, "storage", None) == "python":
+        column = np.asarray(column)  # the same strings, without a second scan for missing ones
     return pd.factorize(column, sort=True)
+
+
+def _examples(codes: NDArray[np.intp], n_codes: int) -> NDArray[np.intp]:
+    """Return a row that has each code."""
+    rows = np.empty(n_codes, dtype=np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows
 
 
 def cross(*columns: Groups) -> Groups:
@@ -119,11 +135,24 @@ def cross(*columns: Groups) -> Groups:
     codes = columns[0].codes
     for column in columns[1:]:
         codes, combinations = pd.factorize(codes * len(column) + column.codes, sort=True)
-    example = np.empty(len(combinations), dtype=np.intp)
-    example[codes] = np.arange(len(codes))
+    examples = _examples(codes, len(combinations))
     levels = [
-        column.index.get_level_values(level)[column.codes[example]]
+        column.index.get_level_values(level)[column.codes[examples]]
         for column in columns
         for level in range(column.index.nlevels)
     ]
     return Groups(codes, pd.MultiIndex.from_arrays(levels))
+
+
+def check_several(groups: Groups) -> None:
+    """Refuse a single group, where a test has nothing to compare."""
+    if len(groups) < 2:
+        raise ValueError(f"This compares groups, but the only one is {groups.index.tolist()[0]!r}.")
+
+
+def reference_position(
+    groups: Groups, reference: Any, sizes: NDArray[Any], name: str = "reference"
+) -> int:
+    """Return the position of the `reference` group, by default the one with the largest size."""
+    check_several(groups)
+    return int(sizes.argmax()) if reference is None else groups.position(reference, name)

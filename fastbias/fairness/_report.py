@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar
 
 from .._labels import as_labels, as_weights, check_binary, distinct_labels, positive_label
-from ._checks import as_generator, as_numbers
+from ._checks import as_generator, as_numbers, if_indexed
 from ._groups import Groups, cross, encode_groups
 from ._tally import Floats, Tally, divide, reduce_by, tally
 
@@ -80,11 +80,10 @@ def group_report(
     weights = None if sample_weight is None else as_weights(sample_weight, len(truth))
     scores = None if y_score is None else as_numbers(y_score, "y_score")
     aligned = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score}
-    aligned["sample_weight"] = sample_weight if hasattr(sample_weight, "iloc") else None
+    aligned["sample_weight"] = if_indexed(sample_weight)
     groups, strata = encode_groups(sensitive_features, **aligned), None
     if control_features is not None:
-        if hasattr(sensitive_features, "iloc"):
-            aligned["sensitive_features"] = sensitive_features
+        aligned["sensitive_features"] = if_indexed(sensitive_features)
         strata = encode_groups(control_features, "control_features", **aligned)
     classes = distinct_labels(truth, predicted)
     check_binary(classes, allow_one=pos_label is not None)
@@ -123,7 +122,9 @@ class GroupReport:
 
     A rate with an empty denominator is NaN, and comparisons leave that group out. With
     `control_features`, `overall`, `difference` and `ratio` have a row for each control value.
-    Each `_ci` member is a list with one table for each of `ci_quantiles`.
+    Each `_ci` member is a list with one table for each of `ci_quantiles`. Noise widens a gap, so
+    the quantiles of a gap stay above 0 even for a fair model: they show its stability, and are no
+    test of fairness.
 
     Attributes
     ----------

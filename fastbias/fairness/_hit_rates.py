@@ -1,0 +1,85 @@
+"""The outcome test: do searches of each group succeed equally often?"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.stats import fisher_exact
+
+from .._extras import needs_extra
+from ._checks import as_counts, as_searches, check_at_most, check_confidence
+from ._groups import encode_groups, reference_position
+from ._tally import divide
+
+
+def outcome_test(
+    searches: ArrayLike,
+    hits: ArrayLike,
+    *,
+    sensitive_features: Any,
+    stops: ArrayLike | None = None,
+    reference: Any = None,
+    confidence: float = 0.95,
+) -> pd.DataFrame:
+    """Compare the share of searches that find contraband in each group with a reference group's.
+
+    A lower hit rate suggests that a group is searched on less evidence. Groups whose risks are
+    spread differently can differ under one standard too; `threshold_test` allows for that.
+
+    Parameters
+    ----------
+    searches, hits : array-like of shape (n_rows,)
+        Counts, or for rows that are single stops, booleans. `hits` may be missing where there was
+        no search.
+    sensitive_features : column, DataFrame, 2-D array or dict of columns
+        Each row's group.
+    stops : array-like of shape (n_rows,), optional
+        The number of stops that each row stands for. It adds `stops` and `search_rate` columns.
+    reference : group, optional
+        The group that the others are compared with; by default the one with the most stops, or
+        without `stops`, the most searches.
+    confidence : float
+        The level of the intervals.
+
+    Returns
+    -------
+    DataFrame
+        For each group: `searches`, `hits`, `hit_rate` with Wilson's interval (`ci_low`,
+        `ci_high`), its `difference` from the reference's with Newcombe's interval
+        (`difference_low`, `difference_high`), and the `p_value` of Fisher's exact test.
+    """
+    with needs_extra("fairness"):
+        from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
+
+    alpha = check_confidence(confidence)
+    groups = encode_groups(sensitive_features, searches=searches, hits=hits, stops=stops)
+    row_searches, row_hits = as_searches(searches, hits)
+    row_stops = row_searches if stops is None else as_counts(stops, "stops")
+    check_at_most(searches=row_searches, stops=row_stops)
+    tried, found = groups.sum(row_searches), groups.sum(row_hits)
+    base = reference_position(groups, reference, groups.sum(row_stops))
+    if not tried[base]:
+        raise ValueError(f"The reference group, {groups.index.tolist()[base]!r}, has no searches.")
+
+    rates = divide(found, tried)
+    intervals = np.full((len(groups), 6), np.nan)
+    for i in np.flatnonzero(tried):
+        intervals[i, :2] = proportion_confint(found[i], tried[i], alpha, method="wilson")
+        intervals[i, 2] = rates[i] - rates[base]
+        if i != base:
+            intervals[i, 3:5] = confint_proportions_2indep(
+                found[i], tried[i], found[base], tried[base], method="newcomb", alpha=alpha
+            )
+            intervals[i, 5] = fisher_exact([found[[i, base]], (tried - found)[[i, base]]]).pvalue
+    table = pd.DataFrame(
+        {"searches": tried.astype(np.int64), "hits": found.astype(np.int64), "hit_rate": rates},
+        index=groups.index,
+    )
+    table[["ci_low", "ci_high", "difference", "difference_low", "difference_high", "p_value"]] = (
+        intervals
+    )
+    if stops is not None:
+        table.insert(0, "stops", groups.sum(row_stops).astype(np.int64))
+        table.insert(2, "search_rate", table["searches"] / table["stops"])
+    return table
