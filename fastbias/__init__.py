@@ -5,15 +5,20 @@ from types import ModuleType
 
 from ._debiased import DebiasedClassifier
 from ._metrics import bias_amplification, bias_scorer
+from ._search import Expert, Grid, score_grid, search_expert
 from ._sgd import SGDClassifier
 
 __version__ = "0.1.0"
 
 __all__ = [
     "DebiasedClassifier",
+    "Expert",
+    "Grid",
     "SGDClassifier",
     "bias_amplification",
     "bias_scorer",
+    "score_grid",
+    "search_expert",
 ]
 
 _LAZY = ("cuda", "dataset_bias", "datasets", "deep", "embeddings", "fairness", "plot", "theory")

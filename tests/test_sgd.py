@@ -117,7 +117,9 @@ def test_options(params, n_classes, layout):
 @pytest.mark.parametrize("loss", LOSSES[:5])
 def test_stops_at_the_same_epoch(loss, penalty, learning_rate):
     params = {"loss": loss, "penalty": penalty, "learning_rate": learning_rate, "eta0": 0.2}
-    ours, _ = compare(*problem(), tol=1e-3, max_iter=500, alpha=0.03, **params)
+    ours, _ = compare(
+        *problem(), tol=1e-3, max_iter=500, alpha=0.03 if "sq" in loss else 0.01, **params
+    )
     assert ours.n_iter_ < 500
 
 

@@ -36,7 +36,7 @@ class Weights:
 
 @dataclass(frozen=True)
 class Job:
-    """A fit to make. `validation` holds the rows set aside for early stopping, and their weights."""
+    """A fit to make. `validation` is the rows set aside for early stopping, and their weights."""
 
     settings: Settings
     positive: NDArray[np.bool_]

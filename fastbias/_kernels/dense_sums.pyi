@@ -1,0 +1,47 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+
+BLOCK_SIZE: int
+COLUMN_PADDING: int
+
+def slot_lines(step: int) -> int: ...
+
+class Walker:
+    def __init__(
+        self,
+        columns: _Array,
+        weights: _Array,
+        n_alpha: int,
+        n_beta: int,
+        intercept: float,
+        isa: int,
+    ) -> None: ...
+    @property
+    def table_lines(self) -> int: ...
+    def summarise(self, X: _Array, buffer: _Array | None, tables: _Array) -> None: ...
+    def sums_at(
+        self,
+        X: _Array,
+        buffer: _Array | None,
+        tables: _Array,
+        side: int,
+        positions: _Array,
+        out: _Array,
+    ) -> None: ...
+    def count(
+        self,
+        X: _Array,
+        buffer: _Array | None,
+        tables: _Array,
+        positive: _Array,
+        step: int,
+        alpha_starts: _Array,
+        alpha_slots: _Array,
+        beta_starts: _Array,
+        beta_slots: _Array,
+        scratch: _Array,
+        counts: _Array,
+    ) -> None: ...

@@ -1,0 +1,143 @@
+"""search_expert and score_grid."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._memory import require_memory
+from .._params import check_number
+from .backend import Cell, Positions
+from .driver import best_cell
+from .problem import Problem, open_problem
+
+_DEFAULT_AXIS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Expert:
+    """A model that keeps its `alpha` most positive and `beta` most negative features.
+
+    `support` marks the kept features; `coef`, of shape (d,), is zero elsewhere. `train_bias` and
+    `train_accuracy` are measured on the rows searched, and so are the `original_` figures, of the
+    model that was given.
+    """
+
+    alpha: int
+    beta: int
+    support: NDArray[np.bool_]
+    coef: NDArray[Any]
+    intercept: float
+    train_bias: float
+    train_accuracy: float
+    original_bias: float
+    original_accuracy: float
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`bias[a, b]` and `accuracy[a, b]` belong to the expert (`alphas[a]`, `betas[b]`)."""
+
+    alphas: NDArray[np.int64]
+    betas: NDArray[np.int64]
+    bias: NDArray[np.float64]
+    accuracy: NDArray[np.float64]
+
+
+def search_expert(
+    X: Any,
+    y: ArrayLike,
+    coef: ArrayLike,
+    intercept: ArrayLike = 0.0,
+    *,
+    influence: ArrayLike | None = None,
+    max_accuracy_loss: float = 0.0,
+    n_jobs: int | None = None,
+) -> Expert:
+    """Return the expert with the least |bias| on these rows that is no less accurate (Eq. 7).
+
+    The search is exact. Ties go to fewer errors, then fewer features, then the smaller alpha.
+
+    X is dense, sparse, memory-mapped, or a Dask or CUDA array. `y` has two classes, and `coef`, of
+    shape (d,) or (1, d), points to the second. Features are ranked by `influence`, which defaults
+    to `coef`. `max_accuracy_loss` allows that fraction of the rows as extra errors. `n_jobs` limits
+    the threads, and never changes the result.
+    """
+    check_number("max_accuracy_loss", max_accuracy_loss, 0, 1)
+    return solve(open_problem(X, y, coef, intercept, influence, n_jobs), max_accuracy_loss)
+
+
+def solve(problem: Problem, max_accuracy_loss: float = 0.0) -> Expert:
+    backend, ranking, n = problem.backend, problem.ranking, problem.n_rows
+    # 0.29 × 100 is 28.999…, and should allow 29.
+    allowance = int(max_accuracy_loss * n + 1e-9)
+    original = ranking.original_cell()
+    if original is None:
+        counts = backend.count_predictions([None])
+    else:
+        counts = backend.count_cells(*np.array(original, dtype=np.int64).reshape(2, 1))
+    bias, errors = problem.bias_and_errors(*counts.ravel().tolist())
+    cell = best_cell(backend, ranking, problem.class_sizes, (abs(bias), errors), errors + allowance)
+
+    # `predict` may round a score across zero, and its figures are the ones that users will see.
+    cells: list[Cell | None] = [original] if cell in (None, original) else [original, cell]
+    figures = [problem.bias_and_errors(*row) for row in backend.count_predictions(cells).tolist()]
+    before, after = figures[0], figures[-1]
+    if after[1] > before[1] + allowance or abs(after[0]) > abs(before[0]):
+        cell, after = None, before
+    alpha, beta = cell or (ranking.n_alpha, ranking.n_beta)
+    support = ranking.support(alpha, beta)
+    if cell is None:
+        support |= ranking.coef != 0
+    return Expert(
+        alpha,
+        beta,
+        support,
+        np.where(support, ranking.coef, 0),
+        float(ranking.intercept),
+        after[0] / n,
+        (n - after[1]) / n,
+        before[0] / n,
+        (n - before[1]) / n,
+    )
+
+
+def score_grid(
+    X: Any,
+    y: ArrayLike,
+    coef: ArrayLike,
+    intercept: ArrayLike = 0.0,
+    *,
+    alphas: ArrayLike | None = None,
+    betas: ArrayLike | None = None,
+    influence: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Grid:
+    """Return the bias and accuracy of the expert for every pair of `alphas` and `betas`.
+
+    By default each axis has up to 256 evenly spaced values, from no features to all of its side.
+    The other arguments are those of `search_expert`.
+    """
+    problem = open_problem(X, y, coef, intercept, influence, n_jobs)
+    alphas = _axis("alphas", alphas, problem.ranking.n_alpha, "positive")
+    betas = _axis("betas", betas, problem.ranking.n_beta, "negative")
+    require_memory(40 * len(alphas) * len(betas), f"A {len(alphas):,} × {len(betas):,} grid")
+    bias, errors = problem.bias_and_errors(*problem.backend.count_cells(alphas, betas))
+    return Grid(alphas, betas, bias / problem.n_rows, (problem.n_rows - errors) / problem.n_rows)
+
+
+def _axis(name: str, values: ArrayLike | None, size: int, sign: str) -> Positions:
+    if values is None:
+        return np.linspace(0, size, min(size + 1, _DEFAULT_AXIS)).round().astype(np.int64)
+    axis = np.atleast_1d(values)
+    if (
+        axis.ndim != 1
+        or not axis.size
+        or axis.dtype.kind not in "iuf"
+        or (axis != axis.round()).any()
+    ):
+        raise ValueError(f"{name} must be a non-empty list of whole numbers.")
+    if axis.min() < 0 or axis.max() > size:
+        raise ValueError(f"{name} must lie in [0, {size}]: {size} features have {sign} influence.")
+    return axis.astype(np.int64)

@@ -1,0 +1,116 @@
+"""The dense back end. It keeps checkpoints of the sums, and reads X again for what lies between."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels import dense_sums
+from .._memory import aligned_zeros, fits_in_memory
+from .backend import Counts, Positions, Tiles
+from .local import Floats, LocalBackend, Spans
+from .ranking import Ranking
+
+_GROUP = 8
+# A value fetched from a random column costs about this many that are read in order.
+_GATHER_COST = 6
+
+
+class DenseBackend(LocalBackend):
+    def __init__(
+        self, X: NDArray[Any], positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int | None
+    ) -> None:
+        super().__init__(X, positive, ranking, n_jobs)
+        self.walker = self._make_walker()
+        self.tables: Floats | None = None
+        shape = (-(-len(X) // _GROUP), self.walker.table_lines, _GROUP)
+        n_bytes = 8 * math.prod(shape)
+        # Where checkpoints would rival X in size, or not fit, each round makes its own.
+        if n_bytes <= max(X.nbytes // 4, 32 << 20) and fits_in_memory(2 * n_bytes):
+            tables = aligned_zeros(shape)
+
+            def summarise(tasks: Spans) -> None:
+                buffer = self._buffer(X.shape[1])
+                for rows in tasks:
+                    self._summarise(rows, buffer, tables[_groups(rows)])
+
+            self._map(summarise, 2 * X.shape[1], self._buffer_bytes(X.shape[1]))
+            self.tables = tables
+
+    def count_tiles(self, tiles: Tiles) -> Counts:
+        slots = (*tiles.slots(0), *tiles.slots(1))
+        n_starts, n_counts = len(slots[0]) + len(slots[2]), math.prod(tiles.shape)
+        n_scratch = n_starts * dense_sums.slot_lines(tiles.step) * _GROUP
+        walked = n_starts * {1: 24, 8: dense_sums.BLOCK_SIZE}.get(tiles.step, 0)
+
+        def count(tasks: Spans) -> Counts:
+            counts, scratch = aligned_zeros((n_counts,), np.int32), aligned_zeros((n_scratch,))
+            buffer = self._buffer(walked)
+            for rows in tasks:
+                labels = self.positive[rows].view(np.uint8)
+                X, tables = self.X[rows], self._tables(rows)
+                self.walker.count(X, buffer, tables, labels, tiles.step, *slots, scratch, counts)
+            return counts.reshape(tiles.shape)
+
+        work = self._walk_work(walked) + n_starts * (8 + tiles.step / 8) + 16 * len(tiles.alphas)
+        return self._total(count, work, 4 * n_counts + 8 * n_scratch + self._buffer_bytes(walked))
+
+    def _sums_at(self, rows: slice, alphas: Positions, betas: Positions) -> list[Floats]:
+        X, tables = self.X[rows], self._tables(rows)
+        sums = [np.empty((len(X), len(alphas))), np.empty((len(X), len(betas)))]
+        for side, positions in enumerate((alphas, betas)):
+            buffer = self._buffer(len(positions) * dense_sums.BLOCK_SIZE // 2)
+            self.walker.sums_at(X, buffer, tables, side, positions, sums[side])
+        return [*sums, tables[:, -1].reshape(-1)[: len(X)]]
+
+    def _sums_work(self, n_positions: int) -> float:
+        return self._walk_work(n_positions * dense_sums.BLOCK_SIZE // 2) + 16 * n_positions
+
+    def _walk_work(self, n_terms: int) -> float:
+        whole_row = 2 * self.X.shape[1]
+        rebuild = whole_row + 8 * self.walker.table_lines if self.tables is None else 0
+        return min(_GATHER_COST * n_terms, whole_row) + rebuild
+
+    def _tables(self, rows: slice) -> Floats:
+        groups = _groups(rows)
+        if self.tables is not None:
+            return self.tables[groups]
+        tables = np.empty((groups.stop - groups.start, self.walker.table_lines, _GROUP))
+        self._summarise(rows, self._buffer(self.X.shape[1]), tables)
+        return tables
+
+    def _summarise(self, rows: slice, buffer: NDArray[Any] | None, tables: Floats) -> None:
+        self.walker.summarise(self.X[rows], buffer, tables)
+        self._check_sizes(tables[:, -1])
+
+    def _buffer_bytes(self, n_terms: int) -> int:
+        """Return the room to transpose a group of rows, if that beats fetching `n_terms` of each."""
+        X = self.X
+        pays = X.strides[1] == X.itemsize and _GATHER_COST * n_terms > 2 * X.shape[1]
+        # With few rows, the buffer would be most of X over again.
+        small = len(X) >= 4 * _GROUP or X.nbytes < 1 << 20
+        return _GROUP * X.shape[1] * X.itemsize if pays and small else 0
+
+    def _buffer(self, n_terms: int) -> NDArray[Any] | None:
+        size = self._buffer_bytes(n_terms) // self.X.itemsize
+        return aligned_zeros((size,), self.X.dtype) if size else None
+
+    def _make_walker(self) -> dense_sums.Walker:
+        ranking = self.ranking
+        columns = np.concatenate([ranking.columns, np.zeros(dense_sums.COLUMN_PADDING, np.int32)])
+        return dense_sums.Walker(
+            columns, ranking.weights(), ranking.n_alpha, ranking.n_beta, ranking.intercept, self.isa
+        )
+
+    # Dask pickles a back end to move it, or to spill it to disk.
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "walker"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.walker = self._make_walker()
+
+
+def _groups(rows: slice) -> slice:
+    return slice(rows.start // _GROUP, -(-rows.stop // _GROUP))

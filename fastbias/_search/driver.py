@@ -1,0 +1,53 @@
+"""Find Eq. 7's optimum by branch and bound: split tiles 8 × 8, and drop those that cannot win."""
+
+import numpy as np
+
+from .._kernels import grid
+from .backend import Backend, Cell, Tiles
+from .ranking import Ranking
+
+# A tile's fields. The first four are its key, a lower bound on (|bias|, errors, α + β, α) over its
+# cells; the last two are counted at its corner.
+BIAS, ERRORS, SIZE, ALPHA, FALSE_POSITIVES, TRUE_POSITIVES = range(6)
+
+
+def best_cell(
+    backend: Backend,
+    ranking: Ranking,
+    class_sizes: tuple[int, int],
+    original: tuple[int, int],
+    max_errors: int,
+) -> Cell | None:
+    """Return the best cell within `max_errors`, or None if none beats the original.
+
+    `original` is that model's |bias| and errors, in rows.
+    """
+    n_alpha, n_beta = ranking.n_alpha, ranking.n_beta
+    # The original loses every tie, even with its own cell.
+    unbeaten = n_alpha + n_beta + 1
+    best = np.array([*original, unbeaten, 0], dtype=np.int64)
+    step = 1
+    while 8 * step <= max(n_alpha, n_beta):
+        step *= 8
+    at_origin = class_sizes if ranking.intercept > 0 else (0, 0)
+    pending = [(step, np.array([[0, 0, 0, 0, *at_origin]], dtype=np.int64))]
+    while pending:
+        step, tiles = pending.pop()
+        is_open = np.empty(len(tiles), dtype=bool)
+        grid.still_open(tiles, best, is_open.view(np.uint8))
+        tiles = tiles[is_open]
+        if not len(tiles):
+            continue
+        alphas = tiles[:, ALPHA].copy()
+        counts = backend.count_tiles(Tiles(step, alphas, tiles[:, SIZE] - alphas))
+        parts = np.empty((0 if step == 1 else 64 * len(tiles), 6), dtype=np.int64)
+        n_open = grid.sift(
+            tiles, counts, step, n_alpha, n_beta, class_sizes[1], max_errors, best, parts
+        )
+        parts = parts[:n_open]
+        if n_open > backend.max_tiles:
+            # The most promising go first, in the hope that what they find rules out the rest.
+            parts = parts[np.lexsort((parts[:, ERRORS], parts[:, BIAS]))]
+        for first in reversed(range(0, n_open, backend.max_tiles)):
+            pending.append((step // 8, parts[first : first + backend.max_tiles]))
+    return None if best[SIZE] == unbeaten else (int(best[ALPHA]), int(best[SIZE] - best[ALPHA]))

@@ -1,0 +1,80 @@
+"""Validate a search's input, and choose its back end from the kind of X."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._labels import check_aligned, encode_binary
+from .._matrix import check_matrix, check_sides
+from .._parallel import check_n_jobs
+from .backend import Backend
+from .dense import DenseBackend
+from .ranking import Ranking, rank_features
+from .sparse import SparseBackend
+
+
+@dataclass(frozen=True)
+class Problem:
+    backend: Backend
+    ranking: Ranking
+    class_sizes: tuple[int, int]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.class_sizes)
+
+    def bias_and_errors(self, false_positives: Any, true_positives: Any) -> tuple[Any, Any]:
+        """Return the signed bias and the errors, both in rows."""
+        false_negatives = self.class_sizes[1] - true_positives
+        return false_positives - false_negatives, false_positives + false_negatives
+
+
+def open_problem(
+    X: Any, y: Any, coef: Any, intercept: Any, influence: Any, n_jobs: int | None
+) -> Problem:
+    check_n_jobs(n_jobs)
+    is_dask = hasattr(X, "dask") and hasattr(X, "chunks")
+    X = _check_dask(X) if is_dask else check_matrix(X)
+    _, positive = encode_binary(y)
+    check_aligned(X=X, y=positive)
+    ranking = rank_features(X.shape[1], coef, intercept, influence)
+    backend: Backend
+    if is_dask:
+        from .distributed import DaskBackend
+
+        # Dask already runs a chunk on each of its threads.
+        backend = DaskBackend(X, positive, ranking, partial(_open_chunk, n_jobs=n_jobs or 1))
+    else:
+        backend = local_backend(X, positive, ranking, n_jobs)
+    return make_problem(backend, ranking, positive)
+
+
+def make_problem(backend: Backend, ranking: Ranking, positive: NDArray[np.bool_]) -> Problem:
+    n_positive = int(np.count_nonzero(positive))
+    return Problem(backend, ranking, (len(positive) - n_positive, n_positive))
+
+
+def local_backend(
+    X: Any, positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int | None
+) -> Backend:
+    kind = DenseBackend if isinstance(X, np.ndarray) else SparseBackend
+    return kind(X, positive, ranking, n_jobs)
+
+
+def _open_chunk(chunk: Any, positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int) -> Backend:
+    X, expected = check_matrix(chunk), (len(positive), len(ranking.coef))
+    if X.shape != expected:
+        raise ValueError(f"A chunk of X has shape {X.shape}, but its Dask array says {expected}.")
+    return local_backend(X, positive, ranking, n_jobs)
+
+
+def _check_dask(X: Any) -> Any:
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"X must be 2-D, with at least 1 sample and 1 feature, got {X.shape}.")
+    check_sides(X.shape)
+    return X

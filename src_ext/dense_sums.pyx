@@ -1,0 +1,144 @@
+"""Prefix sums and tile counts for dense rows in any layout. See dense_sums.h."""
+
+from cython cimport floating
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+
+cdef extern from "dense_sums.h" nogil:
+    enum:
+        BLOCK
+        LOOKAHEAD
+    ctypedef struct side_t:
+        const int32_t* columns
+        const double* weights
+        ptrdiff_t size, first_line
+        double start
+    ctypedef struct group_t:
+        const void* x
+        ptrdiff_t rows, width, row_stride, column_stride
+        void* buffer
+    ctypedef struct tiles_t:
+        ptrdiff_t n, step
+        ptrdiff_t n_starts[2]
+        const int64_t* starts[2]
+        const int64_t* slots[2]
+    ctypedef void (*summarise_op)(const group_t*, const side_t*, double*) noexcept nogil
+    ctypedef void (*sums_op)(
+        const group_t*, const side_t*, const double*, const int64_t*, ptrdiff_t, double*
+    ) noexcept nogil
+    ctypedef void (*count_op)(
+        const group_t*, const side_t*, const double*, const tiles_t*, const uint8_t*, double*,
+        int32_t*,
+    ) noexcept nogil
+    summarise_op SUMMARISE[3][2]
+    sums_op SUMS_AT[3][2]
+    count_op COUNT[3][2]
+    int SLOT_LINES(ptrdiff_t step)
+
+BLOCK_SIZE = BLOCK
+COLUMN_PADDING = LOOKAHEAD
+
+
+def slot_lines(Py_ssize_t step):
+    """Return the lines of eight doubles that `count` needs as scratch for each start."""
+    return SLOT_LINES(step)
+
+
+cdef class Walker:
+    """Walks rows in influence order: the α side's columns, the β side's, then the rest.
+
+    Each method takes rows of X and their tables, one for each group of eight. `buffer` is None,
+    or has room for a group of contiguous rows.
+    """
+
+    cdef side_t sides[3]
+    cdef const int32_t[::1] columns
+    cdef const double[::1] weights
+    cdef int isa
+    cdef readonly Py_ssize_t table_lines
+
+    def __init__(
+        self,
+        const int32_t[::1] columns,
+        const double[::1] weights,
+        Py_ssize_t n_alpha,
+        Py_ssize_t n_beta,
+        double intercept,
+        int isa,
+    ):
+        cdef Py_ssize_t s, size, first = 0, line = 0
+        self.columns, self.weights, self.isa = columns, weights, isa
+        for s, size in enumerate((n_alpha, n_beta, weights.shape[0] - n_alpha - n_beta)):
+            self.sides[s] = side_t(
+                &columns[0] + first, &weights[0] + first, size, line, intercept if s == 0 else 0
+            )
+            first += size
+            line += 3 * (size // BLOCK + 1)
+        self.table_lines = self.sides[2].first_line + 1
+
+    def summarise(self, const floating[:, :] X, floating[::1] buffer, double[:, :, ::1] tables):
+        cdef Py_ssize_t g
+        cdef group_t group
+        with nogil:
+            for g in range(tables.shape[0]):
+                group = group_of(X, g, buffer)
+                SUMMARISE[self.isa][floating is float](&group, self.sides, &tables[g, 0, 0])
+
+    def sums_at(
+        self,
+        const floating[:, :] X,
+        floating[::1] buffer,
+        const double[:, :, ::1] tables,
+        int side,
+        const int64_t[::1] positions,
+        double[:, ::1] out,
+    ):
+        cdef Py_ssize_t g
+        cdef group_t group
+        with nogil:
+            for g in range(tables.shape[0]):
+                group = group_of(X, g, buffer)
+                SUMS_AT[self.isa][floating is float](
+                    &group, &self.sides[side], &tables[g, 0, 0], &positions[0],
+                    positions.shape[0], &out[8 * g, 0],
+                )
+
+    def count(
+        self,
+        const floating[:, :] X,
+        floating[::1] buffer,
+        const double[:, :, ::1] tables,
+        const uint8_t[::1] positive,
+        Py_ssize_t step,
+        const int64_t[::1] alpha_starts,
+        const int64_t[::1] alpha_slots,
+        const int64_t[::1] beta_starts,
+        const int64_t[::1] beta_slots,
+        double[::1] scratch,
+        int32_t[::1] counts,
+    ):
+        cdef Py_ssize_t g
+        cdef group_t group
+        cdef tiles_t tiles
+        tiles.n, tiles.step = alpha_slots.shape[0], step
+        tiles.n_starts[0], tiles.n_starts[1] = alpha_starts.shape[0], beta_starts.shape[0]
+        tiles.starts[0], tiles.starts[1] = &alpha_starts[0], &beta_starts[0]
+        tiles.slots[0], tiles.slots[1] = &alpha_slots[0], &beta_slots[0]
+        with nogil:
+            for g in range(tables.shape[0]):
+                group = group_of(X, g, buffer)
+                COUNT[self.isa][floating is float](
+                    &group, self.sides, &tables[g, 0, 0], &tiles, &positive[8 * g], &scratch[0],
+                    &counts[0],
+                )
+
+
+cdef inline group_t group_of(
+    const floating[:, :] X, Py_ssize_t g, floating[::1] buffer
+) noexcept nogil:
+    cdef group_t group
+    cdef Py_ssize_t size = sizeof(floating)
+    group.x, group.rows, group.width = &X[8 * g, 0], min(8, X.shape[0] - 8 * g), X.shape[1]
+    group.row_stride, group.column_stride = X.strides[0] // size, X.strides[1] // size
+    group.buffer = NULL if buffer is None else &buffer[0]
+    return group

@@ -1,0 +1,72 @@
+"""Plain NumPy versions of the search, and seeded problems to compare it on."""
+
+import numpy as np
+
+
+def sides(influence):
+    order = sorted(range(len(influence)), key=lambda j: (-abs(influence[j]), j))
+    return [j for j in order if influence[j] > 0], [j for j in order if influence[j] < 0]
+
+
+def brute_grid(X, y, coef, intercept, influence=None):
+    """Return the bias and the errors of every cell, in rows. y is 0 or 1."""
+    terms = np.asarray(X, dtype=float) * np.asarray(coef, dtype=float)
+    up, down = sides(coef if influence is None else influence)
+    P = np.cumsum(np.column_stack([np.full(len(y), float(intercept)), terms[:, up]]), axis=1)
+    N = np.cumsum(np.column_stack([np.zeros(len(y)), terms[:, down]]), axis=1)
+    excess = (P[:, :, None] + N[:, None, :] > 0).astype(np.int8) - np.int8(y)[:, None, None]
+    return excess.sum(axis=0), np.abs(excess).sum(axis=0)
+
+
+def predicted_figures(X, y, coef, intercept):
+    excess = (X @ coef + intercept > 0).astype(int) - y
+    return int(excess.sum()), int(np.abs(excess).sum())
+
+
+def brute_expert(X, y, coef, intercept, influence=None, allowance=0):
+    """Return Eq. 7's (alpha, beta, weights). X may be sparse, which changes how `@` rounds."""
+    dense = X.toarray() if hasattr(X, "toarray") else X
+    bias, errors = brute_grid(dense, y, coef, intercept, influence)
+    up, down = sides(coef if influence is None else influence)
+    before = predicted_figures(X, y, coef, intercept)
+    in_grid = not np.delete(coef, up + down).any()
+    start = (bias[-1, -1], errors[-1, -1]) if in_grid else before
+    keys = [
+        (abs(bias[a, b]), errors[a, b], a + b, a)
+        for a, b in np.argwhere(errors <= start[1] + allowance).tolist()
+    ]
+    if keys and min(keys)[:2] <= (abs(start[0]), start[1]):
+        *_, size, alpha = min(keys)
+        pruned = np.zeros_like(coef)
+        kept = up[:alpha] + down[: size - alpha]
+        pruned[kept] = coef[kept]
+        after = predicted_figures(X, y, pruned, intercept)
+        if after[1] <= before[1] + allowance and abs(after[0]) <= abs(before[0]):
+            return alpha, size - alpha, pruned
+    return len(up), len(down), coef
+
+
+def random_problem(seed, dtype=np.float64):
+    """Return (X, y, coef, intercept). The kinds cover ties, rounding, cancellation and one side."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([2, 7, 8, 9, 33, 70]))
+    d = int(rng.choice([1, 2, 9, 17, 64, 130, 260]))
+    kind = seed % 6
+    y = rng.permutation(np.arange(n) < max(1, round(n * rng.uniform(0.2, 0.6)))).astype(int)
+    X, coef, intercept = rng.normal(size=(n, d)), rng.normal(size=d), rng.normal()
+    if kind == 0:
+        X += np.outer(y, coef) * 0.2
+    elif kind == 1:  # sums of tenths round across zero
+        X, coef = rng.integers(0, 2, (n, d)), rng.integers(-5, 6, d) / 10
+        intercept = int(rng.integers(-3, 4)) / 10
+    elif kind == 2:  # exact ties
+        X, coef, intercept = rng.integers(-2, 3, (n, d)), rng.integers(-2, 3, d), 0.0
+    elif kind == 3:
+        X *= rng.random((n, d)) < 0.08
+    elif kind == 4:  # nothing settles
+        X, coef = np.repeat(X, 2, axis=1)[:, :d], np.repeat(coef, 2)[:d]
+        X[:, 1::2] *= -1
+        intercept = 0.0
+    else:
+        coef = np.abs(coef) * rng.choice([-1, 1])
+    return X.astype(dtype), y, coef.astype(dtype), float(intercept)
