@@ -1,0 +1,72 @@
+"""Read a data set from a MATLAB or NumPy file, without ever unpickling."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import io, sparse
+
+from .._labels import as_labels, check_aligned, encode_binary
+from .._matrix import Matrix, check_finite, check_matrix
+
+_NAMES = ("X", "x", "Y", "y")
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Matrix, NDArray[np.int64]]:
+    """Return X and y from a .mat or .npz file that holds `X` and `y` (or `Y`).
+
+    X has a row for each sample, and stays sparse or float32 if it was saved so. y is 1 for the
+    larger of its two classes, or for the second if they are equal.
+    """
+    path = Path(path)
+    arrays = _arrays(path)
+    X, y = arrays.get("X", arrays.get("x")), arrays.get("y", arrays.get("Y"))
+    if X is None or y is None:
+        raise ValueError(f"{path} must hold arrays named X and y (or Y), but has {list(arrays)}.")
+    try:
+        X, y = check_matrix(X, by_rows=True), _labels(y)
+        check_finite(X)
+        check_aligned(X=X, y=y)
+        return X, majority_as_one(y)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def majority_as_one(y: NDArray[Any]) -> NDArray[np.int64]:
+    _, second = encode_binary(y)
+    return (second if 2 * second.sum() >= len(second) else ~second).astype(np.int64)
+
+
+def _arrays(path: Path) -> dict[str, Any]:
+    """Return the file's variables by name, with None for those that are not needed."""
+    suffix = path.suffix.lower()
+    if suffix not in (".mat", ".npz"):
+        raise ValueError(f"{path} is not a .mat or .npz file.")
+    with path.open("rb") as file:
+        try:
+            if suffix == ".npz":
+                archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+                return {name: archive[name] if name in _NAMES else None for name in archive}
+            names = [name for name, *_ in io.whosmat(file)]
+            variables = io.loadmat(file, variable_names=_NAMES)
+            return {name: variables.get(name) for name in names}
+        except NotImplementedError as error:
+            raise ValueError(
+                f"{path} is a MATLAB 7.3 (HDF5) file, or is compressed in an unknown way. "
+                "In MATLAB, save it again with the option '-v7'."
+            ) from error
+        # The readers raise a dozen kinds of error on damaged input.
+        except Exception as error:
+            raise ValueError(
+                f"Cannot read {path}: it is truncated or damaged, holds pickled objects, "
+                f"or is not a {suffix} file ({error})."
+            ) from error
+
+
+def _labels(y: Any) -> NDArray[Any]:
+    y = np.squeeze(check_matrix(y).toarray() if sparse.issparse(y) else y)
+    if y.dtype == object:  # a MATLAB cell array
+        y = np.array([np.asarray(cell).item() for cell in y.ravel()]).reshape(y.shape)
+    return as_labels(np.atleast_1d(y))
