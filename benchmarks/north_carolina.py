@@ -49,7 +49,8 @@ def main():
     if options.sensitivity:
         sizes = data.groupby("police_department")["num_stops"].sum()
         variants = [{"reference_location": name} for name in sizes.nlargest(3).index[1:]]
-        for priors in [*variants, {"location_scale": 0.5}, {"group_scale": 0.5}]:
+        variants += [{"location_scale": 0.2}, {"location_scale": 0.5}, {"group_scale": 0.5}]
+        for priors in variants:
             print(f"\n{priors}\n{fit(**priors)}", flush=True)
 
 

@@ -1,5 +1,6 @@
 """Validate the numeric columns and seeds that the fairness functions take."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,9 @@ def check_confidence(confidence: float) -> float:
 
 
 def if_indexed(values: Any) -> Any:
-    """Return `values` if it is a pandas object, whose index must match the others, else None."""
-    return values if hasattr(values, "iloc") else None
+    """Return the pandas object in `values`, whose index must match the others', if there is one."""
+    columns = values.values() if isinstance(values, Mapping) else [values]
+    return next((column for column in columns if hasattr(column, "iloc")), None)
 
 
 def as_searches(searches: Any, hits: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -66,7 +66,7 @@ def cleary_test(
 
     alpha = check_confidence(confidence)
     columns = split_columns(scores, "scores", y_true=y_true)
-    groups = encode_groups(sensitive_features, y_true=y_true, scores=if_indexed(columns[0][1]))
+    groups = encode_groups(sensitive_features, y_true=y_true, scores=if_indexed(scores))
     check_several(groups)
     y = as_numbers(y_true, "y_true")
     if y.min() == y.max():

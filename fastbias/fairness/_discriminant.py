@@ -2,6 +2,10 @@
 
 A driver carries contraband with probability φ. The officer sees a signal, N(δ, 1) if so and
 N(0, 1) if not, and searches above a cut-off. The risk at the cut-off is the threshold.
+
+The hit rates all but fix φ given δ, and the search rates then fix the cut-offs: curved ridges, on
+which the sampler would crawl or diverge. So each is sampled relative to the value that matches
+the counts. These are changes of variables: a poor match costs time, and leaves the posterior exact.
 """
 
 from typing import Any, NamedTuple
@@ -45,13 +49,19 @@ def _outcomes(cutoff: Any, phi: Any, delta: Any) -> tuple[Any, Any, Any]:
     return hit, empty, jnp.maximum(1 - hit - empty, 1e-300)
 
 
-def _sample_cutoffs(cells: Cells, phi: Any, delta: Any, mean: Any, spread: Any) -> Any:
-    """Sample cut-offs whose prior is N(`mean`, `spread`).
+def _sample_near(name: str, mean: Any, sd: Any, estimate: Any, precision: Any) -> Any:
+    """Sample from the prior N(`mean`, `sd`), in units of the posterior that `estimate` implies."""
+    variance = 1 / (precision + sd**-2)
+    unit = Normal().expand(estimate.shape)
+    offset = numpyro.sample(f"{name}_offset", unit)
+    value = variance * (precision * estimate + mean / sd**2) + jnp.sqrt(variance) * offset
+    prior = Normal(mean, sd).log_prob(value) + jnp.log(variance) / 2
+    numpyro.factor(f"{name}_prior", (prior - unit.log_prob(offset)).sum())
+    return numpyro.deterministic(name, value)
 
-    A busy cell's search rate all but fixes its cut-off given φ and δ, a ridge that the sampler
-    would crawl along. So it moves in units of a normal approximation to the cut-off's posterior.
-    This is a change of variables: a poor approximation costs time and leaves the posterior exact.
-    """
+
+def _sample_cutoffs(cells: Cells, phi: Any, delta: Any) -> Any:
+    """Sample each group's mean cut-off, then each cell's, near those that match the search rate."""
     rate = (cells.searches + 0.5) / (cells.stops + 1)
     quantile = -special.ndtri(rate)
     step = rate * (1 - rate) / stats.norm.pdf(quantile)
@@ -60,34 +70,48 @@ def _sample_cutoffs(cells: Cells, phi: Any, delta: Any, mean: Any, spread: Any) 
         hit, empty, unsearched = _outcomes(matching, phi, delta)
         matching += step * (jnp.log((hit + empty) / unsearched) - special.logit(rate))
     precision = cells.stops * rate * (1 - rate) / step**2
-    variance = 1 / (precision + spread**-2)
-    unit = Normal().expand([len(rate)])
-    offset = numpyro.sample("offset", unit)
-    cutoff = variance * (precision * matching + mean / spread**2) + jnp.sqrt(variance) * offset
-    prior = Normal(mean, spread).log_prob(cutoff) + jnp.log(variance) / 2
-    numpyro.factor("cutoff_prior", (prior - unit.log_prob(offset)).sum())
-    return cutoff
+
+    spread = numpyro.sample("cutoff_spread", HalfNormal())
+    members = np.eye(cells.group.max() + 1)[cells.group]
+    weights = precision / (1 + precision * spread**2)
+    totals = weights @ members
+    mean = _sample_near("cutoff_group", 0.0, 1.0, (weights * matching) @ members / totals, totals)
+    return _sample_near("cutoff", mean[cells.group], spread, matching, precision)
 
 
-def _sample_effects(name: str, cells: Cells, group_scale: float, location_scale: float) -> Any:
-    """Sample a group's effect plus a location's, for each cell. Location 0 has none."""
-    centre = numpyro.sample(f"{name}_centre", Normal())
+def _matching_log_odds(cells: Cells, delta: Any) -> Any:
+    """Return roughly the logit φ that gives the pooled rates with this δ."""
+    empty, hit = (cells.searches - cells.hits).sum() + 0.5, cells.hits.sum() + 0.5
+    rate = empty / (cells.stops.sum() + 1)
+    quantile = -special.ndtri(rate)
+    cutoff = quantile
+    for _ in range(2):
+        log_odds = jnp.log(hit / empty * _above(cutoff) / _above(cutoff - delta))
+        cutoff = quantile + jax.nn.log_sigmoid(-log_odds) * rate / stats.norm.pdf(quantile)
+    return log_odds
+
+
+def _sample_effects(
+    name: str, cells: Cells, group_scale: float, location_scale: float, origin: Any = 0.0
+) -> Any:
+    """Sample a group's effect, measured from `origin`, plus a location's. Location 0 has none."""
+    centre = numpyro.sample(f"{name}_centre", Normal(-origin))
     groups = Normal(centre, group_scale).expand([int(cells.group.max()) + 1])
     locations = Normal(0, location_scale).expand([int(cells.location.max())])
     return (
-        numpyro.sample(f"{name}_group", groups)[cells.group]
+        origin
+        + numpyro.sample(f"{name}_group", groups)[cells.group]
         + jnp.pad(numpyro.sample(f"{name}_location", locations), (1, 0))[cells.location]
     )
 
 
 def model(cells: Cells, group_scale: float, location_scale: float) -> None:
     """The joint density of the parameters and the counts."""
-    log_odds = _sample_effects("phi", cells, group_scale, location_scale)
-    phi = expit(log_odds)
-    delta = jnp.exp(_sample_effects("delta", cells, group_scale, location_scale))
-    mean = numpyro.sample("cutoff_group", Normal().expand([int(cells.group.max()) + 1]))
-    spread = numpyro.sample("cutoff_spread", HalfNormal())
-    cutoff = _sample_cutoffs(cells, phi, delta, mean[cells.group], spread)
+    log_delta = _sample_effects("delta", cells, group_scale, location_scale)
+    origin = _matching_log_odds(cells, jnp.exp(log_delta.mean()))
+    log_odds = _sample_effects("phi", cells, group_scale, location_scale, origin)
+    phi, delta = expit(log_odds), jnp.exp(log_delta)
+    cutoff = _sample_cutoffs(cells, phi, delta)
 
     hit, empty, unsearched = _outcomes(cutoff, phi, delta)
     likelihood = (
@@ -109,14 +133,15 @@ def sample_posterior(
     n_chains: int,
     n_warmup: int,
     n_draws: int,
+    target_accept: float,
     seed: int,
 ) -> tuple[dict[str, Floats], int]:
     """Return each quantity's draws by chain, and the number of divergent transitions."""
     shared = [f"{name}_{level}" for name in ("phi", "delta") for level in ("centre", "group")]
     kernel = NUTS(
         model,
-        dense_mass=[(*shared, "cutoff_group", "cutoff_spread")],
-        target_accept_prob=0.9,
+        dense_mass=[(*shared, "cutoff_spread")],
+        target_accept_prob=target_accept,
         # A tuned chain needs depth 5; the cap saves the long, useless paths of early warm-up.
         max_tree_depth=(6, 10),
         init_strategy=init_to_median(num_samples=5),

@@ -59,6 +59,8 @@ def encode_columns(features: Any, name: str, **aligned: Any) -> list[Groups]:
         codes, values = _factorize(column)
         parts = [(label, codes, values)]
         if len(values) and all(isinstance(value, tuple) for value in values):
+            if len(set(map(len, values))) > 1:
+                raise ValueError(f"{name} holds tuples of different lengths.")
             parts = []
             for _, part in split_columns(list(values), name):
                 part_codes, part_values = _factorize(part)
@@ -70,7 +72,8 @@ def encode_columns(features: Any, name: str, **aligned: Any) -> list[Groups]:
                     f"{codes.argmin()}. Drop those rows, or give them a value such as 'unknown'."
                 )
             default = f"{name.removesuffix('s')}_{len(encoded)}"
-            index = pd.Index(list(values), name=default if label is None else label)
+            plain = [str(value) if isinstance(value, np.str_) else value for value in values]
+            index = pd.Index(plain, name=default if label is None else label)
             encoded.append(Groups(codes, index))
     return encoded
 

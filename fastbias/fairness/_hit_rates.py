@@ -64,7 +64,7 @@ def outcome_test(
 
     rates = divide(found, tried)
     intervals = np.full((len(groups), 6), np.nan)
-    for i in np.flatnonzero(tried):
+    for i in np.flatnonzero(tried).tolist():
         intervals[i, :2] = proportion_confint(found[i], tried[i], alpha, method="wilson")
         intervals[i, 2] = rates[i] - rates[base]
         if i != base:

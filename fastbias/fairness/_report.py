@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Method = Literal["between_groups", "to_overall"]
-Table = pd.Series | pd.DataFrame
+Table: TypeAlias = pd.Series | pd.DataFrame
 
 # Each definition asks that these rates be equal across the groups.
 _DEFINITIONS = {
@@ -79,7 +79,7 @@ def group_report(
     truth, predicted = as_labels(y_true, "y_true"), as_labels(y_pred, "y_pred")
     weights = None if sample_weight is None else as_weights(sample_weight, len(truth))
     scores = None if y_score is None else as_numbers(y_score, "y_score")
-    aligned = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score}
+    aligned: dict[str, Any] = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score}
     aligned["sample_weight"] = if_indexed(sample_weight)
     groups, strata = encode_groups(sensitive_features, **aligned), None
     if control_features is not None:

@@ -19,7 +19,7 @@ from ._checks import (
     check_confidence,
     if_indexed,
 )
-from ._groups import Groups, cross, encode_groups, reference_position
+from ._groups import Groups, cross, encode_groups, listed, reference_position
 from ._tally import Floats, divide
 
 if TYPE_CHECKING:
@@ -103,6 +103,7 @@ def threshold_test(
     n_chains: int = 4,
     n_warmup: int = 500,
     n_draws: int = 500,
+    target_accept: float = 0.9,
     random_state: Any = None,
 ) -> ThresholdTest:
     """Infer the risk of carrying contraband above which each group is searched.
@@ -135,6 +136,8 @@ def threshold_test(
         The level of the credible intervals.
     n_chains, n_warmup, n_draws : int
         The number of NUTS chains, and the steps that each one discards and keeps.
+    target_accept : float
+        The acceptance rate that warm-up aims for. Nearer 1 is slower, with fewer divergences.
     random_state : int, Generator or RandomState, optional
         Seeds the sampler.
 
@@ -148,7 +151,9 @@ def threshold_test(
     check_scalar(n_draws, "n_draws", Integral, min_val=20)
     if not (0 < group_scale < np.inf and 0 < location_scale < np.inf):
         raise ValueError("group_scale and location_scale must be positive and finite.")
-    aligned = {"searches": searches, "hits": hits, "stops": stops}
+    if not 0 < target_accept < 1:
+        raise ValueError(f"target_accept must lie between 0 and 1, got {target_accept!r}.")
+    aligned: dict[str, Any] = {"searches": searches, "hits": hits, "stops": stops}
     groups = encode_groups(sensitive_features, **aligned)
     places = encode_groups(
         location, "location", sensitive_features=if_indexed(sensitive_features), **aligned
@@ -169,6 +174,7 @@ def threshold_test(
         n_chains=n_chains,
         n_warmup=n_warmup,
         n_draws=n_draws,
+        target_accept=target_accept,
         seed=int(as_generator(random_state).integers(2**31)),
     )
     by_place = draws["threshold"].reshape(n_chains, n_draws, n_places, n_groups)
@@ -203,7 +209,8 @@ def threshold_test(
     )
     if not result.converged:
         message = (
-            f"The sampler did not converge: {result._convergence()}. Raise n_warmup and n_draws."
+            f"The sampler did not converge: {result._convergence()}. "
+            "Raise n_warmup and n_draws, or against divergences, target_accept."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return result
@@ -223,6 +230,8 @@ def _count(groups: Groups, places: Groups, stops: Any, searches: Any, hits: Any)
     index = cross(Groups(place, places.index), Groups(group, groups.index)).index
     pairs = Groups(places.codes * len(groups) + groups.codes, index)
     totals = np.column_stack([pairs.sum(column) for column in columns]).astype(np.int64)
+    if empty := groups.index[groups.sum(columns[0]) == 0].tolist():
+        raise ValueError(f"There are no stops of {listed(empty)}.")
     if totals[:, 1].sum() in (0, totals[:, 0].sum()):
         raise ValueError("The threshold test needs both stops with a search and stops without.")
     return pd.DataFrame(totals, index, ["stops", "searches", "hits"])

@@ -157,7 +157,7 @@ def stop_rate_model(
     StopRateModel
     """
     significance = check_confidence(confidence)
-    aligned = {"counts": counts, "population": population, "stops": stops}
+    aligned: dict[str, Any] = {"counts": counts, "population": population, "stops": stops}
     groups, controls = encode_groups(sensitive_features, **aligned), []
     if control_features is not None:
         aligned["sensitive_features"] = if_indexed(sensitive_features)

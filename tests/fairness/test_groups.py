@@ -64,7 +64,12 @@ def test_indexes_in_another_order_are_refused(function):
 @every_function
 @pytest.mark.parametrize(
     ("groups", "message"),
-    [(list("aab"), "inconsistent"), ("race", "one value a row"), (None, "one value a row")],
+    [
+        (list("aab"), "inconsistent"),
+        ("race", "one value a row"),
+        (None, "one value a row"),
+        ([(1, 2), (1,)] * 2, "different lengths"),
+    ],
 )
 def test_what_is_not_a_column_is_refused(function, groups, message):
     with pytest.raises(ValueError, match=message):
@@ -99,3 +104,17 @@ def test_text_arrays_group_as_their_values_do(names, step):
     table = fairness.group_report(y, y, sensitive_features=groups).by_group
     expected = pd.Series(y).groupby(groups.tolist()).mean()
     assert list(table["base_rate"].items()) == list(expected.items())
+
+
+def test_names_whose_hashes_collide_stay_apart():
+    # So many random names share about five 32-bit hashes.
+    names = np.random.default_rng(0).integers(97, 123, (200_000, 10), dtype="u4").view("U10")[:, 0]
+    y = np.arange(len(names)) % 2
+    assert len(fairness.group_report(y, y, sensitive_features=names).by_group) == len(set(names))
+
+
+def test_controls_must_share_the_index_of_the_groups():
+    controls = pd.Series([1, 2, 1, 2], index=[3, 2, 1, 0])
+    groups = {"p": pd.Series(list("aabb"))}
+    with pytest.raises(ValueError, match="indexes"):
+        fairness.group_report(Y, Y, sensitive_features=groups, control_features=controls)

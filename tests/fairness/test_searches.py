@@ -71,6 +71,7 @@ def test_bad_input(test, changes, message):
         ({"reference_location": 3}, "reference_location=3"),
         ({"group_scale": 0}, "positive"),
         ({"n_draws": 1}, "n_draws"),
+        ({"target_accept": 1}, "target_accept"),
     ],
 )
 def test_bad_threshold_options(changes, message):
@@ -101,6 +102,7 @@ def simulate_stops(rng, n_places=30):
 
 
 def test_threshold_test_recovers_known_thresholds():
+    pytest.importorskip("numpyro")
     data = simulate_stops(np.random.default_rng(0))
     seen = data.drop(index=10).sample(frac=1, random_state=0)
     result = threshold_test(
@@ -129,8 +131,7 @@ def test_threshold_test_recovers_known_thresholds():
 
 
 def test_a_short_run_on_single_stops_warns():
-    import jax
-
+    jax = pytest.importorskip("jax")
     rng = np.random.default_rng(0)
     searched = rng.random(300) < 0.3
     with pytest.warns(ConvergenceWarning, match="effective draws"):
@@ -150,6 +151,7 @@ def test_a_short_run_on_single_stops_warns():
 
 
 def test_north_carolina_agrees_with_the_authors(data_file):
+    pytest.importorskip("numpyro")
     data = pd.read_csv(data_file("nc_stops_by_department.csv"))
     published = json.loads(data_file("nc_published_results.json").read_text())["groups"]
     counts = [data["num_searches"], data["num_hits"]]
