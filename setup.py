@@ -31,7 +31,6 @@ extensions = [
 setup(
     ext_modules=cythonize(
         extensions,
-        build_dir="build/cython",
         include_path=[str(SOURCES)],
         compiler_directives={
             "language_level": 3,

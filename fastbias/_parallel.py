@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 # Work is counted in values read from memory, about half a nanosecond each.
 WORK_PER_THREAD = 500_000  # less does not pay for starting the thread
-WORK_PER_TASK = 16_000_000  # more would keep Ctrl-C waiting on a slow disk
+WORK_PER_TASK = 4_000_000  # more would leave threads idle at the end, and keep Ctrl-C waiting
 
 _current = threading.local()
 

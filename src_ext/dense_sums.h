@@ -7,6 +7,7 @@
 #include "vector.h"
 
 #define BLOCK 64
+#define GATHER_COST 3 /* a value from a random column costs as much as transposing this many */
 #define LOOKAHEAD 32 /* `columns` is padded by this much, for prefetching */
 
 typedef struct {
@@ -32,6 +33,18 @@ typedef struct {
 /* A start's lines: its least and greatest sum, then 8 parts for each kind of count. */
 #define KINDS(step) ((step) == 1 ? 1 : 3)
 #define SLOT_LINES(step) (2 + 8 * KINDS(step))
+/* About how many terms a row is walked to fill one slot. */
+#define WALK(step) ((step) == 1 ? 20 : (step) == 8 ? BLOCK : 0)
+
+/* SPREAD[m] has bit k of m in its byte k, so one addition counts eight comparisons. */
+#define BYTES_1(m) {(m) & 1, (m) >> 1 & 1, (m) >> 2 & 1, (m) >> 3 & 1, \
+                    (m) >> 4 & 1, (m) >> 5 & 1, (m) >> 6 & 1, (m) >> 7 & 1}
+#define BYTES_4(m) BYTES_1(m), BYTES_1(m + 1), BYTES_1(m + 2), BYTES_1(m + 3)
+#define BYTES_16(m) BYTES_4(m), BYTES_4(m + 4), BYTES_4(m + 8), BYTES_4(m + 12)
+#define BYTES_64(m) BYTES_16(m), BYTES_16(m + 16), BYTES_16(m + 32), BYTES_16(m + 48)
+typedef uint64_t eight_bytes __attribute__((may_alias));
+static const uint8_t SPREAD[256][8] __attribute__((aligned(64))) = {
+    BYTES_64(0), BYTES_64(64), BYTES_64(128), BYTES_64(192)};
 
 #define BODY "dense_sums.h"
 #include "each_target.h"
@@ -40,7 +53,7 @@ typedef void (*summarise_op)(const group_t *, const side_t *, double *table);
 typedef void (*sums_op)(const group_t *, const side_t *, const double *table,
                         const int64_t *positions, ptrdiff_t n, double *out);
 typedef void (*count_op)(const group_t *, const side_t *, const double *table, const tiles_t *,
-                         const uint8_t *positive, double *scratch, int32_t *counts);
+                         const uint8_t *positive, double *scratch, uint8_t *counts);
 static const summarise_op SUMMARISE[][2] = VARIANTS(summarise);
 static const sums_op SUMS_AT[][2] = VARIANTS(sums_at);
 static const count_op COUNT[][2] = VARIANTS(count);
@@ -71,13 +84,13 @@ TARGET static void NAME(interleave)(const REAL *const *row, ptrdiff_t width, REA
     }
 }
 
-/* Transposing first makes each term one cache line, in place of eight. */
-TARGET INLINE NAME(source) NAME(open)(const group_t *group) {
+/* Prepare to read n_values. Transposing first makes each term one cache line, in place of eight. */
+TARGET INLINE NAME(source) NAME(open)(const group_t *group, ptrdiff_t n_values) {
     NAME(source) from = {.stride = group->column_stride};
     for (ptrdiff_t r = 0; r < 8; r++)
         from.row[r] = (const REAL *)group->x + (r < group->rows ? r : 0) * group->row_stride;
     from.adjacent = group->rows == 8 && group->row_stride == 1;
-    if (group->buffer) {
+    if (group->buffer && GATHER_COST * n_values > 8 * group->width) {
         NAME(interleave)(from.row, group->width, group->buffer);
         from.row[0] = group->buffer, from.stride = 8, from.adjacent = 1;
     }
@@ -104,7 +117,7 @@ TARGET INLINE void NAME(term)(const NAME(source) *from, const side_t *side, ptrd
 /* sides[2] holds the columns of no influence, which only add to the sizes. NaN or infinity
    anywhere in a row makes its size NaN or infinite. */
 TARGET static void NAME(summarise)(const group_t *group, const side_t *sides, double *table) {
-    const NAME(source) from = NAME(open)(group);
+    const NAME(source) from = NAME(open)(group, 8 * group->width);
     const FLAGS sign_bit = (FLAGS)(-(PART){0});
     PART size[PARTS] = {0};
     for (int s = 0; s < 3; s++) {
@@ -157,7 +170,7 @@ TARGET INLINE void NAME(seek)(const NAME(source) *from, const side_t *side, cons
 /* out[r][i] is row r's sum at positions[i]. */
 TARGET static void NAME(sums_at)(const group_t *group, const side_t *side, const double *table,
                                  const int64_t *positions, ptrdiff_t n, double *out) {
-    const NAME(source) from = NAME(open)(group);
+    const NAME(source) from = NAME(open)(group, 8 * n * BLOCK / 2);
     NAME(cursor) at = {.position = -1};
     for (ptrdiff_t i = 0; i < n; i++) {
         double lanes[8];
@@ -168,14 +181,27 @@ TARGET static void NAME(sums_at)(const group_t *group, const side_t *side, const
 }
 
 /* Fill the slots of one side. The β side is negated, so there the greatest sum gives the least
-   score; and each row's parts are stored side by side, to be compared at once. */
-TARGET INLINE void NAME(fill)(const NAME(source) *from, const side_t *of, const double *table,
-                              const tiles_t *tiles, int is_beta, double *slot) {
+   score; and each row's parts are stored side by side, to be compared at once. A row that is not
+   needed gets a range of NaN, which never counts as unsettled. */
+TARGET INLINE void NAME(fill)(const NAME(source) *all, const side_t *of, const double *table,
+                              const tiles_t *tiles, int is_beta, const uint8_t *needed,
+                              double *slot) {
     const side_t side = *of;
     const ptrdiff_t step = tiles->step, last_block = side.size / BLOCK;
     const int kinds = KINDS(step);
     NAME(cursor) at = {.position = -1};
     for (ptrdiff_t i = 0; i < tiles->n_starts[is_beta]; i++, slot += 8 * SLOT_LINES(step)) {
+        if (!needed[i]) {
+            for (int k = 0; k < 16; k++) slot[k] = NAN;
+            continue;
+        }
+        /* Rows that are not needed read a row that is, which costs no further cache miss. */
+        NAME(source) rows = *all, *from = &rows;
+        if (!rows.adjacent) {
+            UNROLL for (int r = 0; r < 8; r++)
+                rows.row[r] = all->row[needed[i] >> r & 1 ? r : __builtin_ctz(needed[i])];
+            if (i && needed[i] != needed[i - 1]) at.position = -1;
+        }
         double beta_parts[3 * 64], *parts = is_beta ? beta_parts : slot + 16;
         PART all_low[PARTS], all_high[PARTS], low[PARTS], high[PARTS];
         EACH_PART all_low[p] = (PART){0} + INFINITY, all_high[p] = -all_low[p];
@@ -210,6 +236,8 @@ TARGET INLINE void NAME(fill)(const NAME(source) *from, const side_t *of, const 
             }
         }
         EACH_PART PART_AT(slot) = all_low[p], PART_AT(slot + 8) = all_high[p];
+        for (unsigned spare = needed[i] ^ 255; spare; spare &= spare - 1)
+            slot[__builtin_ctz(spare)] = slot[8 + __builtin_ctz(spare)] = NAN;
         for (int kind = 0; is_beta && kind < kinds; kind++)
             for (int r = 0; r < 8; r++)
                 UNROLL for (int part = 0; part < 8; part++)
@@ -217,25 +245,65 @@ TARGET INLINE void NAME(fill)(const NAME(source) *from, const side_t *of, const 
     }
 }
 
-/* Add the group to counts[tile][label][kind][8][8], but for the rows that a tile settles. */
+/* Bit r says whether row r's prediction may vary, given two lines of least and greatest sums. */
+TARGET INLINE unsigned NAME(unsettled)(const double *a, const double *b) {
+    const PART *a_range = (const PART *)a, *b_range = (const PART *)b;
+    return NAME(exceeds)(a_range + PARTS, b_range) & ~NAME(exceeds)(a_range, b_range + PARTS);
+}
+
+/* Mark the rows that each slot needs, and return about how many values of X they will read. The
+   table settles most rows, which spares reading them, unless every slot serves many tiles. */
+TARGET INLINE ptrdiff_t NAME(mark)(const side_t *sides, const double *table, const tiles_t *tiles,
+                                   unsigned present, uint8_t *needed) {
+    const ptrdiff_t n_slots = tiles->n_starts[0] + tiles->n_starts[1];
+    const int worthwhile = tiles->step < BLOCK && tiles->n < 8 * n_slots;
+    memset(needed, worthwhile ? 0 : present, n_slots);
+    if (tiles->step >= BLOCK) return 0;
+    for (ptrdiff_t t = 0; worthwhile && t < tiles->n; t++) {
+        const ptrdiff_t a = tiles->slots[0][t], b = tiles->slots[1][t];
+        const size_t a_line = sides[0].first_line + 3 * ((size_t)tiles->starts[0][a] / BLOCK);
+        const size_t b_line = sides[1].first_line + 3 * ((size_t)tiles->starts[1][b] / BLOCK);
+        const unsigned open = NAME(unsettled)(table + 8 * a_line + 8, table + 8 * b_line + 8);
+        needed[a] |= open & present;
+        needed[tiles->n_starts[0] + b] |= open & present;
+    }
+    ptrdiff_t n_rows = 0;
+    for (ptrdiff_t i = 0; i < n_slots; i++) n_rows += __builtin_popcount(needed[i]);
+    return n_rows * WALK(tiles->step);
+}
+
+TARGET INLINE void NAME(tally)(const double *a, const double *b, int kinds, eight_bytes *counts) {
+    for (int kind = 0; kind < kinds; kind++, a += 64, b += 8, counts += 8) {
+        PART bar[PARTS], value[PARTS];
+        EACH_PART bar[p] = PART_AT(b);
+        UNROLL for (int i = 0; i < 8; i++) {
+            EACH_PART value[p] = a[8 * i] - (PART){0};
+            counts[i] += *(const eight_bytes *)SPREAD[NAME(exceeds)(value, bar)];
+        }
+    }
+}
+
+/* Add the group to counts[tile][label][kind][8][8], but for the rows that a tile settles. The
+   counts are bytes because moving them through the cache is most of the cost. */
 TARGET static void NAME(count)(const group_t *group, const side_t *sides, const double *table,
                                const tiles_t *tiles, const uint8_t *positive, double *scratch,
-                               int32_t *counts) {
-    const NAME(source) from = NAME(open)(group);
+                               uint8_t *counts) {
     const ptrdiff_t pitch = 8 * SLOT_LINES(tiles->step), n = tiles->n;
     const int kinds = KINDS(tiles->step);
     const int64_t *a_slots = tiles->slots[0], *b_slots = tiles->slots[1];
     const unsigned present = (1u << group->rows) - 1;
     double *beta_scratch = scratch + tiles->n_starts[0] * pitch;
-    NAME(fill)(&from, sides, table, tiles, 0, scratch);
-    NAME(fill)(&from, sides + 1, table, tiles, 1, beta_scratch);
+    uint8_t *needed = (uint8_t *)(beta_scratch + tiles->n_starts[1] * pitch);
+    const NAME(source) from = NAME(open)(group, NAME(mark)(sides, table, tiles, present, needed));
+    NAME(fill)(&from, sides, table, tiles, 0, needed, scratch);
+    NAME(fill)(&from, sides + 1, table, tiles, 1, needed + tiles->n_starts[0], beta_scratch);
     /* List the unsettled pairs without branching, a batch at a time: which tiles have any is
        too random for the branch predictor. */
     for (ptrdiff_t first = 0; first < n; first += 256) {
         unsigned found[256], n_found = 0;
         for (ptrdiff_t t = first; t < first + 256 && t < n; t++) {
             const double *a = scratch + a_slots[t] * pitch, *b = beta_scratch + b_slots[t] * pitch;
-            const unsigned open = NAME(exceeds)(a + 8, b) & ~NAME(exceeds)(a, b + 8) & present;
+            const unsigned open = NAME(unsettled)(a, b);
             found[n_found] = (unsigned)(t - first) << 8 | open;
             n_found += open != 0;
         }
@@ -244,8 +312,8 @@ TARGET static void NAME(count)(const group_t *group, const side_t *sides, const 
             const double *a = scratch + a_slots[t] * pitch, *b = beta_scratch + b_slots[t] * pitch;
             for (unsigned open = found[i] & 255; open; open &= open - 1) {
                 const int r = __builtin_ctz(open);
-                NAME(tally_tile)(a + 16 + r, 8, b + 16 + 8 * kinds * r, kinds,
-                                 counts + (2 * t + (positive[r] != 0)) * 64 * kinds);
+                NAME(tally)(a + 16 + r, b + 16 + 8 * kinds * r, kinds,
+                            (eight_bytes *)counts + (2 * t + (positive[r] != 0)) * 8 * kinds);
             }
         }
     }

@@ -2,11 +2,13 @@
 
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 
 cdef extern from "dense_sums.h" nogil:
     enum:
         BLOCK
+        GATHER_COST
         LOOKAHEAD
     ctypedef struct side_t:
         const int32_t* columns
@@ -28,20 +30,22 @@ cdef extern from "dense_sums.h" nogil:
     ) noexcept nogil
     ctypedef void (*count_op)(
         const group_t*, const side_t*, const double*, const tiles_t*, const uint8_t*, double*,
-        int32_t*,
+        uint8_t*,
     ) noexcept nogil
     summarise_op SUMMARISE[3][2]
     sums_op SUMS_AT[3][2]
     count_op COUNT[3][2]
     int SLOT_LINES(ptrdiff_t step)
+    int WALK(ptrdiff_t step)
 
 BLOCK_SIZE = BLOCK
+RANDOM_READ_COST = GATHER_COST
 COLUMN_PADDING = LOOKAHEAD
 
 
-def slot_lines(Py_ssize_t step):
-    """Return the lines of eight doubles that `count` needs as scratch for each start."""
-    return SLOT_LINES(step)
+def slot_cost(Py_ssize_t step):
+    """Return the doubles of scratch that `count` needs for each start, and the terms it walks."""
+    return 8 * SLOT_LINES(step) + 1, WALK(step)
 
 
 cdef class Walker:
@@ -116,7 +120,13 @@ cdef class Walker:
         const int64_t[::1] beta_slots,
         double[::1] scratch,
         int32_t[::1] counts,
+        uint8_t[::1] recent,
+        Py_ssize_t n_recent,
     ):
+        """Count into `recent`, which holds `n_recent` groups so far, and return that number.
+
+        Before it can overflow, it is emptied into `counts`.
+        """
         cdef Py_ssize_t g
         cdef group_t group
         cdef tiles_t tiles
@@ -126,11 +136,23 @@ cdef class Walker:
         tiles.slots[0], tiles.slots[1] = &alpha_slots[0], &beta_slots[0]
         with nogil:
             for g in range(tables.shape[0]):
+                if n_recent == 255 // 8:
+                    empty_into(&counts[0], &recent[0], counts.shape[0])
+                    n_recent = 0
+                n_recent += 1
                 group = group_of(X, g, buffer)
                 COUNT[self.isa][floating is float](
                     &group, self.sides, &tables[g, 0, 0], &tiles, &positive[8 * g], &scratch[0],
-                    &counts[0],
+                    &recent[0],
                 )
+        return n_recent
+
+
+cdef void empty_into(int32_t* counts, uint8_t* recent, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(n):
+        counts[k] += recent[k]
+    memset(recent, 0, n)
 
 
 cdef inline group_t group_of(

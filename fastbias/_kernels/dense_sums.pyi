@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 _Array: TypeAlias = NDArray[Any]
 
 BLOCK_SIZE: int
+RANDOM_READ_COST: int
 COLUMN_PADDING: int
 
-def slot_lines(step: int) -> int: ...
+def slot_cost(step: int) -> tuple[int, int]: ...
 
 class Walker:
     def __init__(
@@ -44,4 +45,6 @@ class Walker:
         beta_slots: _Array,
         scratch: _Array,
         counts: _Array,
-    ) -> None: ...
+        recent: _Array,
+        n_recent: int,
+    ) -> int: ...

@@ -44,7 +44,7 @@ class Tiles:
 
 
 class Backend(Protocol):
-    """Rows of X with their labels, under one Ranking. NaN, infinity and overflow raise ValueError."""
+    """Labelled rows of X under one Ranking. NaN, infinity and overflow raise ValueError."""
 
     max_tiles: int
     """The most tiles to ask for at once."""

@@ -13,8 +13,6 @@ from .local import Floats, LocalBackend, Spans
 from .ranking import Ranking
 
 _GROUP = 8
-# A value fetched from a random column costs about this many that are read in order.
-_GATHER_COST = 6
 
 
 class DenseBackend(LocalBackend):
@@ -41,20 +39,22 @@ class DenseBackend(LocalBackend):
     def count_tiles(self, tiles: Tiles) -> Counts:
         slots = (*tiles.slots(0), *tiles.slots(1))
         n_starts, n_counts = len(slots[0]) + len(slots[2]), math.prod(tiles.shape)
-        n_scratch = n_starts * dense_sums.slot_lines(tiles.step) * _GROUP
-        walked = n_starts * {1: 24, 8: dense_sums.BLOCK_SIZE}.get(tiles.step, 0)
+        n_scratch, walked = (n_starts * cost for cost in dense_sums.slot_cost(tiles.step))
 
         def count(tasks: Spans) -> Counts:
-            counts, scratch = aligned_zeros((n_counts,), np.int32), aligned_zeros((n_scratch,))
-            buffer = self._buffer(walked)
+            counts, recent = np.zeros(n_counts, np.int32), aligned_zeros((n_counts,), np.uint8)
+            scratch, buffer, n_recent = aligned_zeros((n_scratch,)), self._buffer(walked), 0
             for rows in tasks:
                 labels = self.positive[rows].view(np.uint8)
                 X, tables = self.X[rows], self._tables(rows)
-                self.walker.count(X, buffer, tables, labels, tiles.step, *slots, scratch, counts)
+                n_recent = self.walker.count(
+                    X, buffer, tables, labels, tiles.step, *slots, scratch, counts, recent, n_recent
+                )
+            counts += recent
             return counts.reshape(tiles.shape)
 
         work = self._walk_work(walked) + n_starts * (8 + tiles.step / 8) + 16 * len(tiles.alphas)
-        return self._total(count, work, 4 * n_counts + 8 * n_scratch + self._buffer_bytes(walked))
+        return self._total(count, work, 5 * n_counts + 8 * n_scratch + self._buffer_bytes(walked))
 
     def _sums_at(self, rows: slice, alphas: Positions, betas: Positions) -> list[Floats]:
         X, tables = self.X[rows], self._tables(rows)
@@ -70,7 +70,7 @@ class DenseBackend(LocalBackend):
     def _walk_work(self, n_terms: int) -> float:
         whole_row = 2 * self.X.shape[1]
         rebuild = whole_row + 8 * self.walker.table_lines if self.tables is None else 0
-        return min(_GATHER_COST * n_terms, whole_row) + rebuild
+        return min(dense_sums.RANDOM_READ_COST * n_terms, whole_row) + rebuild
 
     def _tables(self, rows: slice) -> Floats:
         groups = _groups(rows)
@@ -85,9 +85,9 @@ class DenseBackend(LocalBackend):
         self._check_sizes(tables[:, -1])
 
     def _buffer_bytes(self, n_terms: int) -> int:
-        """Return the room to transpose a group of rows, if that beats fetching `n_terms` of each."""
+        """Return the room to transpose eight rows, if that beats fetching `n_terms` of each."""
         X = self.X
-        pays = X.strides[1] == X.itemsize and _GATHER_COST * n_terms > 2 * X.shape[1]
+        pays = X.strides[1] == X.itemsize and dense_sums.RANDOM_READ_COST * n_terms > X.shape[1]
         # With few rows, the buffer would be most of X over again.
         small = len(X) >= 4 * _GROUP or X.nbytes < 1 << 20
         return _GROUP * X.shape[1] * X.itemsize if pays and small else 0

@@ -1,6 +1,7 @@
 """Find Eq. 7's optimum by branch and bound: split tiles 8 × 8, and drop those that cannot win."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._kernels import grid
 from .backend import Backend, Cell, Tiles
@@ -44,10 +45,14 @@ def best_cell(
         n_open = grid.sift(
             tiles, counts, step, n_alpha, n_beta, class_sizes[1], max_errors, best, parts
         )
-        parts = parts[:n_open]
-        if n_open > backend.max_tiles:
-            # The most promising go first, in the hope that what they find rules out the rest.
-            parts = parts[np.lexsort((parts[:, ERRORS], parts[:, BIAS]))]
-        for first in reversed(range(0, n_open, backend.max_tiles)):
-            pending.append((step // 8, parts[first : first + backend.max_tiles]))
+        pending += [(step // 8, batch) for batch in _batches(parts[:n_open], backend.max_tiles)]
     return None if best[SIZE] == unbeaten else (int(best[ALPHA]), int(best[SIZE] - best[ALPHA]))
+
+
+def _batches(tiles: NDArray[np.int64], size: int) -> list[NDArray[np.int64]]:
+    """Split tiles into rounds. The most promising come last, to be taken first."""
+    if len(tiles) <= size:
+        return [tiles] if len(tiles) else []
+    order = np.lexsort((tiles[:, ERRORS], tiles[:, BIAS]))
+    # Within a round, neighbours stay together: they share their sums.
+    return [tiles[np.sort(order[k : k + size])] for k in reversed(range(0, len(tiles), size))]

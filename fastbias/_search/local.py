@@ -91,7 +91,7 @@ class LocalBackend(ABC):
         X, n = self.X, len(self.positive)
         # NumPy would make a float64 copy of float32 X; and a long product would ignore Ctrl-C.
         copies = isinstance(X, np.ndarray) and not (X.dtype == coef.dtype and X.flags.forc)
-        work = stored_values(X) * (16 if copies else 1 / 16)
+        work = stored_values(X) * (4 if copies else 1 / 64)
         counts = np.zeros(2, dtype=np.int32)
         for rows in spans(n, work, 1, multiple=8) if work > WORK_PER_TASK else [slice(None)]:
             part = X if rows == slice(None) else X[rows]

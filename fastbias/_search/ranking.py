@@ -27,7 +27,7 @@ class Ranking:
 
         A row is then predicted positive where its α sum exceeds its β sum.
         """
-        weights = self.coef[self.columns].astype(np.float64, copy=False)
+        weights = self.coef.take(self.columns).astype(np.float64, copy=False)
         weights[self.n_alpha : self.n_alpha + self.n_beta] *= -1
         return weights
 
@@ -81,7 +81,9 @@ def _per_feature(name: str, values: Any, n_features: int) -> NDArray[Any]:
         )
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}.")
-    array = array.reshape(-1).astype(np.float32 if array.dtype == np.float32 else np.float64)
+    array = array.reshape(-1).astype(
+        np.float32 if array.dtype == np.float32 else np.float64, copy=False
+    )
     if not np.isfinite(array).all():
         raise ValueError(f"Input {name} contains NaN or infinity.")
     return array
@@ -90,15 +92,17 @@ def _per_feature(name: str, values: Any, n_features: int) -> NDArray[Any]:
 def _falling_order(scores: NDArray[Any]) -> NDArray[np.int64]:
     """Order the positive scores from the largest, then the zeros, then the negative likewise."""
     # A float's bits rise with its size, and as integers the negative ones come first.
-    keys = (scores.astype(np.float64) + 0.0).view(np.int64)
+    keys = np.add(scores, 0.0, dtype=np.float64).view(np.int64)  # −0.0 + 0.0 is 0.0
     np.invert(keys, out=keys)
     # Sorting values is several times quicker than argsort, so the column rides in the low bits.
     low_bits = (1 << len(keys).bit_length()) - 1
     order = keys & ~low_bits
-    order |= np.arange(len(keys))
+    order |= np.arange(len(keys), dtype=np.int32)
     order.sort()
+    # Only neighbours that differ in nothing but those bits can be out of order.
+    close = np.flatnonzero((order[1:] ^ order[:-1]).view(np.uint64) <= low_bits)
     order &= low_bits
-    ranked = keys[order]
-    if (ranked[1:] < ranked[:-1]).any():
-        order = order[np.argsort(ranked, kind="stable")]
+    if (keys[order[close]] > keys[order[close + 1]]).any():
+        runs = np.union1d(close, close + 1)
+        order[runs] = order[runs][np.argsort(keys[order[runs]], kind="stable")]
     return order
