@@ -3,8 +3,10 @@
 from importlib import import_module
 from types import ModuleType
 
+from ._audit import Report, audit
 from ._debiased import DebiasedClassifier
 from ._metrics import bias_amplification, bias_scorer
+from ._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from ._search import Expert, Grid, score_grid, search_expert
 from ._sgd import SGDClassifier
 
@@ -13,8 +15,13 @@ __version__ = "0.1.0"
 __all__ = [
     "DebiasedClassifier",
     "Expert",
+    "ExpertClassifier",
     "Grid",
+    "L1Classifier",
+    "ParityClassifier",
+    "Report",
     "SGDClassifier",
+    "audit",
     "bias_amplification",
     "bias_scorer",
     "score_grid",

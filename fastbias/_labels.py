@@ -24,7 +24,9 @@ def check_aligned(**columns: Any) -> None:
 
 
 def _length(column: Any) -> int:
-    shape = column.shape if hasattr(column, "shape") else np.shape(column)
+    if isinstance(column, list | tuple):
+        return len(column)
+    shape = column.shape if hasattr(column, "shape") else np.asarray(column).shape
     if not shape:
         raise ValueError(f"Expected one value a row, got {column!r}.")
     return int(shape[0])

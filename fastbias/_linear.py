@@ -35,7 +35,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         With two classes, a score above 0 predicts `classes_[1]`.
         """
         check_is_fitted(self)
-        matrix = self._check_X(X, reset=False)
+        matrix = self._features(X)
         scores = linear_scores(matrix, self.coef_, self.intercept_)
         if sparse.issparse(self.coef_):  # a dense one carries any NaN in X to the scores
             check_finite(matrix)
@@ -47,6 +47,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """Return each row's class, in the labels that `fit` was given."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+    def _features(self, X: Any) -> Matrix:
+        """Return the matrix that `coef_` applies to."""
+        return self._check_X(X, reset=False)
 
     def _check_X(self, X: Any, *, reset: bool, by_rows: bool = False) -> Matrix:
         """Validate X, and record or compare its width and column names."""
