@@ -1,0 +1,18 @@
+"""Measure influence inside a PyTorch classifier, and remove its bias amplification."""
+
+from .._extras import needs_extra
+
+with needs_extra("torch"):
+    from ._debias import NetworkExpert, debias
+    from ._features import features
+    from ._influence import influence, layer_statistics
+    from ._statistics import LayerStatistics
+
+__all__ = [
+    "LayerStatistics",
+    "NetworkExpert",
+    "debias",
+    "features",
+    "influence",
+    "layer_statistics",
+]

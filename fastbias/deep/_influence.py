@@ -1,0 +1,190 @@
+"""Internal distributional influence (Eq. 5): the mean gradient of an output at a layer."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from .._params import check_choice, check_flag
+from ._batches import Forward, check_labels, check_model, evaluating, run_batch, stream
+from ._head import HeadReader, check_classes, find_layer, one_logit_a_class
+from ._statistics import LayerStatistics, new_accumulator, summarise
+
+
+def influence(
+    model: nn.Module,
+    data: Iterable[Any],
+    *,
+    layer: str | nn.Module | None = None,
+    classes: int | Sequence[int] | None = None,
+    output: str = "logit",
+    by_class: bool = False,
+    head: str | nn.Module | None = None,
+    forward: Forward | None = None,
+    progress: bool = True,
+) -> NDArray[np.float64]:
+    """Return each unit's influence: the mean over `data` of an output's gradient at that unit.
+
+    The units are the output of `layer`, a module or its name, or by default the features that
+    enter the head. The result has the shape of one row's activations.
+
+    `classes=k` differentiates class k's logit, and `classes=(negative, positive)` the difference
+    of two logits; a head with one or two logits defaults to `(0, 1)`. `output="probability"`
+    takes class k's softmax probability instead, or the positive class's share of the pair.
+
+    `by_class=True` adds a first axis for the true label, with NaN for a class that has no rows.
+    Without it the batches need no labels. `data`, `head` and `forward` are as in `features`.
+    """
+    return layer_statistics(
+        model,
+        data,
+        layer=layer,
+        classes=classes,
+        output=output,
+        by_class=by_class,
+        head=head,
+        forward=forward,
+        progress=progress,
+    ).influence
+
+
+def layer_statistics(
+    model: nn.Module,
+    data: Iterable[Any],
+    *,
+    layer: str | nn.Module | None = None,
+    classes: int | Sequence[int] | None = None,
+    output: str = "logit",
+    by_class: bool = False,
+    head: str | nn.Module | None = None,
+    forward: Forward | None = None,
+    progress: bool = True,
+) -> LayerStatistics:
+    """Return each unit's mean, spread, influence and attribution. Arguments are `influence`'s."""
+    check_model(model)
+    check_choice("output", output, ("logit", "probability"))
+    check_flag("by_class", by_class)
+    target = partial(_target, classes=classes, output=output)
+    probe: Callable[[Any], tuple[Tensor, Tensor, Tensor, Any]]
+    if layer is None:
+        probe = partial(_probe_head, HeadReader(model, head, forward), target)
+    else:
+        probe = _LayerProbe(model, layer, head, forward, target).run
+
+    accumulator = shape = None
+    with torch.inference_mode(False), torch.enable_grad(), evaluating(model):
+        for batch in stream(model, data, "influence", progress):
+            activations, gradients, logits, labels = probe(batch)
+            if by_class or labels is not None:
+                labels = check_labels(labels, logits)
+            if accumulator is None:
+                shape = tuple(activations.shape[1:])
+                accumulator = new_accumulator(
+                    activations, max(logits.shape[1], 2) if by_class else 1
+                )
+            if activations.shape[1:] != shape:
+                raise ValueError(
+                    f"The layer's shape changed from {shape} to {tuple(activations.shape[1:])}, "
+                    "so its units have no mean. Pad or resize every batch alike."
+                )
+            flat = (values.reshape(len(values), -1) for values in (activations, gradients))
+            accumulator.add(*flat, labels if by_class else None)
+    assert accumulator is not None and shape is not None  # stream() refuses empty data
+    counts, sums = accumulator.totals()
+    return summarise(counts, sums, shape, by_class)
+
+
+def _target(logits: Tensor, *, classes: Any, output: str) -> Tensor:
+    """Sum the chosen output. Rows do not interact, so its gradient holds each row's own."""
+    chosen = check_classes(classes, logits.shape[1], allow_one=True)
+    if logits.shape[1] == 1 and len(chosen) == 1:
+        chosen = (1 - chosen[0], chosen[0])
+    logits = one_logit_a_class(logits.to(torch.promote_types(logits.dtype, torch.float32)))
+    if len(chosen) == 1:
+        return (logits if output == "logit" else logits.softmax(1))[:, chosen[0]].sum()
+    margins = logits[:, chosen[1]] - logits[:, chosen[0]]
+    return (margins if output == "logit" else margins.sigmoid()).sum()
+
+
+def _probe_head(reader: HeadReader, target: Any, batch: Any) -> tuple[Tensor, Tensor, Tensor, Any]:
+    """Return the features, their gradients, the logits and the labels, with no backward pass."""
+    with torch.no_grad():
+        rows, logits, labels = reader.read(batch)
+    dtype = torch.promote_types(logits.dtype, torch.float32)
+    leaf = logits.to(dtype, copy=True).requires_grad_()
+    (slopes,) = torch.autograd.grad(target(leaf), leaf)
+    with torch.autocast(slopes.device.type, enabled=False):
+        gradients = slopes @ reader.module.weight.detach().flatten(1).to(dtype)
+    return rows.to(dtype), gradients, logits, labels
+
+
+class _LayerProbe:
+    """Cuts the graph at a layer's output, so that only the layers after it keep their state."""
+
+    def __init__(
+        self, model: nn.Module, layer: Any, head: Any, forward: Forward | None, target: Any
+    ) -> None:
+        self._model, self._forward, self._target = model, forward, target
+        self._name, self._module = find_layer(model, layer, "layer")
+        self._reader = None if head is None else HeadReader(model, head, forward)
+
+    def run(self, batch: Any) -> tuple[Tensor, Tensor, Tensor, Any]:
+        """Return the layer's activations and gradients, the logits and the labels."""
+        leaves: list[Tensor] = []
+        hook = self._module.register_forward_hook(lambda _, __, out: self._cut(out, leaves))
+        with hook, _differentiable(self._model):
+            if self._reader is None:
+                logits, labels = run_batch(self._model, batch, self._forward)
+            else:
+                _, logits, labels = self._reader.read(batch)
+        if len(leaves) != 1:
+            raise ValueError(f"Layer {self._name!r} ran {len(leaves)} times in a pass, not once.")
+        (leaf,) = leaves
+        n_rows = len(leaf)
+        if n_rows != (len(logits) if logits.ndim > 1 else logits.numel()) and (
+            n_rows > 1 or logits.ndim > 1  # else squeeze() took the axis of a single row
+        ):
+            raise ValueError(
+                f"The first axis of layer {self._name!r} is not the batch: its shape is "
+                f"{tuple(leaf.shape)}, and that of the logits is {tuple(logits.shape)}."
+            )
+        logits = logits.reshape(n_rows, -1)
+        total = self._target(logits)
+        if not total.requires_grad:
+            raise ValueError(
+                f"No gradient reaches layer {self._name!r}: the logits do not use it, "
+                "or the model detaches it or runs it under no_grad()."
+            )
+        (gradients,) = torch.autograd.grad(total, leaf, materialize_grads=True)
+        return leaf.detach(), gradients, logits.detach(), labels
+
+    def _cut(self, output: Any, leaves: list[Tensor]) -> Any:
+        first = output[0] if type(output) is tuple else output
+        if not (isinstance(first, Tensor) and first.is_floating_point() and first.ndim):
+            raise ValueError(
+                f"Layer {self._name!r} gives a {type(output).__name__}, not a floating-point "
+                "tensor or a tuple that starts with one. Choose a layer inside it."
+            )
+        leaves.append(first.detach().clone().requires_grad_())
+        # A second copy goes on, since the next layer may work in place.
+        onward = leaves[-1].clone()
+        return onward if first is output else (onward, *output[1:])
+
+
+@contextmanager
+def _differentiable(model: nn.Module) -> Iterator[None]:
+    """Avoid two inference paths with no backward pass: fused attention and cuDNN's RNNs."""
+    fused, cudnn = torch.backends.mha.get_fastpath_enabled(), torch.backends.cudnn.enabled
+    recurrent = any(isinstance(module, nn.RNNBase) for module in model.modules())
+    torch.backends.mha.set_fastpath_enabled(False)
+    torch.backends.cudnn.enabled = cudnn and not recurrent
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fused)
+        torch.backends.cudnn.enabled = cudnn

@@ -1,0 +1,103 @@
+"""A head's weights: read them as a two-class model, prune them, score them and write them back."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from ._head import one_logit_a_class
+
+_VALUES_AT_ONCE = 1 << 22
+
+
+def check_editable(model: nn.Module, name: str) -> None:
+    """Refuse a head whose weights would not keep an edit, or would pass it on to another layer."""
+    head = model.get_submodule(name)
+    for kind in ("weight", "bias"):
+        parameter = getattr(head, kind)
+        owners = sum(own is parameter for m in model.modules() for own in m.parameters(False))
+        if parameter is not None and owners != 1:
+            cause = "is shared with another layer" if owners else "is computed from other tensors"
+            raise ValueError(
+                f"The {kind} of head {name!r} {cause}, so it cannot be edited. "
+                "Give the head a parameter of its own first."
+            )
+
+
+@dataclass(frozen=True)
+class HeadWeights:
+    """`weight` is logits × features. Both it and `bias` have the head's own dtype and device."""
+
+    weight: Tensor
+    bias: Tensor | None
+    classes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, head: Any, classes: tuple[int, ...]) -> Self:
+        bias = None if head.bias is None else head.bias.detach()
+        return cls(head.weight.detach().flatten(1), bias, classes)
+
+    def linear_model(self) -> tuple[NDArray[Any], Any]:
+        """Return the coef and intercept of the positive class's logit minus the negative's."""
+        bias = self.weight.new_zeros(len(self.weight)) if self.bias is None else self.bias
+        table = torch.column_stack([self.weight, bias]).T.cpu()
+        table = one_logit_a_class(table.to(torch.promote_types(table.dtype, torch.float32)))
+        difference = (table[:, self.classes[1]] - table[:, self.classes[0]]).numpy()
+        return difference[:-1], difference[-1]
+
+    def pruned(self, support: NDArray[np.bool_]) -> "HeadWeights":
+        """Return weights under which only `support` tells the two classes apart."""
+        weight = self.weight.clone()
+        dropped = torch.from_numpy(~support).to(weight.device)
+        if len(weight) <= 2:
+            weight[:, dropped] = 0
+        else:
+            # Zeros would also throw away what these features say against the other classes.
+            pair = weight[list(self.classes)]
+            weight[list(self.classes)] = torch.where(dropped, pair.mean(0).to(pair.dtype), pair)
+        return HeadWeights(weight, self.bias, self.classes)
+
+    def centred_on(self, original: "HeadWeights", means: Tensor) -> "HeadWeights":
+        """Return these weights with the bias that gives each logit its mean under `original`."""
+        assert self.bias is not None
+        removed = original.weight.cpu().double() - self.weight.cpu().double()
+        bias = self.bias.cpu().double() + removed @ means
+        return HeadWeights(self.weight, bias.to(self.bias), self.classes)
+
+    def predict(self, features: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return the class chosen among all, and among the pair, rounding as the head does."""
+        pair, chosen = sorted(self.classes), []  # argmax gives a tie to the lower class
+        for rows in _chunks(features, len(self.weight)):
+            logits = nn.functional.linear(rows.to(self.weight), self.weight, self.bias)
+            logits = one_logit_a_class(logits)
+            chosen.append(torch.stack([logits.argmax(1), logits[:, pair].argmax(1)]).cpu())
+        overall, within = torch.cat(chosen, 1).numpy()
+        return overall, np.take(pair, within)
+
+    def written_to_copy(self, model: nn.Module, name: str) -> nn.Module:
+        # A tensor that a module computed and kept, as weight_norm does, refuses deepcopy.
+        kept = (value for module in model.modules() for value in vars(module).values())
+        memo = {id(t): t.detach().clone() for t in kept if isinstance(t, Tensor) and not t.is_leaf}
+        twin = copy.deepcopy(model, memo)
+        head: Any = twin.get_submodule(name)
+        head.weight.detach().copy_(self.weight.reshape(head.weight.shape))
+        if self.bias is not None:
+            head.bias.detach().copy_(self.bias)
+        return twin
+
+
+def column_means(features: Any) -> Tensor:
+    totals = [rows.sum(0, dtype=torch.float64).cpu() for rows in _chunks(features)]
+    return torch.stack(totals).sum(0) / len(features)
+
+
+def _chunks(features: Any, n_logits: int = 0) -> Iterator[Tensor]:
+    """Yield a few rows at a time, so that no conversion copies them all."""
+    yield from torch.as_tensor(features).split(
+        _VALUES_AT_ONCE // (features.shape[1] + n_logits) + 1
+    )

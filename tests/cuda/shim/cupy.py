@@ -1,0 +1,100 @@
+"""The part of CuPy that fastbias uses, over NumPy.
+
+As in CuPy, a device array never turns into a NumPy array unasked, and never mixes with one.
+"""
+
+import operator
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+
+from .kernels import RawKernel  # noqa: F401
+
+traffic = SimpleNamespace(to_host=0, largest_allocation=0)
+
+
+class Device:
+    id = 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        pass
+
+
+def _on_device(function):
+    def call(*arguments, **options):
+        with np.errstate(all="ignore"):
+            return ndarray(np.asarray(function(*map(_unwrap, arguments), **options)))
+
+    return call
+
+
+def _unwrap(argument):
+    if isinstance(argument, np.ndarray):
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    if isinstance(argument, list):
+        return [_unwrap(item) for item in argument]
+    return argument._values if isinstance(argument, ndarray) else argument
+
+
+class ndarray:
+    device = Device()
+
+    def __init__(self, values):
+        self._values = values
+        self.data = SimpleNamespace(ptr=values.ctypes.data)
+        for name in ("shape", "dtype", "strides", "itemsize", "nbytes", "flags"):
+            setattr(self, name, getattr(values, name))
+        if values.flags.owndata:
+            traffic.largest_allocation = max(traffic.largest_allocation, values.nbytes)
+
+    def get(self):
+        traffic.to_host += self.nbytes
+        return self._values.copy()
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __len__(self):
+        return len(self._values)
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    all, astype, sum, view = map(
+        _on_device, (np.ndarray.all, np.ndarray.astype, np.ndarray.sum, np.ndarray.view)
+    )
+    __add__, __and__, __getitem__ = map(_on_device, (operator.add, operator.and_, operator.getitem))
+    __gt__, __lshift__, __matmul__ = map(
+        _on_device, (operator.gt, operator.lshift, operator.matmul)
+    )
+
+
+ascontiguousarray, concatenate, isfinite, zeros = map(
+    _on_device, (np.ascontiguousarray, np.concatenate, np.isfinite, np.zeros)
+)
+
+
+def asarray(values):
+    return values if isinstance(values, ndarray) else ndarray(np.array(values))
+
+
+def empty(size, dtype):
+    """Return memory that would spoil any result that read it before writing it."""
+    values = np.empty(size, dtype)
+    values.view(np.uint8)[:] = 0xFF
+    return ndarray(values)
+
+
+def from_dlpack(tensor):
+    assert tensor.__dlpack_device__() == (2, 0)
+    return ndarray(np.from_dlpack(tensor.as_subclass(torch.Tensor)))

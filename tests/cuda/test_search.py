@@ -1,0 +1,120 @@
+"""The CUDA back end against the Cython one."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastbias as fb
+from fastbias._search.backend import Tiles
+from fastbias._search.problem import open_problem
+from tests.reference import brute_grid, random_problem
+
+torch = pytest.importorskip("torch")
+
+
+def weak_signal(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    y, coef = rng.integers(0, 2, n), rng.normal(size=d) + 0.3
+    X = rng.normal(size=(n, d)) + np.outer(y - 0.3, coef) / np.sqrt(d)
+    return X.astype(np.float32), y, coef.astype(np.float32), 0.25
+
+
+def assert_same_expert(found, expected):
+    for name, value in vars(expected).items():
+        assert_array_equal(getattr(found, name), value, err_msg=name)
+
+
+@pytest.mark.parametrize(("n", "d"), [(2, 1), (67, 31), (301, 129), (45, 1300)])
+def test_same_expert_and_grid_as_the_cpu(cupy, either_order, n, d):
+    X, *rest = weak_signal(n, d, seed=1)
+    on_gpu = cupy.asarray(X)
+    assert_same_expert(fb.search_expert(on_gpu, *rest), fb.search_expert(X, *rest))
+    assert_same_expert(fb.score_grid(on_gpu, *rest), fb.score_grid(X, *rest))
+
+
+@pytest.mark.parametrize("step", [1, 8, 64])
+def test_tile_counts_are_the_cpus(cupy, step):
+    """Back ends may leave out settled rows, so counts are compared from each tile's corner."""
+    X, *rest = weak_signal(131, 1100)
+    backends = [open_problem(rows, *rest, None, None).backend for rows in (X, cupy.asarray(X))]
+    rng, ranking = np.random.default_rng(step), backends[0].ranking
+    corners = [np.r_[rng.integers(0, size, 20), size] for size in (ranking.n_alpha, ranking.n_beta)]
+    tiles = Tiles(step, *(side - side % (8 * step) for side in corners))
+    cpu, gpu = (backend.count_tiles(tiles) for backend in backends)
+    assert_array_equal(gpu - gpu[:, :, :1, :1, :1], cpu - cpu[:, :, :1, :1, :1])
+
+
+@pytest.mark.parametrize("scratch", [1, 5_000, 100_000])
+def test_many_slabs_long_spans_and_small_rounds(cupy, monkeypatch, scratch):
+    from fastbias.cuda import _backend
+
+    monkeypatch.setattr(_backend, "_MOST_SCRATCH", scratch)
+    monkeypatch.setattr(_backend, "_ENOUGH_WARPS", 1)
+    monkeypatch.setattr(_backend.CudaBackend, "max_tiles", 7)
+    X, *rest = weak_signal(203, 70)
+    assert_same_expert(fb.search_expert(cupy.asarray(X), *rest), fb.search_expert(X, *rest))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int8])
+def test_every_argument_as_a_cuda_tensor(to_cuda, dtype):
+    X, y, coef, intercept = map(torch.tensor, weak_signal(90, 77))
+    X, coef = (3 * X).to(dtype), coef.bfloat16().requires_grad_()
+    expected = fb.search_expert(X.float().numpy(), y, coef.detach().float(), intercept.item())
+    assert_same_expert(fb.search_expert(*map(to_cuda, (X, y, coef, intercept))), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_subnormal_values_count(cupy, dtype):
+    X, y, coef, _ = random_problem(2, dtype)
+    X *= np.finfo(dtype).smallest_subnormal
+    grid = fb.score_grid(cupy.asarray(X), y, coef)
+    assert_array_equal(grid.bias, brute_grid(X, y, coef, 0)[0] / len(y))
+
+
+@pytest.mark.parametrize("function", ["search_expert", "score_grid"])
+@pytest.mark.parametrize("column", range(3))
+def test_values_that_are_not_finite(cupy, function, column):
+    for value in (np.nan, np.inf):
+        X = np.ones((40, 3))
+        X[37, column] = value
+        with pytest.raises(ValueError, match="X contains NaN or infinity"):
+            getattr(fb, function)(cupy.asarray(X), np.arange(40) % 2, [1, -1, 0])
+    with pytest.raises(ValueError, match="overflow"):
+        getattr(fb, function)(cupy.asarray(np.full((2, 3), 1e308)), [0, 1], [5, -1, 0])
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (np.ones(2), "2-D"),
+        (np.ones((0, 2)), "at least 1 sample"),
+        (np.ones((3, 2)), "inconsistent"),
+        (np.ones((2, 2), complex), "real numbers"),
+    ],
+)
+def test_bad_matrices(cupy, X, message):
+    with pytest.raises(ValueError, match=message):
+        fb.search_expert(cupy.asarray(X), [0, 1], [1, -1])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_x_is_neither_copied_nor_sent_to_the_host(shim, to_cuda, monkeypatch, dtype):
+    from fastbias.cuda import _backend
+
+    monkeypatch.setattr(_backend, "_LEAST_SCRATCH", 1)
+    X, *rest = weak_signal(4000, 40)
+    X = torch.from_numpy(X).to(dtype)
+    fb.search_expert(to_cuda(X), *rest)
+    assert shim.traffic.to_host < X.nbytes / 20
+    assert shim.traffic.largest_allocation <= X.nbytes / 2
+
+
+def test_the_shim_notices_a_missing_barrier(shim, monkeypatch):
+    from fastbias.cuda import _backend, _launch
+
+    def careless(file, name, **macros):
+        return shim.RawKernel(_launch.source(file, **macros).replace("__syncthreads();", ""), name)
+
+    X, *rest = weak_signal(67, 31)
+    monkeypatch.setattr(_backend, "kernel", careless)
+    assert (fb.score_grid(shim.asarray(X), *rest).bias != fb.score_grid(X, *rest).bias).any()

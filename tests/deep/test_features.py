@@ -1,0 +1,194 @@
+"""features: finding the head, reading batches, and refusing what it cannot read."""
+
+import subprocess
+import sys
+import tracemalloc
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastbias as fb
+
+from .networks import convnet, loader, nn, pictures, torch
+
+FUNCTIONS = ["features", "influence", "debias"]
+
+
+def penultimate(model, x):
+    with torch.no_grad():
+        return model.eval()[:-1](x).numpy()
+
+
+class Wrapped(nn.Module):
+    def __init__(self, inner, wrap):
+        super().__init__()
+        self.inner, self.wrap = inner, wrap
+
+    def forward(self, pixels):
+        return self.wrap(self.inner(pixels))
+
+
+def test_rows_and_labels_stay_paired_under_shuffling():
+    model, (x, y) = convnet(23), pictures(23)
+    F, labels = fb.deep.features(model, loader(x, y, shuffle=True))
+    assert F.dtype == np.float32 and sorted(labels) == y.tolist() != labels.tolist()
+    assert_allclose(F, penultimate(model, x)[labels], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda x, y: {"pixels": x, "labels": y},
+        lambda x, y: {"pixels": x, "label": y.tolist()},
+        lambda x, y: ({"pixels": x}, y.bool()),
+        lambda x, y: [x.numpy(), y.numpy()],
+        lambda x, y: (x, y[:, None].bfloat16()),
+    ],
+)
+@pytest.mark.parametrize(
+    "wrap",
+    [torch.squeeze, lambda z: {"logits": z}, lambda z: SimpleNamespace(logits=z), lambda z: (z, 0)],
+)
+def test_kinds_of_batch_and_output(pack, wrap):
+    inner, (x, y) = convnet(1), pictures()
+    batches = (pack(*batch) for batch in zip(x.split([1, 20, 2]), y.split([1, 20, 2]), strict=True))
+    F, labels = fb.deep.features(Wrapped(inner, wrap), batches)
+    assert_allclose(F, penultimate(inner, x), atol=1e-6)
+    assert_array_equal(labels, y)
+
+
+def test_forward_covers_other_batches():
+    model, (x, y) = convnet(), pictures()
+    data = loader(y, x, x)
+    with pytest.raises(ValueError, match=r"3 items.*forward="):
+        fb.deep.features(model, data)
+    F, labels = fb.deep.features(model, data, forward=lambda m, b: (m(b[1] + b[2]), b[0]))
+    assert_allclose(F, penultimate(model, 2 * x), atol=1e-6)
+    assert_array_equal(labels, y)
+
+
+def test_the_head_need_not_be_the_last_layer_declared_or_run():
+    class TwoTasks(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.head, self.body, self.other = nn.Linear(3, 2), nn.Linear(4, 3), nn.Linear(4, 2)
+
+        def forward(self, x):
+            return self.head(input=self.body(x)), self.other(x)
+
+    F, _ = fb.deep.features(TwoTasks(), [(torch.ones(2, 4), [0, 1])])
+    assert F.shape == (2, 3)
+
+
+def test_a_pointwise_convolution_is_a_head():
+    model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(2, 2, 1), nn.Flatten())
+    x, y = pictures()
+    assert_allclose(fb.deep.features(model, loader(x, y))[0], x.mean((2, 3)), atol=1e-6)
+
+
+class Cosine(nn.Linear):
+    def forward(self, x):
+        return super().forward(nn.functional.normalize(x))
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("last", [nn.Tanh(), nn.ReLU(inplace=True), Cosine(2, 2), nn.LayerNorm(2)])
+def test_a_head_that_is_not_affine(function, last):
+    model = convnet().append(last)
+    for head in (None, "7", "8"):
+        with pytest.raises(ValueError, match=r"affine.*candidates are: '5', '7'"):
+            getattr(fb.deep, function)(model, loader(*pictures()), head=head)
+
+
+def test_the_head_is_checked_on_every_batch():
+    model = nn.Sequential(nn.Linear(1, 1), nn.ReLU())
+    model[0].weight.data[:], model[0].bias.data[:] = 1, 0
+    with pytest.raises(ValueError, match="affine"):
+        fb.deep.features(model, [(torch.ones(1, 1), [1]), (-torch.ones(1, 1), [0])])
+
+
+@pytest.mark.parametrize("last", [nn.Sigmoid(), nn.Softmax(1), nn.LogSoftmax(1)])
+def test_a_named_head_may_end_in_probabilities(last):
+    model, (x, y) = convnet().append(last), pictures()
+    with pytest.raises(ValueError, match="name it with head="):
+        fb.deep.features(model, loader(x, y))
+    F, _ = fb.deep.features(model, loader(x, y), head=model[7])
+    assert_allclose(F, penultimate(model[:-1], x), atol=1e-6)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_bad_data(function):
+    run, (x, y) = getattr(fb.deep, function), pictures()
+    for data, message in [
+        ([], "empty"),
+        (loader(x[:0], y[:0]), "empty"),
+        ([(x[:0], y[:0])], "no rows"),
+        (loader(x, y + 1), "label 2 is outside the head's range"),
+        (loader(x, 2 * y - 1), "label -1 is outside the head's range"),
+        ([(x[:2], ["cat", "dog"])], "label 'cat' is outside"),
+        (loader(x, y / 2), "continuous"),
+        (loader(x, nn.functional.one_hot(y)), "one class index for each"),
+        (loader(x * np.nan, y), "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            run(convnet(), data)
+    for data in (x, (x, y), loader(x, y).dataset):
+        with pytest.raises(TypeError, match="must yield batches"):
+            run(convnet(), data)
+    with pytest.raises(ValueError, match="'fc', which is not among"):
+        run(convnet(), loader(x, y), head="fc")
+    with pytest.raises(TypeError, match=r"torch\.nn\.Module"):
+        run(convnet().state_dict(), loader(x, y))
+
+
+def test_labels_are_required():
+    with pytest.raises(ValueError, match="no labels"):
+        fb.deep.features(convnet(), loader(pictures()[0]))
+
+
+@pytest.mark.parametrize("wrap", [list, lambda batches: (batch for batch in batches)])
+def test_memory_is_the_features_and_a_batch(wrap):
+    model, batches = nn.Linear(1000, 2), [(torch.ones(50, 1000), torch.arange(50) % 2)] * 40
+    fb.deep.features(model, batches[:1])
+    tracemalloc.start()
+    F, _ = fb.deep.features(model, wrap(batches))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert F.shape == (2000, 1000) and F.nbytes < peak < 1.1 * F.nbytes
+
+
+@pytest.mark.parametrize(
+    ("function", "options"), [("features", {}), ("influence", {}), ("influence", {"layer": "5"})]
+)
+def test_earlier_batches_are_let_go(function, options):
+    model, storages, alive = convnet(), [], []
+
+    def watch(module, inputs, output):
+        alive.append(sum(storage() is not None for storage in storages))
+        storages.append(weakref.ref(output.untyped_storage()))
+
+    model[6].register_forward_hook(watch)
+    getattr(fb.deep, function)(model, loader(*pictures(), batch_size=2), **options)
+    assert len(alive) == 12 and max(alive) <= 1
+
+
+def test_missing_extras_are_named():
+    script = """
+import sys, pytest, fastbias as fb
+assert not {"torch", "cupy"} & set(sys.modules)
+class Missing:
+    def find_spec(name, *rest):
+        if name in ("torch", "cupy"):
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Missing)
+class OnGpu:
+    __dlpack_device__ = lambda self: (2, 0)
+with pytest.raises(ImportError, match=r"needs torch.*fastbias.torch."):
+    fb.deep
+with pytest.raises(ImportError, match=r"needs cupy.*fastbias.cuda12.*fastbias.cuda13"):
+    fb.search_expert(OnGpu(), [0, 1], [1.0])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
