@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._kernels import logistic
+from .._parallel import check_cancelled
 from .._products import Floats
 
 
@@ -17,23 +19,9 @@ class Cut(NamedTuple):
     budget_binds: bool
 
 
-def platt(scores: Floats, positive: NDArray[np.bool_]) -> tuple[float, float]:
-    """Return the slope (at least 0) and offset that turn `scores` into logits."""
-    ones, zeros = positive.sum(), (~positive).sum()
-    target = np.where(positive, (ones + 1) / (ones + 2), 1 / (zeros + 2))
-    slope, offset = 0.0, math.log(ones / zeros)
-    if ((target - target.mean()) * scores).sum() <= 0:
-        return slope, offset
-    for _ in range(50):
-        p = expit(slope * scores + offset)
-        weight = p * (1 - p)
-        centre = (weight * scores).sum() / weight.sum()
-        step = ((target - p) * (scores - centre)).sum() / (weight * (scores - centre) ** 2).sum()
-        slope += step
-        offset += (target - p).sum() / weight.sum() - step * centre
-        if abs(step) < 1e-9 * slope:
-            break
-    return slope, offset
+def platt(scores: Floats, positive: NDArray[np.bool_]) -> tuple[float, float, float]:
+    """Return the slope (at least 0) and offset that make `scores` logits, and their log loss."""
+    return logistic.platt(scores, positive.view(np.uint8), check_cancelled)
 
 
 def choose_cut(logits: Floats, n_positive: int, max_accuracy_loss: float) -> Cut:

@@ -5,80 +5,119 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
-from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.utils import Tags, check_random_state
 
 from .._labels import check_aligned, encode_binary
 from .._linear import LinearClassifier
-from .._matrix import check_finite
-from .._sgd import SGDClassifier
-from .calibrate import chances, choose_cut, platt
+from .._parallel import check_n_jobs
+from .._params import check_count, check_flag, check_number
+from .calibrate import chances, choose_cut
 from .folds import deal_folds
+from .train import train
 
 
 class DebiasedClassifier(LinearClassifier):
-    """A linear classifier that predicts each class about as often as it occurs."""
+    """A linear classifier for two classes, without avoidable bias amplification.
+
+    It is logistic regression that scales its own features, chooses its own penalty, and sets its
+    threshold on out-of-fold scores, so that it predicts each class about as often as the class
+    occurs. Bias that only a less accurate model could remove is left alone.
+
+    Parameters
+    ----------
+    cv
+        The number of folds. There are fewer if a class has fewer rows, or groups, than this.
+    max_accuracy_loss
+        The expected accuracy, as a fraction of the rows, that may be given up for less bias.
+    prune
+        Prune each fold's model to an expert (Eq. 7), for a model with few features. This usually
+        costs some accuracy.
+    random_state
+        Seeds the folds.
+    n_jobs
+        The most threads to use; None allows every CPU. The model does not depend on it.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_
+        A row is given `classes_[1]` if X coef_ᵀ + intercept_ is above 0.
+    feature_importances_
+        Each feature's |weight| × standard deviation, as a share of the total.
+    support_
+        Whether each feature has a weight.
+    selection_frequency_
+        With `prune`, the share of the folds' experts that kept each feature.
+    threshold_
+        The log-odds at which the prediction changes: 0 if the threshold was not moved.
+    budget_binds_
+        Whether `max_accuracy_loss` stopped the threshold before the bias was gone.
+    oof_bias_, oof_accuracy_
+        The bias toward `classes_[1]` and the accuracy out of fold. The same rows chose the penalty
+        and the threshold, so both flatter the model a little.
+    n_folds_, n_samples_fit_
+        The numbers of folds and of rows used.
+    """
 
     def __init__(
         self,
         *,
         cv: int = 5,
         max_accuracy_loss: float = 0.005,
+        prune: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.cv = cv
         self.max_accuracy_loss = max_accuracy_loss
+        self.prune = prune
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Train on X and y. Rows with the same value in `groups` stay in one fold."""
+        """Train on dense or sparse X, and return self.
+
+        Rows with the same value in `groups`, such as replicates or one patient's samples, are held
+        out together. Each class must occur in at least two rows, and in at least two groups.
+        """
+        check_count("cv", self.cv, 2)
+        check_number("max_accuracy_loss", self.max_accuracy_loss, 0, 1)
+        check_flag("prune", self.prune)
+        check_n_jobs(self.n_jobs)
         matrix = self._check_X(X, reset=True, by_rows=True)
-        self.classes_, positive = encode_binary(y)
-        check_aligned(X=X, y=y, groups=groups)
-        check_finite(matrix)
+        classes, positive = encode_binary(y)
+        check_aligned(X=X if hasattr(X, "shape") else matrix, y=y, groups=groups)
         random = check_random_state(self.random_state)
-        folds = deal_folds(positive, self.cv, random)
-        if groups is not None:
-            splitter = StratifiedGroupKFold(self.cv, shuffle=True, random_state=random)
-            for fold, (_, rows) in enumerate(splitter.split(folds, positive, groups)):
-                folds[rows] = fold
-        dense = matrix.toarray() if sparse.issparse(matrix) else matrix
-        mean, sd = dense.mean(axis=0), dense.std(axis=0) * (np.ptp(dense, axis=0) > 0)
-        fits = []
-        for spread in (sd + np.median(sd), sd):
-            scale = (sd > 0) / np.where(sd > 0, spread, 1)
-            scale /= np.linalg.norm(scale * sd) or 1
-            Z = (dense - mean) * scale
-            scores, weights = np.zeros(len(Z)), []
-            for fold in np.unique(folds):
-                train = folds != fold
-                sgd = SGDClassifier("log_loss", max_iter=20, tol=None, random_state=random)
-                sgd.set_params(average=10 * int(train.sum())).fit(Z[train], positive[train])
-                w = sgd.coef_[0] / ((Z[train] @ sgd.coef_[0]).std() or 1)
-                scores[~train] = Z[~train] @ w
-                weights.append(w)
-            w = np.mean(weights, axis=0)
-            w *= math.sqrt(np.square(weights).sum() / len(weights)) / (np.linalg.norm(w) or 1)
-            slope, offset = platt(scores, positive)
-            logits = slope * scores + offset
-            loss = np.logaddexp(0, np.where(positive, -logits, logits)).sum()
-            fits.append((loss, slope * w * scale, offset, logits))
-        _, coef, offset, logits = min(fits, key=lambda fit: fit[0])
-        cut = choose_cut(logits, int(positive.sum()), self.max_accuracy_loss)
+        folds = deal_folds(positive, groups, int(self.cv), random)
+        model = train(matrix, positive, folds, bool(self.prune), random, self.n_jobs)
+        cut = choose_cut(model.logits, int(positive.sum()), self.max_accuracy_loss)
+        with np.errstate(over="ignore"):
+            coef = model.coef.astype(matrix.dtype)
+        if not np.isfinite(coef).all():
+            raise ValueError("The values of X are too small: their weights overflow. Scale X.")
+
+        self.classes_, self.coef_ = classes, coef[np.newaxis]
+        self.intercept_ = np.array([model.intercept - cut.logit - (coef * model.columns.mean).sum()])
+        sizes = np.abs(model.coef) * model.columns.sd
+        self.feature_importances_ = sizes / (sizes.sum() or 1)
+        self.support_ = coef != 0
+        vars(self).pop("selection_frequency_", None)
+        if model.selection_frequency is not None:
+            self.selection_frequency_ = model.selection_frequency
         self.threshold_, self.budget_binds_ = cut
-        self.coef_ = coef[np.newaxis].astype(matrix.dtype)
-        self.intercept_ = np.array([offset - cut.logit - coef @ mean])
-        self.feature_importances_ = np.abs(coef) * sd / (np.abs(coef) @ sd or 1)
-        self.n_samples_fit_ = len(positive)
+        predicted = model.logits > cut.logit
+        self.oof_bias_ = float(predicted.mean() - positive.mean())
+        self.oof_accuracy_ = float((predicted == positive).mean())
+        self.n_folds_, self.n_samples_fit_ = int(folds.max()) + 1, len(positive)
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """Return each class's probability. The likelier class is the one that `predict` gives."""
         scores = self.decision_function(X)
         return chances(scores, self.threshold_, math.log(self.n_samples_fit_ + 1))
+
+    def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Return the logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,95 @@
+"""Fit every fold at a falling penalty, and average the fits by their out-of-fold log loss."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.logistic import N_LANES
+from .._memory import aligned_zeros
+from .._products import Floats
+from .calibrate import platt
+from .folds import Team
+from .forms import FeatureForm, GramForm
+
+# A fit whose out-of-fold log loss is this much higher gets 1 / e of the weight. Folds are noisy,
+# so this is gentler than the 1 of a posterior.
+TEMPERATURE = 3.0
+_FIRST_PENALTY, _LAST_PENALTY, _PENALTY_STEP = 4.0, 1e-9, 4.0
+# Each penalty starts from the last fit, and the weaker ones converge more slowly.
+_ITERATIONS = (2, 3, 3, 4, 4, 5, 5, 6, 6, 6, *[10] * 30)
+
+Form = FeatureForm | GramForm
+
+
+class Blend(NamedTuple):
+    """A weighted mean of fits, and the log of its total weight.
+
+    `logits` are out of fold. Each model that was asked for has a row of `coef`, which applies to
+    X − its mean, and an `intercept`.
+    """
+
+    log_weight: float
+    logits: Floats
+    coef: Floats
+    intercept: Floats
+
+
+def mix(blends: Sequence[Blend]) -> Blend:
+    total = float(np.logaddexp.reduce([blend.log_weight for blend in blends]))
+    parts = [[math.exp(weight - total) * part for part in rest] for weight, *rest in blends]
+    return Blend(total, *map(sum, zip(*parts, strict=True)))
+
+
+class _Fits:
+    """A team's models as they descend, and the running mean of their rows' shares."""
+
+    def __init__(self, form: Form, team: Team) -> None:
+        self.form, self.team = form, team
+        *state, self.mean_shares = aligned_zeros((7, len(team.signs), N_LANES))
+        self.shares, self.scores = state[:2]
+        self.scores += team.prior_logits
+        self.mean_intercept = np.zeros(N_LANES)
+        self.descent = form.descent(team, state)
+
+    def record_held_out(self, scores: Floats) -> None:
+        # A fold that holds out more of one class trains on less of it, which says nothing of a row.
+        rows, lanes = self.team.held_out
+        scores[rows] = self.scores[rows, lanes] - self.team.prior_logits[lanes]
+
+    def blend_in(self, share: float, slope: float, offset: float) -> None:
+        intercept = np.einsum("ij->j", self.scores) / len(self.scores) - self.team.prior_logits
+        self.mean_intercept += share * (slope * intercept + offset - self.mean_intercept)
+        self.mean_shares *= 1 - share
+        self.mean_shares += share * slope * self.shares
+
+
+def follow_path(
+    forms: Sequence[Form], teams: Sequence[Team], positive: NDArray[np.bool_], n_columns: int
+) -> Blend:
+    """Return the blend of one prior's fits. K's diagonal must average 1."""
+    all_fits = [_Fits(form, team) for form, team in zip(forms, teams, strict=True)]
+    scores, logits = np.empty(len(positive)), np.zeros(len(positive))
+    log_weight, best = -math.inf, math.inf
+    for stage, iterations in enumerate(_ITERATIONS):
+        penalty = max(_FIRST_PENALTY / _PENALTY_STEP**stage, _LAST_PENALTY)
+        for fits in all_fits:
+            fits.descent.run(penalty, iterations)
+            fits.record_held_out(scores)
+        slope, offset, loss = platt(scores, positive)
+        log_weight = float(np.logaddexp(log_weight, -loss / TEMPERATURE))
+        share = math.exp(-loss / TEMPERATURE - log_weight)
+        logits += share * (slope * scores + offset - logits)
+        for fits in all_fits:
+            fits.blend_in(share, slope, offset)
+        # Many copies of one column hide the others until the penalty is 1 / columns, so a level
+        # stretch before that is no reason to stop.
+        hopeless, stalled = loss > best + 4 * TEMPERATURE, loss > best - 0.5
+        if hopeless or (stalled and penalty * n_columns < 1):
+            break
+        best = min(best, loss)
+    coef = [fits.form.weights(fits.mean_shares, fits.team.readout) for fits in all_fits]
+    intercept = [(fits.team.readout * fits.mean_intercept).sum(axis=1) for fits in all_fits]
+    return Blend(log_weight, logits, np.sum(coef, axis=0), np.sum(intercept, axis=0))

@@ -1,0 +1,99 @@
+"""Column moments, and products with Z = round((X − centre) × scale)."""
+
+from cython cimport floating
+from libc.stdint cimport int16_t, int32_t, int64_t
+
+
+cdef extern from "standardised.h" nogil:
+    enum:
+        PANEL
+        PITCH
+        LARGEST
+        TILE
+    ctypedef void (*tally_op)(
+        const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double*, double*, double*, double*
+    ) noexcept nogil
+    ctypedef void (*round_op)(
+        const void*, ptrdiff_t, const double*, const double*, int16_t*
+    ) noexcept nogil
+    ctypedef void (*multiply_op)(const int16_t*, ptrdiff_t, double*) noexcept nogil
+    ctypedef void (*add_op)(
+        const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double*, const double*, const double*,
+        double*
+    ) noexcept nogil
+    tally_op TALLY[3][2]
+    round_op ROUND[3][2]
+    multiply_op MULTIPLY[3][2]
+    add_op ADD_ROUNDED[3][2]
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+PANEL_WIDTH = PANEL
+PANEL_PITCH = PITCH
+LARGEST_VALUE = LARGEST
+ROW_MULTIPLE = TILE
+
+
+def tally_dense(const floating[:, :] X, const double[::1] origin, double[:, :] tallies, int isa):
+    """Add to each column's count of non-zeros, and their sums of x − origin and of its square."""
+    with nogil:
+        TALLY[isa][floating is float](
+            &X[0, 0], X.strides[0] // <Py_ssize_t>sizeof(floating), X.shape[0], X.shape[1],
+            &origin[0], &tallies[0, 0], &tallies[1, 0], &tallies[2, 0],
+        )
+
+
+def tally_sparse(
+    const floating[::1] data,
+    const index[::1] indices,
+    const double[::1] origin,
+    double[:, ::1] tallies,
+):
+    """As `tally_dense`, for a run of a CSR matrix's values."""
+    cdef Py_ssize_t k, j
+    cdef double distance
+    with nogil:
+        for k in range(data.shape[0]):
+            if data[k] != 0:
+                j = indices[k]
+                distance = data[k] - origin[j]
+                tallies[0, j] += 1
+                tallies[1, j] += distance
+                tallies[2, j] += distance * distance
+
+
+def add_gram(
+    const floating[:, :] X,
+    const double[::1] centre,
+    const double[::1] scale,
+    int16_t[:, ::1] panel,
+    double[:, ::1] gram,
+    int isa,
+):
+    """Add Z Zᵀ to the lower triangle of `gram`. X has at most PANEL_WIDTH columns.
+
+    No value of Z may pass LARGEST_VALUE. `panel` is zeroed scratch, with as many rows as `gram`.
+    """
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(X.shape[0]):
+            ROUND[isa][floating is float](&X[i, 0], X.shape[1], &centre[0], &scale[0], &panel[i, 0])
+        MULTIPLY[isa][0](&panel[0, 0], gram.shape[0], &gram[0, 0])
+
+
+def add_rows(
+    const floating[:, :] X,
+    const double[::1] centre,
+    const double[::1] scale,
+    const double[::1] shares,
+    double[::1] out,
+    int isa,
+):
+    """Add Zᵀ shares to `out`."""
+    with nogil:
+        ADD_ROUNDED[isa][floating is float](
+            &X[0, 0], X.strides[0] // <Py_ssize_t>sizeof(floating), X.shape[0], X.shape[1],
+            &centre[0], &scale[0], &shares[0], &out[0],
+        )
