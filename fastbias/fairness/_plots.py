@@ -61,7 +61,10 @@ def plot_hulls(
         ax.plot(x[flipped], y[flipped], ":", color=f"C{i}")
         marker = _MARKERS[i % len(_MARKERS)]
         points += ax.plot(x @ mixture, y @ mixture, marker, color=f"C{i}", mfc="none", ms=9, mew=2)
-    ax.legend(points, map(_text, groups), loc="lower right")
+    # Named afterwards, since Matplotlib 3.9 drops a label that starts with an underscore.
+    legend = ax.legend(points, ["group"] * len(groups), loc="lower right")
+    for label, group in zip(legend.get_texts(), groups, strict=True):
+        label.set_text(_text(group))
     ax.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
     ax.set_title(constraints.replace("_", " "))
     return ax

@@ -49,7 +49,8 @@ class StopRateModel:
         Each group's `coefficient` against the reference, its `std_error` and `p_value`, and
         `ratio`, the ratio of rates (or of odds, after a stop) with its `ci_low` and `ci_high`.
     coefficients : DataFrame
-        The same columns for every term and level. A control's baseline is its first level.
+        The same columns for every term and level. A control's baseline is its first level, passing
+        over any in which the outcome never or always occurs.
     reference : group
     dispersion : float or None
         φ of the negative binomial, whose variance is μ + μ²/φ. None for a logistic model.
@@ -164,13 +165,18 @@ def stop_rate_model(
         controls = encode_columns(control_features, "control_features", **aligned)
     events, exposure = _check_counts(counts, population, stops)
     baseline = reference_position(groups, reference, groups.sum(exposure))
-    totals = groups.sum(events)
-    extreme = (totals == 0) | ((totals == groups.sum(exposure)) & (population is None))
-    if extreme.any():
+
+    def finite_effects(column: Groups) -> NDArray[np.bool_]:
+        totals = column.sum(events)
+        return (totals > 0) & (population is not None or totals < column.sum(exposure))
+
+    if infinite := groups.index[~finite_effects(groups)].tolist():
         raise ValueError(
-            f"The outcome never, or always, occurs in {listed(groups.index[extreme].tolist())}, "
+            f"The outcome never, or always, occurs in {listed(infinite)}, "
             "so the coefficient is infinite. Merge or drop small groups."
         )
+    # A baseline with an infinite effect would pass it on to the intercept and every other level.
+    baselines = [baseline, *(int(finite_effects(column).argmax()) for column in controls)]
 
     columns = [groups, *controls]
     if population is None:
@@ -180,8 +186,8 @@ def stop_rate_model(
         events, exposure = cells.sum(events), cells.sum(exposure)
     rows = exposure > 0
     factors = [
-        _Factor(_name(column), Groups(column.codes[rows], column.index), 0 if i else baseline)
-        for i, column in enumerate(columns)
+        _Factor(_name(column), Groups(column.codes[rows], column.index), position)
+        for column, position in zip(columns, baselines, strict=True)
     ]
     design = _design([factor.indicators() for factor in factors])
     _check_identified(design, factors)
@@ -258,6 +264,8 @@ def _fit(design: Floats, events: Floats, exposure: Floats, *, logistic: bool) ->
                 if misfit(log_alpha) - best.fun < 1e-4:
                     break
                 log_alpha = best.x
+            else:
+                raise RuntimeError("The dispersion of the negative binomial did not converge.")
     if not results.converged:
         raise RuntimeError(
             "The regression did not converge. Merge the levels that have few events."

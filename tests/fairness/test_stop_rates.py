@@ -105,11 +105,14 @@ def test_one_row_a_group(exposure, ratio):
 
 def test_empty_rows_and_a_county_with_no_events_do_no_harm():
     data = drivers()
-    data.loc[data["county"] == 7, ["stops", "searches"]] = [5, 0]
+    data.loc[data["county"] == 0, ["stops", "searches"]] = [5, 0]
     data.loc[:3, ["people", "stops", "searches"]] = 0
     assert_recovers_effects(fit(data, "searches", stops=data["stops"]))
-    data.loc[data["county"] == 7, "stops"] = 0
-    assert_recovers_effects(fit(data))
+    data.loc[data["county"] == 0, "stops"] = 0
+    model = fit(data)
+    assert_recovers_effects(model)
+    assert model.coefficients.loc["intercept", "std_error"].item() < 0.2
+    assert model.typical_rates().notna().all(axis=None)
 
 
 def test_two_group_columns():
