@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from fastbias import _parallel
 from fastbias._cpu import INSTRUCTION_SETS
+from fastbias.datasets._real import _FILES, load
 
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -37,3 +38,9 @@ def eager_threads(monkeypatch):
     monkeypatch.setattr(_parallel, "WORK_PER_THREAD", 1)
     monkeypatch.setattr(_parallel, "_cpu_quota", lambda: 4)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+@pytest.fixture(scope="session")
+def real_set(data_file):
+    """Return `datasets.load`, but skipping the test where it would download."""
+    return lambda name: data_file(_FILES[name]) and load(name)

@@ -1,6 +1,7 @@
 """The Dask back end: a local back end for each chunk of rows, where the chunk is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -8,15 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._extras import needs_extra
+from .._matrix import check_matrix
 from .._memory import fits_in_memory
 from .backend import Backend, Cell, Counts, Positions, Tiles
 from .ranking import Ranking
+from .rescoring import BLAS_ROWS, count_as_predict, rescore
 
 with needs_extra("dask"):
     import dask
     from dask.distributed import Client
 
 _FAN_IN = 8
+# Dask takes a task of an unseen name to be slow, and so worth moving a chunk for.
+_TASK_NAME = "fastbias"
 
 
 class DaskBackend:
@@ -29,17 +34,10 @@ class DaskBackend:
         X: Any,
         positive: NDArray[np.bool_],
         ranking: Ranking,
-        open_chunk: Callable[[Any, NDArray[np.bool_], Ranking], Backend],
+        open_chunk: Callable[..., Backend],
     ) -> None:
-        # Unoptimised, the graph keeps the names of chunks that are already on the workers.
-        chunks = X.rechunk({1: -1}).to_delayed(optimize_graph=False).ravel()
-        labels = np.split(positive, np.cumsum(X.chunks[0])[:-1])
-        shared = dask.delayed(ranking, traverse=False)
-        self.blocks = [
-            dask.delayed(open_chunk)(chunk, part, shared)
-            for chunk, part in zip(chunks, labels, strict=True)
-            if len(part)
-        ]
+        self.X, self.positive, self.ranking = X, positive, ranking
+        self.blocks = self._map_chunks(partial(open_chunk, ranking=ranking), X.chunks[0])
         # A cluster spills to disk. Without one, a large X is read again for each round.
         if _on_cluster() or fits_in_memory(2 * X.nbytes):
             self.blocks = dask.persist(*self.blocks)
@@ -51,15 +49,40 @@ class DaskBackend:
         return self._total("count_cells", alphas, betas)
 
     def count_predictions(self, cells: list[Cell | None]) -> Counts:
-        return self._total("count_predictions", cells)
+        return rescore(
+            self.ranking, cells, partial(self._total, "count_with_doubts"), self._predict
+        )
+
+    def _predict(self, coef: NDArray[Any]) -> Counts:
+        """Move each boundary between chunks by a few rows, to where it cannot affect rounding."""
+        n = len(self.positive)
+        cuts = np.cumsum(self.X.chunks[0]) // BLAS_ROWS * BLAS_ROWS
+        sizes = np.diff(np.unique([0, *cuts[cuts <= n - BLAS_ROWS], n]))
+        predict = partial(_predict_chunk, coef=coef, intercept=self.ranking.intercept)
+        return _sum(self._map_chunks(predict, sizes.tolist()))
+
+    def _map_chunks(self, function: Callable[..., Any], sizes: Sequence[int]) -> Any:
+        # Unoptimised, the graph keeps the names of chunks that are already on the workers.
+        chunks = self.X.rechunk((tuple(sizes), -1)).to_delayed(optimize_graph=False).ravel()
+        labels = np.split(self.positive, np.cumsum(sizes)[:-1])
+        # Bound into the task, the model is no dependency that could draw a chunk to its worker.
+        task = dask.delayed(function, name=_TASK_NAME, pure=False)
+        return [task(chunk, part) for chunk, part in zip(chunks, labels, strict=True) if len(part)]
 
     def _total(self, method: str, *arguments: Any) -> Counts:
-        request = dask.delayed(methodcaller(method, *arguments), name=method, pure=False)
-        counts = [request(block) for block in self.blocks]
-        while len(counts) > 1:
-            groups = range(0, len(counts), _FAN_IN)
-            counts = [dask.delayed(sum)(counts[first : first + _FAN_IN]) for first in groups]
-        return counts[0].compute()
+        request = dask.delayed(methodcaller(method, *arguments), name=_TASK_NAME, pure=False)
+        return _sum([request(block) for block in self.blocks])
+
+
+def _predict_chunk(chunk: Any, positive: NDArray[np.bool_], coef: Any, intercept: Any) -> Counts:
+    return count_as_predict(check_matrix(chunk), positive, coef, intercept)
+
+
+def _sum(counts: list[Any]) -> Counts:
+    while len(counts) > 1:
+        groups = range(0, len(counts), _FAN_IN)
+        counts = [dask.delayed(sum)(counts[first : first + _FAN_IN]) for first in groups]
+    return counts[0].compute()
 
 
 def _on_cluster() -> bool:

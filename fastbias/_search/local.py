@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from .._cpu import instruction_set
 from .._kernels import grid
-from .._linear import SCORE_OVERFLOW, linear_scores
+from .._linear import SCORE_OVERFLOW
 from .._matrix import Matrix, raise_not_finite, stored_values
 from .._memory import aligned_zeros, require_memory
-from .._parallel import WORK_PER_TASK, share_out, spans, thread_count
+from .._parallel import share_out, spans, thread_count
 from .backend import Cell, Counts, Positions, Tiles
 from .ranking import Ranking
+from .rescoring import count_as_predict, rescore, rounding_bound
 
 Floats = NDArray[np.float64]
 Spans = Iterable[slice]
@@ -55,50 +56,27 @@ class LocalBackend(ABC):
         return self._total(count, self._sums_work(n_positions) + n_cells / 2, 8 * n_cells)
 
     def count_predictions(self, cells: list[Cell | None]) -> Counts:
-        counts = np.full((len(cells), 2), -1, dtype=np.int32)
-        in_grid = [k for k, cell in enumerate(cells) if cell is not None]
-        if in_grid:
-            counts[in_grid] = self._count_if_certain(np.array([cells[k] for k in in_grid]))
-        for k in np.flatnonzero(counts[:, 0] < 0):
-            counts[k] = self._predict(self.ranking.pruned(cells[k]))
-        return counts
+        def predict(coef: NDArray[Any]) -> Counts:
+            return count_as_predict(self.X, self.positive, coef, self.ranking.intercept)
 
-    def _count_if_certain(self, cells: Positions) -> Counts:
-        """Count from the sums, without reading X again. -1 marks a cell where rounding matters."""
+        return rescore(self.ranking, cells, self.count_with_doubts, predict)
+
+    def count_with_doubts(self, cells: Positions) -> Counts:
+        """Return, for each cell, its false positives, true positives and doubtful rows."""
         alphas, betas = np.ascontiguousarray(cells.T, dtype=np.int64)
-        precision = np.finfo(np.result_type(self.X.dtype, self.ranking.coef.dtype))
-        # Any order of summing k terms errs by less than k × eps × their total size.
-        slack = 2.0 * (self.X.shape[1] + 2)
-        offset = abs(float(self.ranking.intercept))
 
         def count(tasks: Spans) -> Counts:
             counts = np.zeros((3, len(cells)), dtype=np.int32)
             for rows in tasks:
                 alpha_sums, beta_sums, sizes = self._sums_at(rows, alphas, betas)
-                scores, sizes = (alpha_sums - beta_sums).T.copy(), sizes + offset
-                doubt = slack * (float(precision.eps) * sizes + float(precision.tiny) * (sizes > 0))
-                doubt[sizes > float(precision.max) / 2] = np.inf
-                predicted, positive = scores > 0, self.positive[rows]
-                counts[0] += (predicted & ~positive).sum(axis=1)
-                counts[1] += (predicted & positive).sum(axis=1)
-                counts[2] += (np.abs(scores) < doubt).sum(axis=1)
+                scores, positive = (alpha_sums - beta_sums).T.copy(), self.positive[rows]
+                doubt = rounding_bound(self.X, self.ranking, sizes)
+                counts += np.array(
+                    [(scores > 0) & ~positive, (scores > 0) & positive, np.abs(scores) < doubt]
+                ).sum(axis=2)
             return counts
 
-        counts = self._total(count, self._sums_work(2 * len(cells)) + 100, 0)
-        return np.where(counts[2] == 0, counts[:2], -1).T
-
-    def _predict(self, coef: NDArray[Any]) -> Counts:
-        X, n = self.X, len(self.positive)
-        # NumPy would make a float64 copy of float32 X; and a long product would ignore Ctrl-C.
-        copies = isinstance(X, np.ndarray) and not (X.dtype == coef.dtype and X.flags.forc)
-        work = stored_values(X) * (4 if copies else 1 / 64)
-        counts = np.zeros(2, dtype=np.int32)
-        for rows in spans(n, work, 1, multiple=8) if work > WORK_PER_TASK else [slice(None)]:
-            part = X if rows == slice(None) else X[rows]
-            scores = linear_scores(part, coef[None], self.ranking.intercept)
-            self._require_finite(scores)
-            counts += np.bincount(self.positive[rows][scores > 0], minlength=2)
-        return counts
+        return self._total(count, self._sums_work(2 * len(cells)) + 100, 0).T
 
     def _map(self, worker: Callable[[Spans], Any], row_work: float, thread_bytes: int) -> list[Any]:
         """Hand spans of rows to `worker` on each thread, which needs `thread_bytes` of its own."""
@@ -124,10 +102,6 @@ class LocalBackend(ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Dask may move a back end to another kind of CPU.
         vars(self).update(state, isa=instruction_set())
-
-    def _require_finite(self, values: NDArray[Any]) -> None:
-        if not np.isfinite(values).all():
-            raise_not_finite(self.X, SCORE_OVERFLOW)
 
     def _check_sizes(self, sizes: Floats) -> None:
         """If a row's terms have a finite total size, then X and every sum of them are finite."""

@@ -1,0 +1,56 @@
+"""Count predictions as `predict` makes them, which may round otherwise than the search's sums."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._linear import SCORE_OVERFLOW, linear_scores
+from .._matrix import Matrix, raise_not_finite, stored_values
+from .._parallel import spans
+from .backend import Cell, Counts, Positions
+from .ranking import Ranking
+
+# BLAS takes rows a few at a time, and rounds the leftover ones differently. Blocks that start on
+# a multiple of this round as the whole matrix does.
+BLAS_ROWS = 16
+
+
+def rescore(
+    ranking: Ranking,
+    cells: list[Cell | None],
+    count_with_doubts: Callable[[Positions], Counts],
+    predict: Callable[[NDArray[Any]], Counts],
+) -> Counts:
+    """Trust the sums for a cell where no score is near zero. Only the others read X again."""
+    counts = np.ones((len(cells), 3), dtype=np.int32)
+    if in_grid := [k for k, cell in enumerate(cells) if cell is not None]:
+        counts[in_grid] = count_with_doubts(np.array([cells[k] for k in in_grid]))
+    for k in np.flatnonzero(counts[:, 2]):
+        counts[k, :2] = predict(ranking.pruned(cells[k]))
+    return counts[:, :2]
+
+
+def rounding_bound(X: Matrix, ranking: Ranking, sizes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return how far two orders of summing may differ, for rows whose terms total `sizes`."""
+    precision = np.finfo(np.result_type(X.dtype, ranking.coef.dtype))
+    sizes = sizes + abs(float(ranking.intercept))
+    per_term = float(precision.eps) * sizes + float(precision.tiny) * (sizes > 0)
+    return np.where(sizes < float(precision.max) / 2, 2 * (X.shape[1] + 2) * per_term, np.inf)
+
+
+def count_as_predict(
+    X: Matrix, positive: NDArray[np.bool_], coef: NDArray[Any], intercept: Any
+) -> Counts:
+    """Return the false and true positives of X @ coef + intercept > 0."""
+    # Go by blocks where NumPy would copy X to float64, or would keep Ctrl-C waiting.
+    copies = isinstance(X, np.ndarray) and X.dtype.itemsize < coef.dtype.itemsize
+    blocks = spans(len(positive), stored_values(X) * (4 if copies else 1 / 32), 1, BLAS_ROWS)
+    counts = np.zeros(2, dtype=np.int32)
+    for rows in blocks:
+        scores = linear_scores(X[rows] if len(blocks) > 1 else X, coef[None], intercept)
+        if not np.isfinite(scores).all():
+            raise_not_finite(X, SCORE_OVERFLOW)
+        counts += np.bincount(positive[rows][scores > 0], minlength=2)
+    return counts

@@ -1,0 +1,119 @@
+import os
+import signal
+from functools import partial
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import fastbias as fb
+from tests.reference import random_problem
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("dask.distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    # Left on, work stealing may move a chunk when the machine is busy.
+    with dask.config.set({"distributed.scheduler.work-stealing": False}):
+        cluster = distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        )
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def problem():
+    X, y = fb.datasets.make_asymmetric(1000, 600, 6, random_state=0)
+    model = fb.SGDClassifier(max_iter=3, tol=None, random_state=0).fit(X[:100], y[:100])
+    return X, y, model.coef_, model.intercept_
+
+
+def assert_same(found, expected):
+    for name, value in vars(expected).items():
+        assert_array_equal(getattr(found, name), value)
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_chunking_does_not_change_the_result(fits, monkeypatch):
+    from fastbias._search import distributed
+
+    monkeypatch.setattr(distributed, "fits_in_memory", lambda n_bytes: fits)
+    for seed in [*range(24), *range(25, 200, 6)]:
+        X, *rest = random_problem(seed)
+        chunked = da.from_array(X, chunks=(1 + len(X) // (1 + seed % 11), 100))
+        assert_same(fb.score_grid(chunked, *rest), fb.score_grid(X, *rest))
+        assert_same(fb.search_expert(chunked, *rest), fb.search_expert(X, *rest))
+
+
+def test_sparse_empty_and_unknown_chunks(problem):
+    X, y, *model = problem
+    chunked, keep = da.from_array(X, chunks=(300, -1)), np.arange(1000) > 350
+    expected = fb.search_expert(X[keep], y[keep], *model)
+    mask = da.from_array(keep, chunks=300)
+    assert_same(fb.search_expert(chunked[mask], da.from_array(y[keep]), *model), expected)
+    assert_same(
+        fb.search_expert(chunked[351:].map_blocks(sparse.csr_matrix), y[keep], *model), expected
+    )
+
+
+def test_bad_chunks_are_named(problem):
+    X, *rest = problem
+    chunked = da.from_array(X, chunks=(300, -1))
+    with pytest.raises(ValueError, match="NaN"):
+        fb.search_expert(chunked * np.nan, *rest)
+    with pytest.raises(ValueError, match="chunk of X has shape"):
+        fb.search_expert(chunked.map_blocks(lambda chunk: chunk[1:]), *rest)
+
+
+def test_only_counts_move_on_a_cluster(client, problem):
+    _, y, *model = problem
+    y = np.tile(y, 40)
+    X = da.random.default_rng(0).normal(size=(len(y), 602), chunks=(5000, -1))
+    X = (6 * X + y[:, None]).persist()
+    distributed.wait(X)
+
+    def sent(dask_worker):
+        return dask_worker.transfer_outgoing_bytes_total
+
+    before = sum(client.run(sent).values())
+    expert, grid = fb.search_expert(X, y, *model), fb.score_grid(X, y, *model)
+    assert sum(client.run(sent).values()) - before < X.blocks[0].nbytes
+    assert_same(expert, fb.search_expert(X.compute(), y, *model))
+    assert_same(grid, fb.score_grid(X.compute(), y, *model))
+
+
+def test_folds_spread_over_the_cluster(client, problem):
+    X, y = problem[0][:100], problem[1][:100]
+    for make in (partial(fb.ExpertClassifier, fb.SGDClassifier()), fb.DebiasedClassifier):
+        local = make(random_state=0).fit(X, y)
+        with joblib.parallel_config("dask"), distributed.get_task_stream(client) as stream:
+            spread = make(random_state=0).fit(X, y)
+        assert stream.data
+        assert_array_equal(spread.coef_, local.coef_)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
+def test_a_killed_worker_costs_time_not_the_answer(client, problem, monkeypatch):
+    from fastbias._search.distributed import DaskBackend
+
+    X, *rest = problem
+    count_tiles, killed = DaskBackend.count_tiles, []
+
+    def kill_then_count(self, tiles):
+        if tiles.step == 8 and not killed:
+            holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+            killed.append(client.run(os.getpid)[holder])
+            os.kill(killed[0], signal.SIGKILL)
+        return count_tiles(self, tiles)
+
+    monkeypatch.setattr(DaskBackend, "count_tiles", kill_then_count)
+    assert_same(
+        fb.search_expert(da.from_array(X, chunks=(130, -1)), *rest), fb.search_expert(X, *rest)
+    )
+    assert killed
