@@ -1,0 +1,228 @@
+"""Awkward and bad input, through every public entry to the kernels."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import fastbias as fb
+
+ESTIMATORS = {
+    "sgd": lambda: fb.SGDClassifier(max_iter=30, tol=None, random_state=0),
+    "expert": lambda: fb.ExpertClassifier(guard=False, random_state=0),
+    "parity": lambda: fb.ParityClassifier(random_state=0),
+    "l1": lambda: fb.L1Classifier(random_state=0),
+    "debiased": lambda: fb.DebiasedClassifier(random_state=0),
+}
+
+
+def weights_for(X):
+    X = X if hasattr(X, "dtype") else np.asarray(X)
+    return np.linspace(-3, 4, X.shape[-1], dtype="f4" if X.dtype == "f4" else "f8")
+
+
+ENTRIES = {
+    name: lambda X, y, make=make: make().fit(X, y).coef_ for name, make in ESTIMATORS.items()
+} | {
+    "search": lambda X, y: fb.search_expert(X, y, weights_for(X)).coef,
+    "grid": lambda X, y: fb.score_grid(X, y, weights_for(X)).bias,
+}
+EACH_ENTRY = pytest.mark.parametrize("entry", ENTRIES.values(), ids=ENTRIES)
+
+
+@pytest.fixture
+def data():
+    X, y = fb.datasets.make_asymmetric(30, 10, 2, random_state=0)
+    return np.round(X) * (X > 0), y
+
+
+LABELS = {
+    "gap": lambda y: (2 * y).tolist(),
+    "text": lambda y: np.array(["no", "yes"])[y].tolist(),
+    "bool": lambda y: y.astype(bool),
+    "signs": lambda y: 2.0 * y - 1,
+    "categorical": lambda y: pd.Series(pd.Categorical.from_codes(1 - y, ["yes", "no"])),
+    "nullable": lambda y: pd.Series(y, dtype="Int64"),
+    "objects": lambda y: y.astype(object),
+}
+
+
+@pytest.mark.parametrize("relabel", LABELS.values(), ids=LABELS)
+def test_any_labels_give_the_same_figures(relabel, data):
+    X, y = data
+    for entry in ENTRIES.values():
+        assert_array_equal(entry(X, relabel(y)), entry(X, y))
+    for make in ESTIMATORS.values():
+        plain, predicted = make().fit(X, y).predict(X), make().fit(X, relabel(y)).predict(X)
+        assert predicted.tolist() == list(relabel(plain))
+        assert fb.bias_amplification(relabel(y), predicted) == fb.bias_amplification(y, plain)
+
+
+def messy_csr(X):
+    """Each value split in two, in falling column order, with 64-bit indices."""
+    clean = sparse.csr_matrix(X[:, ::-1])
+    messy = clean.copy()
+    messy.data = np.repeat(clean.data / 2, 2)
+    messy.indices = np.repeat(X.shape[1] - 1 - clean.indices, 2).astype(np.int64)
+    messy.indptr = 2 * clean.indptr.astype(np.int64)
+    messy.has_canonical_format = True  # a stale flag must not be believed
+    return messy
+
+
+@EACH_ENTRY
+@pytest.mark.parametrize(
+    "layout",
+    [
+        messy_csr,
+        sparse.csc_array,
+        sparse.coo_matrix,
+        sparse.lil_array,
+        sparse.bsr_array,
+        lambda X: sparse.csr_array(X.astype(np.uint8)),
+    ],
+)
+def test_any_sparse_form_reads_as_clean_csr_and_is_left_alone(layout, entry, data):
+    X, y = data
+    given = layout(X)
+    before = pickle.dumps(given)
+    assert_array_equal(entry(given, y), entry(sparse.csr_array(X), y))
+    assert pickle.dumps(given) == before
+
+
+def unaligned(X):
+    return np.frombuffer(b"x" + X.tobytes(), offset=1).reshape(X.shape)
+
+
+@EACH_ENTRY
+@pytest.mark.parametrize(
+    "layout",
+    [
+        np.asfortranarray,
+        np.ndarray.tolist,
+        pd.DataFrame,
+        unaligned,
+        lambda X: X.astype(">f8"),
+        lambda X: X.astype(np.int16),
+        lambda X: np.pad(X[::-1], 3)[3:-3, 3:-3][::-1],
+    ],
+)
+def test_any_dense_form_gives_the_same_result(layout, entry, data):
+    X, y = data
+    np.testing.assert_allclose(entry(layout(X), y), entry(X, y), rtol=1e-9)
+
+
+@EACH_ENTRY
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_read_only_memory_map_is_not_copied(dtype, entry, tmp_path):
+    X, y = fb.datasets.make_asymmetric(4000, 2000, 3, random_state=0)
+    np.save(tmp_path / "X.npy", X.astype(dtype))
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    result = entry(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.7 * X.nbytes
+    assert result.dtype == dtype or entry is ENTRIES["grid"]
+
+
+@EACH_ENTRY
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array, np.float32])
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_values_that_are_not_finite(value, message, layout, entry, data):
+    X, y = data
+    X[-1, -1] = value
+    with pytest.raises(ValueError, match=message):
+        entry(layout(X), y)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_nan_is_found_where_no_step_or_weight_reaches(layout):
+    y = np.arange(40) % 2
+    for row in range(0, 40, 3):
+        X = np.ones((40, 1000))
+        X[row, 999] = np.nan
+        for model in (fb.SGDClassifier(early_stopping=True), fb.SGDClassifier(tol=None)):
+            with pytest.raises(ValueError, match="NaN"):
+                model.fit(layout(X), y)
+        with pytest.raises(ValueError, match="NaN"):
+            fb.search_expert(layout(X), y, np.eye(1000)[0])
+    model = fb.SGDClassifier().fit(np.eye(40, 1000), y)
+    for predict in (model.predict, lambda X: model.sparsify().predict(X)):
+        with pytest.raises(ValueError, match="NaN"):
+            predict(layout(X))
+
+
+@EACH_ENTRY
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_overflow(layout, entry, data):
+    X, y = data
+    with pytest.raises(ValueError, match=r"overflow|too large"):
+        entry(layout(np.where(X > 0, 1e308, -1e308)), y)
+
+
+@EACH_ENTRY
+def test_wrong_shapes_and_classes(entry, data):
+    X, y = data
+    for arguments, message in [
+        ((X, np.ones(30)), r"(one|1) class"),
+        ((X[:0], y[:0]), r"0 sample|no rows"),
+        ((X[:, :0], y), "0 feature"),
+        ((sparse.csr_array((30, 0)), y), "1 feature"),
+        ((X, y[1:]), "inconsistent numbers of samples"),
+        ((X[:, 0], y), "2D array"),
+        ((np.ma.masked_equal(X, 0), y), "masked"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            entry(*arguments)
+    if entry is not ENTRIES["sgd"]:
+        with pytest.raises(ValueError, match="takes two classes"):
+            entry(X, np.arange(30) % 3)
+
+
+def put(name, position, value):
+    return lambda X: getattr(X, name).__setitem__(position, value)
+
+
+def cut(name):
+    return lambda X: setattr(X, name, getattr(X, name)[:-1])
+
+
+@EACH_ENTRY
+@pytest.mark.parametrize("layout", [sparse.csr_matrix, sparse.csc_array])
+def test_corrupt_sparse_indices(layout, entry, data):
+    X, y = data
+    for corrupt in [
+        put("indices", 5, 10**6),
+        put("indices", 5, -1),
+        put("indices", -1, 30),
+        put("indptr", 3, 10**6),
+        put("indptr", 0, -4),
+        put("indptr", -1, 10**6),
+        cut("indptr"),
+        cut("indices"),
+        cut("data"),
+    ]:
+        corrupt(given := layout(X))
+        with pytest.raises(ValueError, match="corrupt"):
+            entry(given, y)
+
+
+@pytest.mark.parametrize("make", ESTIMATORS.values(), ids=ESTIMATORS)
+def test_predict_checks_its_input_too(make, data):
+    X, y = data
+    model, given = make().fit(X, y), sparse.coo_matrix(X)
+    given.col[0] = 10**6
+    with pytest.raises(ValueError, match="corrupt"):
+        model.predict(given)
+    with pytest.raises(ValueError, match="features"):
+        model.predict(X[:, 1:])
+
+
+def test_an_unknown_instruction_set_is_refused(data, monkeypatch):
+    monkeypatch.setenv("FASTBIAS_ISA", "mmx")
+    with pytest.raises(ValueError, match="FASTBIAS_ISA"):
+        ENTRIES["search"](*data)
