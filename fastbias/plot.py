@@ -1,0 +1,191 @@
+"""Pictures of a linear model's bias, and of what pruning does to it. Needs fastbias[plot]."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ._audit.linear import is_linear
+from ._extras import needs_extra
+from ._labels import check_aligned, encode_binary
+from ._mitigation import ExpertClassifier
+from ._mitigation.base import Mitigator
+from ._search import score_grid, search_expert
+from ._slice import apply_transformers, split_model
+
+with needs_extra("plot"):
+    from matplotlib import pyplot as plt
+    from matplotlib.axes import Axes
+    from matplotlib.colors import CenteredNorm
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+    from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+
+__all__ = ["bias_surface", "influence_spectrum", "scores"]
+
+_FIRST, _SECOND = "#2166ac", "#b2182b"  # the classes, as at the ends of the surface's colours
+_AXIS_POINTS = 200
+
+
+def bias_surface(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Draw the bias of every expert (α, β) of a fitted linear model, on the rows X and y.
+
+    The feasible experts, those no less accurate than the model, are outlined, and the rest are
+    hatched. A star marks an ExpertClassifier's choice, or else the one that Eq. 7 makes on these
+    rows. `model` may be a Pipeline, frozen or a mitigator. Returns the axes.
+    """
+    transformers, head = _linear(_before(model))
+    positive = _second_class(head, X, y)
+    problem = (apply_transformers(transformers, X), positive, head.coef_, head.intercept_)
+    outer = split_model(model)[1]
+    if isinstance(outer, ExpertClassifier):
+        alpha, beta = outer.alpha_, outer.beta_
+    else:
+        expert = search_expert(*problem)
+        alpha, beta = expert.alpha, expert.beta
+    weights = _weights(head)
+    grid = score_grid(
+        *problem, alphas=_axis((weights > 0).sum(), alpha), betas=_axis((weights < 0).sum(), beta)
+    )
+    across, up = _edges(grid.alphas), _edges(grid.betas)
+    feasible = grid.accuracy >= grid.accuracy[-1, -1]
+
+    ax = ax or plt.subplots(figsize=(6.4, 5.2), layout="constrained")[1]
+    mesh = ax.pcolormesh(
+        across, up, grid.bias.T, cmap="RdBu_r", norm=CenteredNorm(), rasterized=True
+    )
+    bar = ax.figure.colorbar(mesh, ax=ax, format=PercentFormatter(1))
+    bar.set_label(f"bias toward {_class_name(head, 1)}")
+    # Sampling each cell at both its edges makes the contour follow the cells.
+    corners = np.repeat(across, 2)[1:-1], np.repeat(up, 2)[1:-1]
+    cells = feasible.T.repeat(2, axis=0).repeat(2, axis=1).astype(float)
+    if not feasible.all():
+        hatching = ax.contourf(*corners, cells, [-0.5, 0.5], colors="none", hatches=["///"])
+        hatching.set(edgecolor=(0, 0, 0, 0.25), linewidth=0)
+        ax.contour(*corners, cells, [0.5], colors="black", linewidths=0.7)
+    chosen = np.searchsorted(grid.alphas, alpha), np.searchsorted(grid.betas, beta)
+    marks: list[Line2D | Patch] = []
+    for name, (a, b), marker, size in (("model", (-1, -1), "o", 8), ("expert", chosen, "*", 17)):
+        label = f"{name}: bias {grid.bias[a, b]:+z.1%}, accuracy {grid.accuracy[a, b]:.1%}"
+        style = {"mfc": "gold", "mec": "black", "ms": size, "clip_on": False, "zorder": 4}
+        marks += ax.plot(grid.alphas[a], grid.betas[b], marker, label=label, **style)
+    marks.append(Patch(fc="none", ec="0.5", hatch="///", label="less accurate than the model"))
+    ax.legend(handles=marks, loc="upper left", fontsize="small", framealpha=0.95)
+    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    ax.set_yscale("symlog", linthresh=1, linscale=0.3)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.set(xlim=across[[0, -1]], xlabel=f"α: features kept for {_class_name(head, 1)}")
+    ax.set(ylim=up[[0, -1]], ylabel=f"β: features kept for {_class_name(head, 0)}")
+    ax.set_title(f"The expert keeps {alpha:,} + {beta:,} of {len(weights):,} features")
+    return ax
+
+
+def influence_spectrum(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a fitted linear model's weights for each class, from the strongest down.
+
+    For a mitigator, these are the weights of the model before, and the shading shows the weights
+    that it ends with. Returns the axes.
+    """
+    before, after = _linear(_before(model))[1], _linear(model)[1]
+    ax = ax or plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
+    for k, sign, colour in ((1, 1, _SECOND), (0, -1, _FIRST)):
+        sizes, kept = (-np.sort(-w[w > 0]) for w in (sign * _weights(h) for h in (before, after)))
+        label = f"{len(sizes):,} features for {_class_name(before, k)}"
+        if after is not before:
+            label += f", {len(kept):,} kept"
+        ax.stairs(*_steps(sign * sizes), color=colour, baseline=None, label=label, linewidth=1.5)
+        ax.stairs(*_steps(sign * kept), color=colour, fill=True, alpha=0.3)
+    ax.axhline(0, color="0.3", linewidth=0.8)
+    ax.set(xscale="log", xlabel="rank among the class's features", ylabel="influence (weight)")
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
+    ax.legend()
+    return ax
+
+
+def scores(model: Any, X: Any, y: ArrayLike, *, before: Any = None) -> Figure:
+    """Draw each class's scores on the rows X and y, before a mitigation and after it.
+
+    `model` is a fitted classifier with `decision_function`. `before` is the one to compare it
+    with: by default the model that a mitigator started from, and otherwise none. Returns the
+    figure.
+    """
+    before = _before(model) if before is None else before
+    panels = {"model": model} if before is model else {"before": before, "after": model}
+    drawn = [(_second_class(m, X, y), np.ravel(m.decision_function(X))) for m in panels.values()]
+    size = (6.4, 0.6 + 2.1 * len(panels))
+    figure, axes = plt.subplots(len(panels), figsize=size, squeeze=False, layout="constrained")
+    for ax, name, (positive, values) in zip(axes[:, 0], panels, drawn, strict=True):
+        # Zero is an edge, so that no bar lies on both sides of the threshold.
+        low, high = min(values.min(), 0), max(values.max(), 0)
+        width = (high - low) / np.clip(2 * np.sqrt(len(values)), 10, 60) or 1
+        edges = width * np.arange(np.floor(low / width) - 1, np.ceil(high / width) + 2)
+        for k, rows, colour in ((0, ~positive, _FIRST), (1, positive, _SECOND)):
+            counts = np.histogram(-values[rows], -edges[::-1])[0][::-1]  # 0 goes to the left
+            ax.stairs(
+                counts, edges, fill=True, color=colour, alpha=0.5, label=_class_name(model, k)
+            )
+        ax.axvline(0, color="black", linewidth=1)
+        bias, accuracy = (values > 0).mean() - positive.mean(), ((values > 0) == positive).mean()
+        ax.set_title(f"{name}: bias {bias:+z.1%}, accuracy {accuracy:.1%}", loc="left")
+        ax.set_ylabel("rows")
+        ax.locator_params(axis="y", integer=True, nbins=4)
+    axes[0, 0].legend()
+    axes[-1, 0].set_xlabel(f"score (above 0 predicts {_class_name(model, 1)})")
+    return figure
+
+
+def _before(model: Any) -> Any:
+    """Return the model that a mitigator started from, behind the steps that feed the mitigator."""
+    transformers, head = split_model(model)
+    if not isinstance(head, Mitigator):
+        return model
+    check_is_fitted(head)
+    front = transformers[: len(transformers) - len(head.transformers_)]
+    return make_pipeline(*front, head.estimator_) if front else head.estimator_
+
+
+def _linear(model: Any) -> tuple[list[Any], Any]:
+    transformers, head = split_model(model)
+    if not is_linear(model) or len(head.classes_) != 2:
+        raise ValueError(
+            "model must be a fitted linear classifier of two classes, or a Pipeline that ends in "
+            f"one; got {type(head).__name__}."
+        )
+    return transformers, head
+
+
+def _weights(head: Any) -> NDArray[Any]:
+    return np.ravel(head.coef_.toarray() if hasattr(head.coef_, "toarray") else head.coef_)
+
+
+def _second_class(model: Any, X: Any, y: ArrayLike) -> NDArray[np.bool_]:
+    classes, positive = encode_binary(y)
+    check_aligned(X=X, y=y)
+    if classes.tolist() != model.classes_.tolist():
+        raise ValueError(f"y has the classes {classes}, but the model has {model.classes_}.")
+    return positive
+
+
+def _class_name(model: Any, k: int) -> str:
+    """Name a class, with its dollar signs kept from being read as mathematics."""
+    return f"class {model.classes_[k]}".replace("$", r"\$")
+
+
+def _axis(size: int, chosen: int) -> NDArray[np.int64]:
+    spaced = np.geomspace(1, size + 1, _AXIS_POINTS).round().astype(np.int64) - 1
+    return np.union1d(spaced, chosen)
+
+
+def _edges(centres: NDArray[np.int64]) -> NDArray[np.float64]:
+    return np.concatenate([[-0.5], (centres[1:] + centres[:-1]) / 2, [centres[-1] + 0.5]])
+
+
+def _steps(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """Return the heights and edges of steps for ranks from 1, thinned as a log axis allows."""
+    edges = np.unique(np.geomspace(1, len(values) + 1, 2000).round().astype(np.int64))
+    return values[edges[:-1] - 1], edges

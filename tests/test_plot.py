@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from matplotlib import pyplot as plt
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from fastbias import ExpertClassifier, L1Classifier, ParityClassifier, plot, score_grid
+from fastbias.datasets import make_asymmetric
+
+pytestmark = pytest.mark.filterwarnings("error")
+X, y = make_asymmetric(200, 30, 3, random_state=0)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("outside", [False, True])
+def test_surface_shows_the_grid_and_the_chosen_cell(outside):
+    learner = LogisticRegression(class_weight={0: 1, 1: 5})
+    if outside:
+        model = make_pipeline(StandardScaler(), ExpertClassifier(learner, guard=False)).fit(X, y)
+        expert, head = model[-1], model[-1].estimator_
+    else:
+        model = ExpertClassifier(make_pipeline(StandardScaler(), learner), guard=False).fit(X, y)
+        expert, head = model, model.estimator_[-1]
+    grid = score_grid(StandardScaler().fit_transform(X), y, head.coef_, head.intercept_)
+    ax = plot.bias_surface(model, X, y)
+    np.testing.assert_array_equal(ax.collections[0].get_array(), grid.bias.T)
+    star = ax.lines[-1]
+    assert star.get_xydata().tolist() == [[expert.alpha_, expert.beta_]]
+    assert f"accuracy {model.score(X, y):.1%}" in star.get_label()
+    plain = plot.bias_surface(make_pipeline(StandardScaler(), learner).fit(X, y), X, y)
+    assert plain.lines[-1].get_xydata().tolist() == star.get_xydata().tolist()
+
+
+def test_spectrum_shows_the_weights_before_and_after():
+    model = ParityClassifier(random_state=0).fit(X, y)
+    line, shading = (p.get_data().values for p in plot.influence_spectrum(model).patches[:2])
+    for drawn, coef in ((line, model.estimator_.coef_), (shading, model.coef_)):
+        np.testing.assert_array_equal(drawn, np.sort(coef[coef > 0])[::-1])
+
+
+def test_score_bars_fall_on_the_side_that_is_predicted():
+    model = L1Classifier(random_state=0).fit(X, y)
+    for ax, shown in zip(plot.scores(model, X, y).axes, (model.estimator_, model), strict=True):
+        for label, bars in enumerate(patch.get_data() for patch in ax.patches):
+            assert bars.values.sum() == np.sum(y == label)
+            assert bars.values[bars.edges[1:] > 0].sum() == shown.predict(X)[y == label].sum()
+    plain = LogisticRegression().fit(X, y)
+    assert len(plot.scores(plain, X, y).axes) == 1
+    assert len(plot.scores(plain, X, y, before=model).axes) == 2
+
+
+@pytest.mark.parametrize("column", [y, np.zeros(len(y))], ids=["one feature", "no weight"])
+def test_tiny_models_and_labels_that_look_like_mathematics(column):
+    features, labels = column[:, None], np.array([r"$\bad$", "_$5"])[y]
+    model = FrozenEstimator(LogisticRegression().fit(features, labels))
+    for figure in (
+        plot.bias_surface(model, features, labels).figure,
+        plot.influence_spectrum(model).figure,
+        plot.scores(model, features, labels),
+    ):
+        figure.canvas.draw()
+        assert figure.axes[0].get_legend().get_texts()
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="linear classifier"):
+        plot.influence_spectrum(DecisionTreeClassifier().fit(X, y))
+    with pytest.raises(ValueError, match="not fitted"):
+        plot.bias_surface(ExpertClassifier(), X, y)
+    with pytest.raises(ValueError, match="but the model has"):
+        plot.scores(LogisticRegression().fit(X, y), X, y + 1)
+    assert not plt.get_fignums()
