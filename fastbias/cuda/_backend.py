@@ -22,16 +22,29 @@ _ENOUGH_WARPS = 16384  # two waves on the largest GPUs
 _LONGEST_SPAN = 512  # rows; few enough for their sums to stay in the L2 cache
 
 
+def _slot_lines(kinds: int) -> int:
+    """Return SLOT_LINES of search.cu: the sums that a row needs for one side of a tile."""
+    return _PARTS * kinds + 2
+
+
 class CudaBackend:
     max_tiles = 32768
 
     def __init__(self, X: DeviceMatrix, positive: NDArray[np.bool_], ranking: Ranking) -> None:
         self.X, self.ranking, self.device = X, ranking, X.values.device
-        self.scratch_bytes = min(max(X.values.nbytes // 2, _LEAST_SCRATCH), _MOST_SCRATCH)
-        rank = np.empty_like(ranking.columns)
+        n_rows, n_columns = X.shape
+        self.ranked_bytes = n_columns * (8 if X.kind == "float64" else 4)  # a row
+        # Single cells need the most lines; the 3 slots spare cover the ends of both sides.
+        widest_row = self.ranked_bytes + 8 * (
+            _slot_lines(1) * (n_columns // _PARTS) + 3 * _slot_lines(3)
+        )
+        self.budget = min(max(X.values.nbytes // 2, _LEAST_SCRATCH), _MOST_SCRATCH)
+        scratch_bytes = min(max(self.budget, widest_row), n_rows * widest_row)
+        rank = np.empty(n_columns, np.int32)
         rank[ranking.columns] = np.arange(len(rank))
         sides = [0, ranking.n_alpha, ranking.n_alpha + ranking.n_beta, len(rank)]
         with self.device:
+            self.scratch = cupy.empty(ceil_div(scratch_bytes, 8), np.float64)
             self.positive = cupy.asarray(positive)
             self.rows_by_label = [
                 cupy.asarray(np.flatnonzero(mask).astype(np.int32))
@@ -83,9 +96,8 @@ class CudaBackend:
         X, (n_alpha_parts, n_beta_parts) = self.X.values, map(len, starts)
         n_parts, n_tiles, n_columns = n_alpha_parts + n_beta_parts, slots.shape[1], X.shape[1]
         kinds = 1 if step == 1 else 3
-        n_lines = n_parts // _PARTS * (_PARTS * kinds + 2)
-        real = np.dtype(np.float64 if self.X.kind == "float64" else np.float32)
-        slab = self._slab_rows(n_columns * real.itemsize + 8 * n_lines)
+        n_lines = n_parts // _PARTS * _slot_lines(kinds)
+        slab = self._slab_rows(self.ranked_bytes + 8 * n_lines)
         rank_columns, prefix_sums, count_tiles = (
             kernel("search.cu", name, VALUE=self.X.kind, KINDS=kinds)
             for name in ("rank_columns", "prefix_sums", "count_tiles")
@@ -96,8 +108,7 @@ class CudaBackend:
             part_starts = cupy.asarray(np.concatenate(starts, dtype=np.int64))
             beta_after_alpha = slots + np.array([[0], [n_alpha_parts // _PARTS]])
             tile_slots = cupy.asarray(np.ascontiguousarray(beta_after_alpha, np.int32))
-            ranked = cupy.empty(n_columns * slab, real)
-            table = cupy.empty(n_lines * slab, np.float64)
+            table, ranked = self.scratch[: n_lines * slab], self.scratch[n_lines * slab :]
             counts = cupy.zeros((n_tiles, 2, kinds, _PARTS, _PARTS), np.int32)
             not_finite = cupy.zeros(1, np.int32)
             for label, labelled in enumerate(self.rows_by_label):
@@ -129,7 +140,7 @@ class CudaBackend:
 
     def _slab_rows(self, row_bytes: int) -> int:
         """Return how many rows the scratch holds: whole warps, to keep its lines aligned."""
-        rows = max(self.scratch_bytes // row_bytes, 1)
+        rows = max(self.budget // row_bytes, 1)
         return min(rows - rows % WARP or rows, self.X.shape[0])
 
     def _float_slabs(self) -> list[slice]:

@@ -28,6 +28,8 @@ __device__ inline float half_to_float(unsigned short bits) {
 __device__ inline double widen(double value) { return value; }
 
 __device__ inline float decode(float16 value) { return half_to_float(value.bits); }
-__device__ inline float decode(bfloat16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
+__device__ inline float decode(bfloat16 value) {
+    return __uint_as_float(unsigned(value.bits) << 16);
+}
 __device__ inline float decode(float value) { return value; }
 __device__ inline double decode(double value) { return value; }

@@ -3,6 +3,7 @@
 from .._extras import needs_extra
 
 with needs_extra("torch"):
+    from ._audit import audit
     from ._debias import NetworkExpert, debias
     from ._features import features
     from ._influence import influence, layer_statistics
@@ -11,6 +12,7 @@ with needs_extra("torch"):
 __all__ = [
     "LayerStatistics",
     "NetworkExpert",
+    "audit",
     "debias",
     "features",
     "influence",

@@ -1,5 +1,6 @@
 """Run a network over a loader's batches, and leave it as it was found."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
@@ -28,19 +29,19 @@ def check_model(model: Any) -> None:
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    """Put the model in evaluation mode with frozen weights, and undo everything afterwards."""
+    """Put the model in evaluation mode, and undo everything afterwards."""
     with ExitStack() as undo:
-        # train() sets a module's children too, so parents must be restored first.
-        for module in reversed(list(model.modules())):
+        # train() sets a module's children too, so each is restored after every parent it has.
+        for _, module in reversed(list(model.named_modules(remove_duplicate=False))):
             undo.callback(module.train, module.training)
+        for module in model.modules():
             # Counters and quantisation observers change their buffers even in evaluation mode.
             for name, buffer in list(module.named_buffers(recurse=False)):
                 undo.callback(setattr, module, name, buffer)
                 setattr(module, name, buffer.clone())
-        for parameter in model.parameters():
-            if parameter.requires_grad:
-                undo.callback(setattr, parameter, "requires_grad", True)
-                parameter.requires_grad = False
+        # Compiled code would skip our hooks. Nothing is compiled unless this slow import was made.
+        if "torch._dynamo" in sys.modules:
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
         model.eval()
         yield
 
@@ -85,6 +86,8 @@ def run_batch(model: nn.Module, batch: Any, forward: Forward | None) -> tuple[Te
     """Return the model's logits, and the batch's labels or None."""
     if forward is None:
         inputs, labels = _split(batch)
+        if isinstance(labels, int) or getattr(labels, "ndim", None) == 0:
+            raise TypeError("data must yield batches, not single rows. Wrap it in a DataLoader.")
         output = model(**inputs) if isinstance(inputs, Mapping) else model(inputs)
     else:
         output = forward(model, batch)
@@ -124,6 +127,11 @@ def _as_logits(output: Any) -> Tensor:
     return logits
 
 
+def to_numpy(values: Tensor) -> np.ndarray:
+    """Return floats on the host, in float32 or wider: NumPy has no bfloat16."""
+    return values.cpu().to(torch.promote_types(values.dtype, torch.float32)).numpy()
+
+
 def check_labels(labels: Any, logits: Tensor) -> np.ndarray:
     """Return a batch's labels as indices of the classes that `logits` scores."""
     if labels is None:
@@ -131,7 +139,7 @@ def check_labels(labels: Any, logits: Tensor) -> np.ndarray:
             f'A batch has no labels: expected (x, y), or a mapping with "labels". {_OTHER_BATCHES}'
         )
     if isinstance(labels, Tensor):
-        labels = labels.cpu().double() if labels.is_floating_point() else labels.cpu()
+        labels = to_numpy(labels) if labels.is_floating_point() else labels.cpu()
     n_rows, n_logits = logits.shape
     n_classes = max(n_logits, 2)
     if np.shape(labels) not in ((n_rows,), (n_rows, 1)):

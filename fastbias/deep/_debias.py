@@ -16,7 +16,7 @@ from .._params import check_choice, check_flag
 from .._search import Expert, search_expert
 from ._batches import Forward, check_model
 from ._features import collect
-from ._head import HeadReader, check_classes
+from ._head import HeadReader, check_classes, rows_of_pair
 from ._weights import HeadWeights, check_editable, column_means
 
 
@@ -79,11 +79,8 @@ def debias(
             import_module("..cuda", __package__)  # a missing CuPy should not cost a whole pass
 
     features, y = collect(model, data, reader, progress, check_first)
-    original = HeadWeights.of(reader.module, check_classes(classes, len(reader.module.weight)))
-    for label in original.classes:
-        if label not in y:
-            raise ValueError(f"This takes two classes, but data has no rows of class {label}.")
-    in_pair = np.isin(y, original.classes)
+    original = HeadWeights.of(reader, check_classes(classes, len(reader.module.weight)))
+    in_pair = rows_of_pair(y, original.classes)
 
     before = _measure(original, features, y, in_pair)
     evident, reason = bias_evidence(before.bias, before.accuracy, int(in_pair.sum()))

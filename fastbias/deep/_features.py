@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._memory import require_memory
-from ._batches import Forward, check_labels, check_model, evaluating, stream
+from ._batches import Forward, check_labels, check_model, evaluating, stream, to_numpy
 from ._head import HeadReader
 
 
@@ -63,9 +63,7 @@ class _Rows:
         self._store: Any = None
 
     def append(self, batch: Tensor) -> None:
-        rows: Any = batch
-        if not batch.is_cuda:
-            rows = batch.to("cpu", torch.promote_types(batch.dtype, torch.float32)).numpy()
+        rows: Any = batch if batch.is_cuda else to_numpy(batch)
         if self._store is None:
             shape = (max(self._n_batches, 1) * len(rows), rows.shape[1])
             if batch.is_cuda:

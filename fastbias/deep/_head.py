@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ._batches import Forward, run_batch
 
-_AFFINE = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
 
 class HeadPass(NamedTuple):
@@ -36,11 +37,11 @@ def _few(names: list[str]) -> str:
     return ", ".join(["..."] * (len(names) > 12) + [repr(name) for name in names[-12:]]) or "none"
 
 
-def _is_pointwise(module: Any) -> bool:
+def _is_pointwise(module: nn.Module) -> bool:
     """Say whether the module is a Linear layer, or a 1 × 1 convolution that acts as one."""
-    if isinstance(module, nn.Linear):
-        return True
-    return isinstance(module, _AFFINE) and module.groups == 1 and set(module.kernel_size) == {1}
+    if isinstance(module, _CONVOLUTIONS):
+        return module.groups == 1 and set(module.kernel_size) == {1}
+    return isinstance(module, nn.Linear)
 
 
 class HeadReader:
@@ -48,6 +49,7 @@ class HeadReader:
 
     name: str
     module: Any
+    dtype: torch.dtype  # of its logits, which under autocast is not that of its weights
 
     def __init__(self, model: nn.Module, head: Any, forward: Forward | None) -> None:
         self._model, self._forward, self._named = model, forward, head is not None
@@ -72,7 +74,7 @@ class HeadReader:
         for name, calls in reversed(passes.items()):
             if len(calls) == 1 and calls[0] and (picked := self._pick(calls[0], output)):
                 self.name, self.module = name, self._layers[name]
-                self._layers = {name: self.module}
+                self._layers, self.dtype = {name: self.module}, picked[1].dtype
                 return *picked, labels
         raise ValueError(
             f"The model's output is not that of {'the head given' if self._named else 'a head'}: "
@@ -119,7 +121,7 @@ def _as_head_pass(module: Any, inputs: Tensor, output: Any, per_token: bool) -> 
     ):
         return None
     # A subclass or a hook may normalise, rescale or add to the result.
-    plain: Any = next(kind for kind in _AFFINE if isinstance(module, kind))
+    plain: Any = next(kind for kind in (nn.Linear, *_CONVOLUTIONS) if isinstance(module, kind))
     if not torch.allclose(plain.forward(module, inputs).to(output.dtype), output):
         return None
     # The clone outlives an in-place layer that follows.
@@ -157,6 +159,13 @@ def check_classes(classes: Any, n_logits: int, *, allow_one: bool = False) -> tu
             f"different indices from 0 to {n_classes - 1}. Got {classes!r}."
         )
     return tuple(chosen.tolist())
+
+
+def rows_of_pair(y: NDArray[np.int64], pair: tuple[int, ...]) -> NDArray[np.bool_]:
+    for label in pair:
+        if label not in y:
+            raise ValueError(f"This takes two classes, but data has no rows of class {label}.")
+    return np.isin(y, pair)
 
 
 def one_logit_a_class(logits: Tensor) -> Tensor:

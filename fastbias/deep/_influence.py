@@ -1,7 +1,7 @@
 """Internal distributional influence (Eq. 5): the mean gradient of an output at a layer."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -77,7 +77,8 @@ def layer_statistics(
         probe = _LayerProbe(model, layer, head, forward, target).run
 
     accumulator = shape = None
-    with torch.inference_mode(False), torch.enable_grad(), evaluating(model):
+    backward = nullcontext() if layer is None else _differentiable(model)
+    with torch.inference_mode(False), torch.enable_grad(), evaluating(model), backward:
         for batch in stream(model, data, "influence", progress):
             activations, gradients, logits, labels = probe(batch)
             if by_class or labels is not None:
@@ -118,8 +119,8 @@ def _probe_head(reader: HeadReader, target: Any, batch: Any) -> tuple[Tensor, Te
     dtype = torch.promote_types(logits.dtype, torch.float32)
     leaf = logits.to(dtype, copy=True).requires_grad_()
     (slopes,) = torch.autograd.grad(target(leaf), leaf)
-    with torch.autocast(slopes.device.type, enabled=False):
-        gradients = slopes @ reader.module.weight.detach().flatten(1).to(dtype)
+    weight = reader.module.weight.detach().flatten(1).to(dtype)
+    gradients = torch.mm(slopes, weight, out=slopes.new_empty(0))  # out= is exempt from autocast
     return rows.to(dtype), gradients, logits, labels
 
 
@@ -137,7 +138,7 @@ class _LayerProbe:
         """Return the layer's activations and gradients, the logits and the labels."""
         leaves: list[Tensor] = []
         hook = self._module.register_forward_hook(lambda _, __, out: self._cut(out, leaves))
-        with hook, _differentiable(self._model):
+        with hook:
             if self._reader is None:
                 logits, labels = run_batch(self._model, batch, self._forward)
             else:
@@ -178,13 +179,18 @@ class _LayerProbe:
 
 @contextmanager
 def _differentiable(model: nn.Module) -> Iterator[None]:
-    """Avoid two inference paths with no backward pass: fused attention and cuDNN's RNNs."""
-    fused, cudnn = torch.backends.mha.get_fastpath_enabled(), torch.backends.cudnn.enabled
-    recurrent = any(isinstance(module, nn.RNNBase) for module in model.modules())
-    torch.backends.mha.set_fastpath_enabled(False)
-    torch.backends.cudnn.enabled = cudnn and not recurrent
-    try:
+    """Freeze the weights, so that no graph is built before the layer.
+
+    Also avoid two inference paths that have no backward pass: fused attention and cuDNN's RNNs.
+    """
+    mha, cudnn = torch.backends.mha, torch.backends.cudnn
+    with ExitStack() as undo:
+        for parameter in model.parameters():
+            undo.callback(parameter.requires_grad_, parameter.requires_grad)
+            parameter.requires_grad_(False)
+        undo.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
+        mha.set_fastpath_enabled(False)
+        if any(isinstance(module, nn.RNNBase) for module in model.modules()):
+            undo.callback(setattr, cudnn, "enabled", cudnn.enabled)
+            cudnn.enabled = False
         yield
-    finally:
-        torch.backends.mha.set_fastpath_enabled(fused)
-        torch.backends.cudnn.enabled = cudnn

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from .._memory import require_memory
+from ._batches import to_numpy
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,7 @@ class HostAccumulator:
         self._sums = np.zeros((n_classes, 4, n_features))
 
     def add(self, activations: Tensor, gradients: Tensor, labels: NDArray[np.int64] | None) -> None:
-        a, g = (
-            values.to("cpu", torch.promote_types(values.dtype, torch.float32)).numpy()
-            for values in (activations, gradients)
-        )
+        a, g = to_numpy(activations), to_numpy(gradients)
         for label in [0] if labels is None else np.unique(labels):
             rows = slice(None) if labels is None else labels == label
             own_a, own_g, sums = a[rows], g[rows], self._sums[label]

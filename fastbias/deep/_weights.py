@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ._head import one_logit_a_class
+from ._batches import to_numpy
+from ._head import HeadReader, one_logit_a_class
 
 _VALUES_AT_ONCE = 1 << 22
 
@@ -36,21 +37,22 @@ class HeadWeights:
     weight: Tensor
     bias: Tensor | None
     classes: tuple[int, ...]
+    logit_dtype: torch.dtype
 
     @classmethod
-    def of(cls, head: Any, classes: tuple[int, ...]) -> Self:
+    def of(cls, reader: HeadReader, classes: tuple[int, ...]) -> Self:
+        head = reader.module
         bias = None if head.bias is None else head.bias.detach()
-        return cls(head.weight.detach().flatten(1), bias, classes)
+        return cls(head.weight.detach().flatten(1), bias, classes, reader.dtype)
 
     def linear_model(self) -> tuple[NDArray[Any], Any]:
         """Return the coef and intercept of the positive class's logit minus the negative's."""
         bias = self.weight.new_zeros(len(self.weight)) if self.bias is None else self.bias
-        table = torch.column_stack([self.weight, bias]).T.cpu()
-        table = one_logit_a_class(table.to(torch.promote_types(table.dtype, torch.float32)))
-        difference = (table[:, self.classes[1]] - table[:, self.classes[0]]).numpy()
+        table = to_numpy(one_logit_a_class(torch.column_stack([self.weight, bias]).T))
+        difference = table[:, self.classes[1]] - table[:, self.classes[0]]
         return difference[:-1], difference[-1]
 
-    def pruned(self, support: NDArray[np.bool_]) -> "HeadWeights":
+    def pruned(self, support: NDArray[np.bool_]) -> Self:
         """Return weights under which only `support` tells the two classes apart."""
         weight = self.weight.clone()
         dropped = torch.from_numpy(~support).to(weight.device)
@@ -60,21 +62,22 @@ class HeadWeights:
             # Zeros would also throw away what these features say against the other classes.
             pair = weight[list(self.classes)]
             weight[list(self.classes)] = torch.where(dropped, pair.mean(0).to(pair.dtype), pair)
-        return HeadWeights(weight, self.bias, self.classes)
+        return replace(self, weight=weight)
 
-    def centred_on(self, original: "HeadWeights", means: Tensor) -> "HeadWeights":
+    def centred_on(self, original: Self, means: Tensor) -> Self:
         """Return these weights with the bias that gives each logit its mean under `original`."""
         assert self.bias is not None
         removed = original.weight.cpu().double() - self.weight.cpu().double()
         bias = self.bias.cpu().double() + removed @ means
-        return HeadWeights(self.weight, bias.to(self.bias), self.classes)
+        return replace(self, bias=bias.to(self.bias))
 
     def predict(self, features: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Return the class chosen among all, and among the pair, rounding as the head does."""
         pair, chosen = sorted(self.classes), []  # argmax gives a tie to the lower class
-        for rows in _chunks(features, len(self.weight)):
-            logits = nn.functional.linear(rows.to(self.weight), self.weight, self.bias)
-            logits = one_logit_a_class(logits)
+        weight = self.weight.to(self.logit_dtype)
+        bias = None if self.bias is None else self.bias.to(weight)
+        for rows in _chunks(features, len(weight)):
+            logits = one_logit_a_class(nn.functional.linear(rows.to(weight), weight, bias))
             chosen.append(torch.stack([logits.argmax(1), logits[:, pair].argmax(1)]).cpu())
         overall, within = torch.cat(chosen, 1).numpy()
         return overall, np.take(pair, within)

@@ -120,6 +120,29 @@ def test_the_new_model_saves_exports_and_trains():
     assert pickle.loads(pickle.dumps(expert)).reason == expert.reason
 
 
+def test_the_figures_under_autocast():
+    model, x, y = biased(n=6000)
+
+    def autocast(model, batch):
+        with torch.autocast("cpu"):
+            return model(batch[0])
+
+    new, expert = fb.deep.debias(model, [(x, y)], forward=autocast)
+    assert figures(model, x, y) != (expert.original_bias, expert.original_accuracy)
+    with torch.autocast("cpu"):
+        assert figures(model, x, y) == (expert.original_bias, expert.original_accuracy)
+        assert figures(new, x, y) == (expert.train_bias, expert.train_accuracy)
+
+
+def test_a_compiled_model():
+    model, x, y = biased()
+    compiled = torch.compile(model, backend="eager")
+    before = figures(compiled, x, y)
+    new, expert = fb.deep.debias(compiled, [(x, y)])
+    assert figures(compiled, x, y) == before != figures(new, x, y)
+    assert figures(new, x, y) == (expert.train_bias, expert.train_accuracy)
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()

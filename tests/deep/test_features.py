@@ -14,7 +14,7 @@ import fastbias as fb
 
 from .networks import convnet, loader, nn, pictures, torch
 
-FUNCTIONS = ["features", "influence", "debias"]
+FUNCTIONS = ["features", "influence", "audit", "debias"]
 
 
 def penultimate(model, x):
@@ -135,7 +135,7 @@ def test_bad_data(function):
     ]:
         with pytest.raises(ValueError, match=message):
             run(convnet(), data)
-    for data in (x, (x, y), loader(x, y).dataset):
+    for data in (x, (x, y), loader(x, y).dataset, zip(x, y, strict=True)):
         with pytest.raises(TypeError, match="must yield batches"):
             run(convnet(), data)
     with pytest.raises(ValueError, match="'fc', which is not among"):

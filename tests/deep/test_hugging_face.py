@@ -37,12 +37,14 @@ def test_debias_save_and_reload(name, tmp_path):
     labels = torch.arange(60) % 2
     data = [transformers.BatchEncoding({**inputs, "labels": labels})]
 
+    keys = list(model.state_dict())
     new, expert = fb.deep.debias(model, data, guard=False)
     new.save_pretrained(tmp_path)
     reloaded = kind.from_pretrained(tmp_path)
     logits = reloaded(**inputs).logits.detach()
     F, _ = fb.deep.features(model, data)
     assert expert.pruned and type(reloaded) is type(model)
+    assert list(new.state_dict()) == list(model.state_dict()) == keys
     assert_allclose(logits[:, 1] - logits[:, 0], F @ expert.coef + expert.intercept, atol=1e-5)
     assert fb.bias_amplification(labels, logits.argmax(1)) == expert.train_bias
 
