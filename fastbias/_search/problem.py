@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._device import is_on_gpu, on_host
 from .._labels import check_aligned, encode_binary
 from .._matrix import check_matrix, check_sides
 from .._parallel import check_n_jobs
@@ -37,7 +38,9 @@ def open_problem(
 ) -> Problem:
     check_n_jobs(n_jobs)
     is_dask = hasattr(X, "dask") and hasattr(X, "chunks")
-    X = _check_dask(X) if is_dask else check_matrix(X)
+    on_gpu = is_on_gpu(X)
+    X = _check_dask(X) if is_dask else _check_gpu(X) if on_gpu else check_matrix(X)
+    y, coef, intercept, influence = map(on_host, (y, coef, intercept, influence))
     _, positive = encode_binary(y)
     check_aligned(X=X, y=positive)
     ranking = rank_features(X.shape[1], coef, intercept, influence)
@@ -47,6 +50,10 @@ def open_problem(
 
         # Dask already runs a chunk on each of its threads.
         backend = DaskBackend(X, positive, ranking, partial(_open_chunk, n_jobs=n_jobs or 1))
+    elif on_gpu:
+        from ..cuda._backend import CudaBackend
+
+        backend = CudaBackend(X, positive, ranking)
     else:
         backend = local_backend(X, positive, ranking, n_jobs)
     return make_problem(backend, ranking, positive)
@@ -78,3 +85,11 @@ def _check_dask(X: Any) -> Any:
         raise ValueError(f"X must be 2-D, with at least 1 sample and 1 feature, got {X.shape}.")
     check_sides(X.shape)
     return X
+
+
+def _check_gpu(X: Any) -> Any:
+    from ..cuda._arrays import as_matrix
+
+    matrix = as_matrix(X, "X")
+    check_sides(matrix.shape)
+    return matrix
