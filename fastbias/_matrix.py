@@ -55,7 +55,8 @@ def check_finite(X: Matrix) -> None:
     values = X if isinstance(X, np.ndarray) else X.data
     if values.size:
         for span in spans(len(values), values.size, 1):
-            assert_all_finite(values[span], input_name="X")
+            with np.errstate(over="ignore", invalid="ignore"):
+                assert_all_finite(values[span], input_name="X")
 
 
 def raise_not_finite(X: Matrix, overflow_message: str) -> NoReturn:

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
+from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
 Item = TypeVar("Item")
@@ -130,7 +131,13 @@ def map_fits(
     """
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     if getattr(backend, "supports_sharedmem", False):
-        return map_threads(function, items, thread_count(n_jobs, work))
+        config = get_config()  # scikit-learn keeps it for each thread
+
+        def configured(item: Item) -> Result:
+            with config_context(**config):
+                return function(item)
+
+        return map_threads(configured, items, thread_count(n_jobs, work))
     return Parallel(n_jobs=n_jobs)(delayed(function)(item) for item in items)
 
 

@@ -24,9 +24,11 @@ from ._train import Job, Settings, Weights, train
 _MAX_SEED = 2**31 - 1
 
 
-def papers_learner(random_state: Any = None) -> "SGDClassifier":
+def papers_learner(random_state: Any = None, n_jobs: int | None = None) -> "SGDClassifier":
     """Return the learner of Leino et al.: scikit-learn's default in 2018, with the log loss."""
-    return SGDClassifier(loss="log_loss", max_iter=5, tol=None, random_state=random_state)
+    return SGDClassifier(
+        loss="log_loss", max_iter=5, tol=None, random_state=random_state, n_jobs=n_jobs
+    )
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:

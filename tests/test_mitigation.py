@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fastbias as fb
 from fastbias._held_out import METHODS, real_splits, run_once
+from fastbias._mitigation import expert as expert_module
 from fastbias._sgd import papers_learner
 from tests.reference import brute_expert
 
@@ -47,6 +48,17 @@ def test_the_guard_prunes_a_frozen_model_on_evidence(biased):
     assert abs(fb.bias_amplification(y, model.predict(X))) < fb.bias_amplification(
         y, learner.predict(X)
     )
+
+
+def test_the_guard_cross_validates_a_model_that_shows_no_bias_on_its_own_rows(
+    real_set, monkeypatch
+):
+    split = real_splits(*real_set("prostate"))
+    models = [(fb.ExpertClassifier(random_state=s), *split(s)[::2]) for s in range(20)]
+    model, X, y = next(m for m in models if "experts make" in m[0].fit(*m[1:]).reason_)
+    assert model.pruned_ and "no evidence" in model.reason_
+    monkeypatch.setattr(expert_module, "_MAX_VALUES_TO_COPY", 1000)
+    assert not model.fit(X, y).pruned_ and "too large" in model.reason_
 
 
 @pytest.mark.parametrize("frozen", [False, True])

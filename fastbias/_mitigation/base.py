@@ -92,7 +92,7 @@ class Mitigator(TransformerMixin, LinearClassifier):
     def _learner(self) -> Any:
         """Return a model to fit. `random_state` seeds whatever has no seed of its own."""
         if self.estimator is None:
-            return papers_learner(self.random_state)
+            return papers_learner(self.random_state, getattr(self, "n_jobs", None))
         model = clone(self.estimator)
         if self.random_state is not None and not is_frozen(model):
             unseeded = [

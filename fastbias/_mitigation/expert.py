@@ -13,11 +13,13 @@ from .._matrix import check_matrix, stored_values
 from .._parallel import check_n_jobs, map_fits
 from .._params import check_flag
 from .._search import search_expert
-from .._slice import apply_transformers
-from .base import Mitigator, fit_linear, is_frozen
+from .._sgd import SGDClassifier
+from .._slice import apply_transformers, split_model
+from .base import LinearFit, Mitigator, fit_linear, is_frozen
 from .guard import bias_evidence, unpruned
 
 _FOLDS = 5
+_MAX_VALUES_TO_COPY = 1 << 24
 
 
 class ExpertClassifier(Mitigator):
@@ -61,26 +63,27 @@ class ExpertClassifier(Mitigator):
             n_rows = len(positive)
             prune, reason = bias_evidence(expert.original_bias, expert.original_accuracy, n_rows)
             if not prune and not is_frozen(self.estimator):
-                work = 10 * _FOLDS * stored_values(fit.features)
-                prune, held_out = self._held_out_evidence(X, classes, positive, work)
+                prune, held_out = self._held_out_evidence(X, classes, positive, fit)
                 reason += " " + held_out
         if not prune:
             expert = unpruned(expert, fit.coef)
         self._keep(fit, classes, expert.support, fit.intercept)
-        self.alpha_, self.beta_, self.pruned_, self.reason_ = (
-            expert.alpha,
-            expert.beta,
-            prune,
-            reason,
-        )
+        self.alpha_, self.beta_ = expert.alpha, expert.beta
+        self.pruned_, self.reason_ = prune, reason
         return self
 
     def _held_out_evidence(
-        self, X: Any, classes: NDArray[Any], positive: NDArray[np.bool_], work: int
+        self, X: Any, classes: NDArray[Any], positive: NDArray[np.bool_], whole: LinearFit
     ) -> tuple[bool, str]:
         """Look for the bias that a model hides by fitting its own rows perfectly."""
         if np.bincount(positive).min() < 2 * _FOLDS:
             return False, "A class has too few rows for cross-validation."
+        n_values = stored_values(whole.features)
+        if n_values > _MAX_VALUES_TO_COPY:
+            return (
+                False,
+                "X is too large to copy into folds: freeze the model and give it new rows.",
+            )
         (X,) = indexable(X)
 
         def predict(fold: tuple[Any, NDArray[np.intp], NDArray[np.intp]]) -> NDArray[np.bool_]:
@@ -96,6 +99,9 @@ class ExpertClassifier(Mitigator):
         seed = 0 if self.random_state is None else self.random_state
         splits = StratifiedKFold(_FOLDS, shuffle=True, random_state=seed).split(positive, positive)
         folds = [(copy.deepcopy(self._learner()), train, test) for train, test in splits]
+        # Other solvers may not be thread-safe: liblinear has one global random generator.
+        ours = isinstance(split_model(whole.model)[1], SGDClassifier)
+        work = 10 * _FOLDS * n_values if ours else 0
         predicted = np.concatenate(map_fits(predict, folds, self.n_jobs, work)).astype(np.int8)
         excess = predicted - np.concatenate([positive[test] for *_, test in folds])[:, None]
         errors, expert_errors = np.count_nonzero(excess, axis=0)
