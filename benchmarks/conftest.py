@@ -6,7 +6,7 @@ share of the work sets `benchmark.extra_info["scale"]` to the factor that gives 
 
 from collections import defaultdict
 
-from tests.conftest import data_file  # noqa: F401
+from tests.conftest import data_file, real_set  # noqa: F401
 
 
 def pytest_terminal_summary(terminalreporter, config):

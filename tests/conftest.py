@@ -9,6 +9,8 @@ from fastbias._cpu import INSTRUCTION_SETS
 from fastbias.datasets._real import _FILES, load
 
 os.environ["MPLBACKEND"] = "Agg"
+if os.environ.get("FASTBIAS_DATA"):  # some tests change directory
+    os.environ["FASTBIAS_DATA"] = os.path.abspath(os.environ["FASTBIAS_DATA"])
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,0 +1,80 @@
+"""The benchmarks' inputs, their timer, and the NumPy sweep that the search is compared with."""
+
+import time
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+import fastbias as fb
+from fastbias._sgd import papers_learner
+
+
+def measure(benchmark, group, call):
+    """Time `call` at least three times, and for about a second."""
+    time.sleep(0.2)  # BLAS's threads spin for a while after the previous benchmark
+    started = time.perf_counter()
+    call()
+    benchmark.group = group
+    return benchmark.pedantic(call, rounds=max(3, int(1 / (time.perf_counter() - started))))
+
+
+@lru_cache(maxsize=1)
+def dataset(name):
+    """Return a real set, or a seeded one from its name: "KIND ROWS COLUMNS"."""
+    rng = np.random.default_rng(0)
+    if name in fb.datasets.NAMES:
+        X, y = fb.datasets.load(name)
+        return (sparse.csr_array(X) if name == "pcmac" else X), y
+    kind, n, d = name.split()
+    n, d = int(n), int(d)
+    if kind == "asymmetric":
+        return fb.datasets.make_asymmetric(n, d - 2, 3, random_state=0)
+    if kind == "sparse":
+        rows, columns = np.repeat(np.arange(n), 100), rng.integers(0, d, 100 * n)
+        X = sparse.csr_array((rng.random(100 * n), (np.int32(rows), np.int32(columns))), (n, d))
+    elif kind == "cancelling":
+        X = np.repeat(rng.standard_normal((n, d // 2)), 2, axis=1)
+        X[:, 1::2] *= -1
+    else:
+        X = rng.standard_normal((n, d))
+    signal = X @ rng.standard_normal(d)
+    return X, (signal + signal.std() * rng.standard_normal(n) > 0).astype(int)
+
+
+@lru_cache(maxsize=1)
+def search_problem(name):
+    """Return X, y and the paper's learner's weights; or, for the hard cases, random weights."""
+    X, y = dataset(name)
+    rng = np.random.default_rng(1)
+    if name.startswith("cancelling"):
+        return X, y, np.repeat(rng.standard_normal(X.shape[1] // 2), 2), 0.0
+    if name.startswith("untrained"):
+        return X, y, rng.standard_normal(X.shape[1]), 0.0
+    model = papers_learner(0).fit(X, y)
+    return X, y, model.coef_[0], model.intercept_[0]
+
+
+def numpy_sweep(X, y, coef, intercept):
+    """Return Eq. 7's (alpha, beta) from prefix sums and one vectorised comparison for each alpha."""
+    order = np.argsort(-np.abs(coef), kind="stable")
+    up, down = order[coef[order] > 0], order[coef[order] < 0]
+    X, n, n_positive = X[np.argsort(-y, kind="stable")], len(y), y.sum()
+    P = np.cumsum(np.column_stack([np.full(n, intercept), X[:, up] * coef[up]]), axis=1)
+    N = np.cumsum(np.column_stack([np.zeros(n), X[:, down] * coef[down]]), axis=1)
+    N = np.ascontiguousarray(N)
+
+    def figures(alpha):
+        predicted = -P[:, alpha, None] < N
+        misses = n_positive - predicted[:n_positive].sum(axis=0)
+        false_alarms = predicted[n_positive:].sum(axis=0)
+        return np.abs(false_alarms - misses), false_alarms + misses
+
+    limit, keys = figures(len(up))[1][-1], []
+    for alpha in range(len(up) + 1):
+        bias, errors = figures(alpha)
+        cost = np.where(errors <= limit, bias * (n + 1) + errors, np.iinfo(np.int64).max)
+        beta = cost.argmin()
+        keys.append((cost[beta], alpha + beta, alpha))
+    _, size, alpha = min(keys)
+    return alpha, size - alpha
