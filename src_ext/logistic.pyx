@@ -1,7 +1,7 @@
 """Logistic regression for eight folds at once. Arrays have a column for each fold: its lane."""
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport INFINITY, exp, fabs, log, log1p
+from libc.math cimport INFINITY, exp, fabs, log
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
@@ -35,6 +35,7 @@ cdef enum:
     POLL_ROWS = 100000
 
 N_LANES = LANES
+cdef double ZEROS[LANES]
 
 
 cdef const char* address(array) except? NULL:
@@ -122,6 +123,7 @@ cdef class Descent:
     cdef double overlap[LANES]  # the gradient · the last one's image
     cdef double last_size[LANES]  # the last gradient · its image
     cdef double penalty
+    cdef double gain  # of the last step, in the lane that gained most
     cdef Py_ssize_t n
 
     def __init__(self, X, variances, by_column, signs, const double[:] n_training, state):
@@ -136,36 +138,50 @@ cdef class Descent:
         for k in range(LANES):
             self.n_training[k], self.last_size[k] = n_training[k], INFINITY
 
-    def run(self, double penalty, int iterations):
+    def run(self, double penalty, int max_iterations, double tolerance):
+        """Descend until two steps in a row each lower every lane's objective by `tolerance` or less."""
+        cdef int idle = 0
         self.penalty = penalty
         with nogil:
-            for _ in range(iterations):
+            for _ in range(max_iterations):
                 self.find_gradient()
                 self.find_image()
                 self.turn()
                 self.advance()
+                idle = idle + 1 if self.gain <= tolerance else 0
+                if idle == 2:
+                    break
 
     cdef int find_gradient(self) except -1 nogil:
-        cdef Py_ssize_t i, k
+        cdef Py_ssize_t i, k, at
         cdef double penalty = self.penalty
-        cdef double still[LANES]
         cdef double mean[LANES]
+        cdef double squares[LANES]
+        cdef double overlap[LANES]
         cdef double* g = &self.gradient[0, 0]
         cdef const double* a = &self.a[0, 0]
+        cdef const double* image = &self.gradient_image[0, 0]
         cdef const float* signs = &self.signs[0, 0]
-        cdef slopes at
-        memset(still, 0, sizeof(still))
-        self.measure(still, still, g, &at)
-        for i in range(self.n * LANES):
-            g[i] -= penalty * a[i]
-        self.total(g, mean)
+        cdef slopes unused
+        for k in range(LANES):
+            mean[k] = squares[k] = overlap[k] = 0
+        self.measure(ZEROS, ZEROS, g, &unused)
+        for i in range(self.n):
+            for k in range(LANES):
+                at = i * LANES + k
+                g[at] -= penalty * a[at]
+                mean[k] += g[at]
         for k in range(LANES):
             mean[k] /= self.n_training[k]
         for i in range(self.n):
             for k in range(LANES):
-                g[i * LANES + k] -= mean[k] * fabs(signs[i * LANES + k])
-        self.dot(g, g, self.gradient_squares)
-        return self.dot(g, &self.gradient_image[0, 0], self.overlap)
+                at = i * LANES + k
+                g[at] -= mean[k] * fabs(signs[at])
+                squares[k] += g[at] * g[at]
+                overlap[k] += g[at] * image[at]
+        for k in range(LANES):
+            self.gradient_squares[k], self.overlap[k] = squares[k], overlap[k]
+        return self.pause()
 
     cdef int find_image(self) except -1 nogil:
         cdef Py_ssize_t i, k
@@ -230,13 +246,13 @@ cdef class Descent:
         cdef double low[LANES]
         cdef double high[LANES]
         cdef double centre[LANES]
-        cdef double enough[LANES]
+        cdef double first_fall[LANES]
         cdef double a_u[LANES]
         cdef double p_u[LANES]
         cdef double fall, bend
         cdef slopes at
         cdef int k, trial
-        cdef bint moved
+        cdef bint moved, spent
         self.dot(&self.a[0, 0], &self.direction_image[0, 0], a_u)
         self.dot(&self.direction[0, 0], &self.direction_image[0, 0], p_u)
         for k in range(LANES):
@@ -252,8 +268,9 @@ cdef class Descent:
                 bend = at.curvature_uu[k] + self.penalty * p_u[k]
                 bend += centre[k] * (centre[k] * at.curvature[k] - 2 * at.curvature_u[k])
                 if trial == 0:
-                    enough[k] = 0.01 * fabs(fall) if self.last_size[k] < INFINITY else INFINITY
-                if fabs(fall) <= enough[k] or not bend > 0:
+                    first_fall[k] = fall
+                spent = self.last_size[k] == INFINITY or not bend > 0
+                if spent or fabs(fall) <= 0.01 * fabs(first_fall[k]):
                     continue
                 if fall > 0:
                     low[k] = length[k]
@@ -265,7 +282,9 @@ cdef class Descent:
                 shift[k], moved = -length[k] * centre[k], True
             if not moved:
                 break
+        self.gain = 0
         for k in range(LANES):
+            self.gain = max(self.gain, first_fall[k] * length[k] / 2)
             shift[k] += min(max(at.residual[k] / at.curvature[k], -1.0), 1.0)
         return 0
 
@@ -313,7 +332,7 @@ def platt(const double[::1] scores, const uint8_t[::1] positive, poll):
     cdef Py_ssize_t i, n = scores.shape[0], ones = 0
     cdef double targets[2]
     cdef double slope = 0, offset, slope_step = 0, offset_step = 0, best = INFINITY
-    cdef double x, logit, odds, miss, weight, loss, r, rx, h, hx, hxx, spread, fall
+    cdef double x, logit, odds, miss, weight, loss, product, r, rx, h, hx, hxx, spread, fall
     with nogil:
         for i in range(n):
             ones += positive[i]
@@ -325,11 +344,15 @@ def platt(const double[::1] scores, const uint8_t[::1] positive, poll):
                 with gil:
                     poll()
             loss = r = rx = h = hx = hxx = 0
+            product = 1
             for i in range(n):
                 x = scores[i]
                 logit = (slope + slope_step) * x + offset + offset_step
                 odds = exp(-fabs(logit))
-                loss += log1p(odds) + max(logit, 0.0) - targets[positive[i]] * logit
+                loss += max(logit, 0.0) - targets[positive[i]] * logit
+                product *= 1 + odds  # at most 2, so 512 rows can share one logarithm
+                if i % 512 == 511 or i == n - 1:
+                    loss, product = loss + log(product), 1
                 miss = targets[positive[i]] - (1 if logit > 0 else odds) / (1 + odds)
                 weight = odds / ((1 + odds) * (1 + odds))
                 r, rx = r + miss, rx + miss * x

@@ -8,7 +8,7 @@
 #define PITCH 1056   /* a rounded row's length; the excess keeps rows off each other's cache sets */
 #define LARGEST 1448 /* PANEL × LARGEST² < 2³¹ */
 #define TILE 4       /* rounded rows are padded with zeros to a multiple of this */
-#define ROWS 4       /* rows read together, to share the loads of what belongs to their columns */
+#define ROWS 8       /* rows read together, to share the loads of what belongs to their columns */
 #define BAND 16      /* rows of a panel that stay in the L1 cache together */
 
 /* Adding 1.5 × 2⁵² pushes the fraction out of a float64. */
@@ -44,11 +44,12 @@ static void multiply_vnni(const int16_t *panel, ptrdiff_t n, double *gram) {
 
 typedef void (*tally_op)(const void *X, ptrdiff_t pitch, ptrdiff_t n, ptrdiff_t d,
                          const double *origin, double *count, double *sum, double *squares);
-typedef void (*round_op)(const void *x, ptrdiff_t width, const double *centre,
-                         const double *scale, int16_t *out);
+typedef void (*round_op)(const void *X, ptrdiff_t pitch, ptrdiff_t n, ptrdiff_t width,
+                         const double *centre, const double *scale, int16_t *panel);
 typedef void (*multiply_op)(const int16_t *panel, ptrdiff_t n, double *gram);
 typedef void (*add_op)(const void *X, ptrdiff_t pitch, ptrdiff_t n, ptrdiff_t d,
-                       const double *centre, const double *scale, const double *shares, double *out);
+                       const double *centre, const double *scale, const double *shares,
+                       double *out);
 static const tally_op TALLY[][2] = VARIANTS(tally);
 static const round_op ROUND[][2] = VARIANTS(round);
 static const multiply_op MULTIPLY[][2] = VARIANTS(multiply);
@@ -100,12 +101,34 @@ TARGET static void NAME(tally)(const void *values, ptrdiff_t pitch, ptrdiff_t n,
     for (; i < n; i++) NAME(tally_rows)(X + i * pitch, pitch, 1, d, origin, count, sum, squares);
 }
 
-TARGET static void NAME(round)(const void *row, ptrdiff_t width,
-                               const double *restrict centre, const double *restrict scale,
-                               int16_t *restrict out) {
-    const REAL *restrict x = row;
-    for (ptrdiff_t j = 0; j < width; j++) out[j] = (int32_t)rounded(x[j], centre[j], scale[j]);
-    for (ptrdiff_t j = width; j < PANEL; j++) out[j] = 0;
+TARGET INLINE void NAME(round_rows)(const REAL *x, ptrdiff_t pitch, int rows, ptrdiff_t width,
+                                    const double *centre, const double *scale, int16_t *out) {
+    ptrdiff_t j = 0;
+#if VECTOR_BYTES == 64
+    /* The rounded value is also in the sum's low bits, and AVX-512 can store just those. */
+    for (; j + WIDTH <= width; j += WIDTH) {
+        VEC from = AT(centre), times = AT(scale);
+        UNROLL for (int i = 0; i < rows; i++) {
+            VEC value = __builtin_convertvector(*(NAME(stored) *)(x + i * pitch + j), VEC);
+            __m512i sum = (__m512i)((value - from) * times + 0x1.8p52);
+            _mm_storeu_si128((__m128i *)(out + i * PITCH + j), _mm512_cvtepi64_epi16(sum));
+        }
+    }
+#endif
+    for (int i = 0; i < rows; i++, x += pitch, out += PITCH) {
+        for (ptrdiff_t k = j; k < width; k++) out[k] = (int32_t)rounded(x[k], centre[k], scale[k]);
+        memset(out + width, 0, (PANEL - width) * sizeof(int16_t));
+    }
+}
+
+TARGET static void NAME(round)(const void *values, ptrdiff_t pitch, ptrdiff_t n, ptrdiff_t width,
+                               const double *centre, const double *scale, int16_t *panel) {
+    const REAL *X = values;
+    ptrdiff_t i = 0;
+    for (; i + ROWS <= n; i += ROWS)
+        NAME(round_rows)(X + i * pitch, pitch, ROWS, width, centre, scale, panel + i * PITCH);
+    for (; i < n; i++)
+        NAME(round_rows)(X + i * pitch, pitch, 1, width, centre, scale, panel + i * PITCH);
 }
 
 TARGET static void NAME(multiply)(const int16_t *panel, ptrdiff_t n, double *gram) {

@@ -14,7 +14,7 @@ cdef extern from "standardised.h" nogil:
         const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double*, double*, double*, double*
     ) noexcept nogil
     ctypedef void (*round_op)(
-        const void*, ptrdiff_t, const double*, const double*, int16_t*
+        const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double*, const double*, int16_t*
     ) noexcept nogil
     ctypedef void (*multiply_op)(const int16_t*, ptrdiff_t, double*) noexcept nogil
     ctypedef void (*add_op)(
@@ -76,10 +76,11 @@ def add_gram(
 
     No value of Z may pass LARGEST_VALUE. `panel` is zeroed scratch, with as many rows as `gram`.
     """
-    cdef Py_ssize_t i
     with nogil:
-        for i in range(X.shape[0]):
-            ROUND[isa][floating is float](&X[i, 0], X.shape[1], &centre[0], &scale[0], &panel[i, 0])
+        ROUND[isa][floating is float](
+            &X[0, 0], X.strides[0] // <Py_ssize_t>sizeof(floating), X.shape[0], X.shape[1],
+            &centre[0], &scale[0], &panel[0, 0],
+        )
         MULTIPLY[isa][0](&panel[0, 0], gram.shape[0], &gram[0, 0])
 
 

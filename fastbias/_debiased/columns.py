@@ -52,7 +52,7 @@ def measure_columns(X: Matrix, n_jobs: int | None) -> Columns:
 
 
 def _tally_dense(X: Matrix, origin: Floats, tallies: Floats, n_jobs: int | None) -> None:
-    isa, n_threads = instruction_set(), thread_count(n_jobs, X.size / 4)
+    isa, n_threads = instruction_set(), thread_count(n_jobs, X.size / 2)
 
     def tally(strip: slice) -> None:
         block = X[:, strip]

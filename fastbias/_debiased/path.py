@@ -17,9 +17,9 @@ from .forms import FeatureForm, GramForm
 # A fit whose out-of-fold log loss is this much higher gets 1 / e of the weight. Folds are noisy,
 # so this is gentler than the 1 of a posterior.
 TEMPERATURE = 3.0
-_FIRST_PENALTY, _LAST_PENALTY, _PENALTY_STEP = 4.0, 1e-9, 4.0
+_PENALTIES = tuple(4.0 ** (1 - stage) for stage in range(17))
 # Each penalty starts from the last fit, and the weaker ones converge more slowly.
-_ITERATIONS = (2, 3, 3, 4, 4, 5, 5, 6, 6, 6, *[10] * 30)
+_ITERATIONS = (2, 3, 3, 4, 4, 5, 5, 6, 6, 6, 10, 10, 10, 10, 10, 10, 10)
 
 Form = FeatureForm | GramForm
 
@@ -59,6 +59,10 @@ class _Fits:
         rows, lanes = self.team.held_out
         scores[rows] = self.scores[rows, lanes] - self.team.prior_logits[lanes]
 
+    def mean_miss(self, penalty: float) -> float:
+        """Return the mean |label − probability|: near the optimum, a share is that / penalty."""
+        return penalty * float(np.abs(self.shares).mean())
+
     def blend_in(self, share: float, slope: float, offset: float) -> None:
         intercept = np.einsum("ij->j", self.scores) / len(self.scores) - self.team.prior_logits
         self.mean_intercept += share * (slope * intercept + offset - self.mean_intercept)
@@ -67,16 +71,20 @@ class _Fits:
 
 
 def follow_path(
-    forms: Sequence[Form], teams: Sequence[Team], positive: NDArray[np.bool_], n_columns: int
+    forms: Sequence[Form],
+    teams: Sequence[Team],
+    positive: NDArray[np.bool_],
+    n_columns: int,
+    least_penalty: float = 0.0,
 ) -> Blend:
     """Return the blend of one prior's fits. K's diagonal must average 1."""
     all_fits = [_Fits(form, team) for form, team in zip(forms, teams, strict=True)]
-    scores, logits = np.empty(len(positive)), np.zeros(len(positive))
+    n = len(positive)
+    scores, logits = np.empty(n), np.zeros(n)
     log_weight, best = -math.inf, math.inf
-    for stage, iterations in enumerate(_ITERATIONS):
-        penalty = max(_FIRST_PENALTY / _PENALTY_STEP**stage, _LAST_PENALTY)
+    for penalty, iterations in zip(_PENALTIES, _ITERATIONS, strict=True):
         for fits in all_fits:
-            fits.descent.run(penalty, iterations)
+            fits.descent.run(penalty, iterations, 1e-5 * n)
             fits.record_held_out(scores)
         slope, offset, loss = platt(scores, positive)
         log_weight = float(np.logaddexp(log_weight, -loss / TEMPERATURE))
@@ -84,10 +92,13 @@ def follow_path(
         logits += share * (slope * scores + offset - logits)
         for fits in all_fits:
             fits.blend_in(share, slope, offset)
-        # Many copies of one column hide the others until the penalty is 1 / columns, so a level
-        # stretch before that is no reason to stop.
-        hopeless, stalled = loss > best + 4 * TEMPERATURE, loss > best - 0.5
-        if hopeless or (stalled and penalty * n_columns < 1):
+        if loss > best + 4 * TEMPERATURE or penalty < least_penalty:
+            break
+        # Many copies of one column hide the others until the penalty is 1 / columns. Before that,
+        # a level stretch ends the path only if the training rows have nothing left to explain.
+        if loss > best - max(0.5, 1e-4 * n) and (
+            penalty * n_columns < 1 or all(fits.mean_miss(penalty) < 0.01 for fits in all_fits)
+        ):
             break
         best = min(best, loss)
     coef = [fits.form.weights(fits.mean_shares, fits.team.readout) for fits in all_fits]

@@ -18,7 +18,7 @@ from .calibrate import platt
 from .columns import Columns, measure_columns
 from .folds import Integers, make_teams
 from .path import Blend, mix
-from .priors import Problem, fit_broad, fit_focused, is_mostly_zeros, may_use_gram
+from .priors import Problem, choose_priors, is_mostly_zeros, may_use_gram
 
 _PASSES = 50  # over X, or their worth in a Gram matrix
 
@@ -50,7 +50,7 @@ def train(
     readout = np.eye(n_folds) if prune else np.array([[0.5 / n_folds] * n_folds + [0.5]])
     problem = Problem(X, columns, positive, make_teams(positive, folds, readout))
     if columns.sd.any():
-        tasks = [partial(fit_broad, problem), partial(fit_focused, problem)]
+        tasks = [partial(fit, problem) for fit in choose_priors(problem)]
         blend = mix(map_fits(operator.call, tasks, n_jobs, _PASSES * stored_values(X)))
     else:
         coef = np.zeros((len(readout), X.shape[1]))
