@@ -1,5 +1,6 @@
 # Every target sets up what it needs in .venv. FASTBIAS_DATA names the folder of real data.
 PYTHON ?= python3
+CUDA ?= 13
 BIN := $(CURDIR)/.venv/bin
 KERNELS := setup.py pyproject.toml $(filter-out %.c,$(wildcard src_ext/*))
 
@@ -34,6 +35,15 @@ bench-peers: .venv/dev
 	"$(BIN)/python" -m pip install --quiet snapml
 	"$(BIN)/python" -m benchmarks.peers
 
+bench-networks: .venv/dev
+	"$(BIN)/python" -m benchmarks.networks cifar10
+
+test-gpu: .venv/cuda$(CUDA)
+	FASTBIAS_TEST_GPU=1 "$(BIN)/python" -m pytest tests/cuda
+
+bench-gpu: .venv/cuda$(CUDA)
+	"$(BIN)/python" -m pytest benchmarks/test_gpu.py --benchmark-quiet
+
 paper: .venv/plot
 	"$(BIN)/python" -m benchmarks.paper
 
@@ -46,6 +56,10 @@ paper: .venv/plot
 
 .venv/plot: .venv/installed
 	"$(BIN)/python" -m pip install --quiet matplotlib
+	touch $@
+
+.venv/cuda%: .venv/dev
+	"$(BIN)/python" -m pip install --quiet "cupy-cuda$*x[ctk]"
 	touch $@
 
 .venv/dev: requirements-dev.txt $(KERNELS) | .venv/pyvenv.cfg

@@ -56,7 +56,7 @@ def search_problem(name):
 
 
 def numpy_sweep(X, y, coef, intercept):
-    """Return Eq. 7's (alpha, beta) from prefix sums and one vectorised comparison for each alpha."""
+    """Return Eq. 7's (alpha, beta) from prefix sums and a vectorised comparison for each alpha."""
     order = np.argsort(-np.abs(coef), kind="stable")
     up, down = order[coef[order] > 0], order[coef[order] < 0]
     X, n, n_positive = X[np.argsort(-y, kind="stable")], len(y), y.sum()

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from . import datasets
 from ._audit import audit
-from ._held_out import METHODS, real_splits, run_once, synthetic_split
+from ._held_out import METHODS, Split, real_splits, run_once, synthetic_split
 from ._sgd import papers_learner
 
 _LABELS = {
@@ -55,6 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _compare(data: str, runs: int, html: Path | None) -> None:
+    split: Callable[[int], Split]
     if data == "synthetic":
         # Each of the audit's five folds then trains on 100 rows, as each run does.
         X, y = datasets.make_asymmetric(125, 1000, 3, random_state=0)

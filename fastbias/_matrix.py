@@ -82,7 +82,7 @@ def _check_sparse(X: Any) -> Matrix:
     # A new matrix over the same arrays: its cached flags are ours, and the caller's stay as is.
     clean = sparse.csr_array((1, X.shape[1]), dtype=dtype)
     clean.resize(X.shape)
-    clean.data = np.require(X.data[: indptr[-1]], dtype, "CA")
+    clean.data = np.require(X.data[: indptr[-1]], dtype, ["C", "A"])
     clean.indices, clean.indptr = indices, indptr
     if not canonical:
         clean = clean.copy()

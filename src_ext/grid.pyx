@@ -53,10 +53,10 @@ def sift(
     int64_t n_beta,
     int64_t n_positive,
     int64_t max_errors,
-    int64_t[::1] best,
+    int64_t[::1] best_key,
     int64_t[:, ::1] survivors,
 ):
-    """Improve `best` with the corners of the tiles' parts, and list the parts that might beat it.
+    """Improve `best_key` with the corners of the tiles' parts, and list those that might beat it.
 
     A part's key bounds (|bias|, errors, α + β, α) from below over its feasible cells. Returns how
     many survive.
@@ -64,10 +64,11 @@ def sift(
     cdef Py_ssize_t stage, t, i, j, n = 0
     cdef int64_t alpha, beta, fp, tp, fp_low, fn_low, fp_high, fn_high, bias, errors, twice
     cdef int64_t settled_fp, settled_tp
+    cdef int64_t* best = &best_key[0]
     with nogil:
         for stage in range(1 if step == 1 else 2):
             for t in range(tiles.shape[0]):
-                if not beats(tiles[t, BIAS], tiles[t, ERRORS], tiles[t, SIZE], tiles[t, ALPHA], best):
+                if not is_open(&tiles[t, 0], best):
                     continue
                 # The rows that were left out are the same in every part as at the tile's corner.
                 settled_fp = tiles[t, FALSE_POSITIVES] - counts[t, 0, CORNER, 0, 0]
@@ -108,11 +109,15 @@ def still_open(const int64_t[:, ::1] tiles, int64_t[::1] best, uint8_t[::1] out)
     """Mark the tiles whose keys beat `best`."""
     cdef Py_ssize_t t
     for t in range(tiles.shape[0]):
-        out[t] = beats(tiles[t, BIAS], tiles[t, ERRORS], tiles[t, SIZE], tiles[t, ALPHA], best)
+        out[t] = is_open(&tiles[t, 0], &best[0])
+
+
+cdef inline bint is_open(const int64_t* tile, const int64_t* best) noexcept nogil:
+    return beats(tile[BIAS], tile[ERRORS], tile[SIZE], tile[ALPHA], best)
 
 
 cdef inline bint beats(
-    int64_t bias, int64_t errors, int64_t size, int64_t alpha, int64_t[::1] best
+    int64_t bias, int64_t errors, int64_t size, int64_t alpha, const int64_t* best
 ) noexcept nogil:
     if bias != best[BIAS]:
         return bias < best[BIAS]

@@ -36,7 +36,7 @@ def accumulate(
     int64_t[:, ::1] bounds,
     double[::1] sizes,
 ):
-    """Turn rows of sorted ranks and their terms into steps, in place, and total the terms' sizes."""
+    """Turn rows of sorted ranks and their terms into steps, in place. Total the terms' sizes."""
     cdef Py_ssize_t row, side, k, stop, first, last
     cdef double total, size
     with nogil:
@@ -146,7 +146,8 @@ cdef inline Steps steps_of(
     const int32_t* positions, const double* sums, const int64_t* bounds, int side, double intercept
 ) noexcept nogil:
     cdef Py_ssize_t first = bounds[side]
-    return Steps(positions + first, sums + first, bounds[side + 1] - first, 0 if side else intercept)
+    cdef double start = 0 if side else intercept
+    return Steps(positions + first, sums + first, bounds[side + 1] - first, start)
 
 
 cdef inline Py_ssize_t first_after(const Steps* steps, int64_t position) noexcept nogil:

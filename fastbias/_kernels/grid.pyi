@@ -15,7 +15,7 @@ def sift(
     n_beta: int,
     n_positive: int,
     max_errors: int,
-    best: _Array,
+    best_key: _Array,
     survivors: _Array,
 ) -> int: ...
 def still_open(tiles: _Array, best: _Array, out: _Array) -> None: ...

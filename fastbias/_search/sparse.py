@@ -1,6 +1,7 @@
 """The sparse back end. It keeps one running sum for each stored value."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +66,7 @@ class SparseBackend(LocalBackend):
         slot_at[0, tiles.alphas // width], slot_at[1, tiles.betas // width] = slots
         members = np.argsort(slots, axis=None, kind="stable") % slots.shape[1]
         offsets = np.concatenate([[0], np.bincount(slots.ravel()).cumsum()])
-        index = (tiles.step, starts, slots, slot_at, offsets, members)
+        index: tuple[Any, ...] = (tiles.step, starts, slots, slot_at, offsets, members)
         n_counts = math.prod(tiles.shape)
 
         def count(tasks: Spans) -> Counts:
@@ -89,5 +90,5 @@ class SparseBackend(LocalBackend):
     def _sums_work(self, n_positions: int) -> float:
         return 64 * n_positions
 
-    def _steps(self, rows: slice) -> tuple[NDArray[np.int32], Floats, Positions, float]:
+    def _steps(self, rows: slice) -> tuple[Any, ...]:
         return self.positions, self.sums, self.bounds[rows], self.ranking.intercept
