@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ._audit.linear import is_linear
+from ._audit.linear import is_linear, weights_of
 from ._extras import needs_extra
 from ._labels import check_aligned, encode_binary
 from ._mitigation import ExpertClassifier
@@ -27,6 +27,7 @@ with needs_extra("plot"):
 __all__ = ["bias_surface", "influence_spectrum", "scores"]
 
 _FIRST, _SECOND = "#2166ac", "#b2182b"  # the classes, as at the ends of the surface's colours
+_MARK: dict[str, Any] = {"mfc": "gold", "mec": "black", "clip_on": False, "zorder": 4}
 _AXIS_POINTS = 200
 
 
@@ -46,7 +47,7 @@ def bias_surface(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = None) ->
     else:
         expert = search_expert(*problem)
         alpha, beta = expert.alpha, expert.beta
-    weights = _weights(head)
+    weights = weights_of(head)
     grid = score_grid(
         *problem, alphas=_axis((weights > 0).sum(), alpha), betas=_axis((weights < 0).sum(), beta)
     )
@@ -70,8 +71,7 @@ def bias_surface(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = None) ->
     marks: list[Line2D | Patch] = []
     for name, (a, b), marker, size in (("model", (-1, -1), "o", 8), ("expert", chosen, "*", 17)):
         label = f"{name}: bias {grid.bias[a, b]:+z.1%}, accuracy {grid.accuracy[a, b]:.1%}"
-        style = {"mfc": "gold", "mec": "black", "ms": size, "clip_on": False, "zorder": 4}
-        marks += ax.plot(grid.alphas[a], grid.betas[b], marker, label=label, **style)
+        marks += ax.plot(grid.alphas[a], grid.betas[b], marker, label=label, ms=size, **_MARK)
     marks.append(Patch(fc="none", ec="0.5", hatch="///", label="less accurate than the model"))
     ax.legend(handles=marks, loc="upper left", fontsize="small", framealpha=0.95)
     ax.set_xscale("symlog", linthresh=1, linscale=0.3)
@@ -93,7 +93,7 @@ def influence_spectrum(model: Any, *, ax: Axes | None = None) -> Axes:
     before, after = _linear(_before(model))[1], _linear(model)[1]
     ax = ax or plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
     for k, sign, colour in ((1, 1, _SECOND), (0, -1, _FIRST)):
-        sizes, kept = (-np.sort(-w[w > 0]) for w in (sign * _weights(h) for h in (before, after)))
+        sizes, kept = (-np.sort(-w[w > 0]) for w in (sign * weights_of(h) for h in (before, after)))
         label = f"{len(sizes):,} features for {_class_name(before, k)}"
         if after is not before:
             label += f", {len(kept):,} kept"
@@ -157,10 +157,6 @@ def _linear(model: Any) -> tuple[list[Any], Any]:
             f"one; got {type(head).__name__}."
         )
     return transformers, head
-
-
-def _weights(head: Any) -> NDArray[Any]:
-    return np.ravel(head.coef_.toarray() if hasattr(head.coef_, "toarray") else head.coef_)
 
 
 def _second_class(model: Any, X: Any, y: ArrayLike) -> NDArray[np.bool_]:

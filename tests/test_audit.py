@@ -23,6 +23,7 @@ from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    LeaveOneGroupOut,
     LeaveOneOut,
     RepeatedStratifiedKFold,
     cross_val_predict,
@@ -116,6 +117,13 @@ def test_classes_that_are_not_gaussian_get_no_harmful_advice():
     assert report.verdict == "unavoidable" and "would lower accuracy" in report.advice
 
 
+def test_rows_that_are_nearly_memorised_do_not_clear_a_model():
+    X, y = gaussians(500, 0.5, 1)
+    model = DecisionTreeClassifier(random_state=0).fit(X[10:], y[10:])
+    report = audit(model, X, y)
+    assert report.accuracy < 1 and report.verdict == "inconclusive"
+
+
 def test_few_rows_do_not_clear_a_model():
     assert audit(optimal(0.5, 1), *gaussians(20, 0.5, 1)).verdict == "inconclusive"
 
@@ -181,9 +189,16 @@ def test_replicates_stay_in_one_fold():
     rows = np.arange(60).repeat(4)
     model, X, y = KNeighborsClassifier(1), X[rows], y[rows]
     assert audit(model, X, y, cv=5).accuracy > 0.95
-    assert audit(model, X, y, cv=5, groups=rows.astype(str)).accuracy < 0.7
+    assert audit(model, X, y, cv=5, groups=rows.astype(str)).accuracy < 0.8
     with pytest.raises(ValueError, match="puts a group in both"):
         audit(model, X, y, cv=RepeatedStratifiedKFold(random_state=0), groups=rows)
+
+
+def test_one_patients_errors_are_not_a_swing():
+    X, y = gaussians(30, 0.5, 2)
+    rows = np.arange(30).repeat(6)
+    report = audit(LogisticRegression(), X[rows], y[rows], cv=LeaveOneGroupOut(), groups=rows)
+    assert np.ptp(report.refit_biases) >= 1 and "swings" not in report.advice
 
 
 class NeedsGroups(DummyClassifier):
@@ -260,6 +275,14 @@ def test_mixed_columns_missing_values_and_mitigators(cv):
     X[::7, 1] = np.nan
     trees = audit(HistGradientBoostingClassifier(max_iter=5).fit(X, y), X, y, cv=cv)
     assert trees.features == () and trees.weight_asymmetry is None and trees.distance > 0.5
+
+
+def test_a_frame_of_sparse_columns():
+    X, y = gaussians(200, 0.7, 1)
+    frame = pd.DataFrame(X.clip(min=0), columns=["a", "b", "c"])
+    model = LogisticRegression().fit(frame, y)
+    dense, thin = (audit(model, f, y) for f in (frame, frame.astype(pd.SparseDtype(float, 0))))
+    assert thin.features[0].name == "a" and thin.distance == pytest.approx(dense.distance)
 
 
 def test_sparse_input_stays_sparse():

@@ -56,9 +56,10 @@ class Evidence:
 def advise(evidence: Evidence) -> tuple[str, str]:
     """Return a verdict, and a sentence of advice."""
     counts, negligible = evidence.counts, _NEGLIGIBLE * evidence.minority
-    if counts.accuracy == 1 and not evidence.out_of_fold:
+    if not evidence.out_of_fold and _looks_memorised(evidence):
+        share = "all" if counts.accuracy == 1 else "nearly all"
         return "inconclusive", (
-            "The model gets every one of these rows right: if they were held out, it shows no "
+            f"The model gets {share} of these rows right: if they were held out, it has little "
             "bias, but if it was trained on them, audit it on held-out rows or with cv=5."
         )
     if counts.refits_disagree() and np.abs(counts.biases - counts.bias).mean() > negligible:
@@ -82,6 +83,13 @@ def advise(evidence: Evidence) -> tuple[str, str]:
         f"{lean}, but so would the best classifier with classes this hard to tell apart: leave "
         "its threshold alone, and look for more informative features."
     )
+
+
+def _looks_memorised(evidence: Evidence) -> bool:
+    """Say whether the model makes no errors, or very few where a plain model makes many."""
+    counts, plain = evidence.counts, evidence.retrained
+    errors = 1 - counts.accuracy
+    return not errors or (errors < 0.02 and plain is not None and 1 - plain > 10 * errors)
 
 
 def _theory_noise(evidence: Evidence) -> float:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from .._labels import check_aligned, encode_binary, positive_label
-from .._matrix import Matrix, check_finite, check_matrix
+from .._matrix import check_matrix
 from .._mitigation.base import is_frozen
 from .._parallel import check_n_jobs
 from .._products import Floats
@@ -17,7 +17,7 @@ from .._slice import apply_transformers, split_model
 from ..theory import bayes_bias
 from .advice import Evidence, advise, most_skewed_group
 from .counts import Counts
-from .linear import describe, is_linear, linear_part
+from .linear import as_matrix, describe
 from .predictions import Data, Predictions, predict, predict_out_of_fold, refit
 from .rankings import Ranking, distance_of_labels, quantiles
 from .report import Report
@@ -75,8 +75,7 @@ def audit(
         raise ValueError("The test rows of cv hold only one class.")
 
     # Transformers that were fitted on these rows would leak their labels into the features.
-    features = _numeric(X, split_model(model)[0] if cv is None else [])
-    learnt = [] if features is None else held_out_scores(features, positive, codes)
+    learnt = _plain_scores(X, split_model(model)[0] if cv is None else [], positive, codes)
     plain = [Ranking(scores[rows], positive[rows]) for scores in learnt]
     own = [Ranking(scores, positive[rows]) for scores in _own_scores(runs)]
     distances = [ranking.distance() for ranking in own + plain]
@@ -106,7 +105,10 @@ def audit(
             skewed_group=by_group and most_skewed_group(by_group.by_group, counts.inflation),
         )
     )
-    details = _linear_details(model, data, positive, counts.bias) if runs[0].linear else {}
+    details: dict[str, Any] = {}
+    if runs[0].linear:
+        fitted = model if cv is None else refit(model, data)
+        details = describe(fitted, X, positive, data.positive, counts.bias)
     if cv is not None:
         details["systematic_bias"] = float(counts.biases.mean())
         details["systematic_interval"] = counts.systematic_interval()
@@ -114,7 +116,7 @@ def audit(
     return Report(
         model=name,
         pos_label=data.positive,
-        n_rows=len(np.unique(rows)),
+        n_rows=int(np.count_nonzero(np.bincount(rows))),
         prior=prior,
         bias=counts.bias,
         interval=counts.interval(),
@@ -150,16 +152,18 @@ def _check_rows(X: Any, y: Any, groups: Any, sensitive_features: Any) -> None:
         encode_groups(sensitive_features, y=y, X=X if hasattr(X, "iloc") else None)
 
 
-def _numeric(X: Any, transformers: list[Any]) -> Matrix | None:
-    """Return X if it is a finite matrix of numbers, or else its transformation if that is."""
+def _plain_scores(
+    X: Any, transformers: list[Any], positive: NDArray[np.bool_], codes: NDArray[np.intp]
+) -> list[Floats]:
+    """Return plain linear models' held-out scores, if X or its transformation is all numbers."""
     if isinstance(X, list | tuple) and isinstance(X[0], str | bytes):
-        X = np.array(X, dtype=object)
+        X = np.array(X, dtype=object)  # or NumPy would pad every text to the longest
     try:
-        matrix = check_matrix(X)
-        check_finite(matrix)
+        return list(held_out_scores(as_matrix(X), positive, codes))
     except (ValueError, TypeError):
-        return _numeric(apply_transformers(transformers, X), []) if transformers else None
-    return matrix
+        if not transformers:
+            return []
+    return _plain_scores(apply_transformers(transformers, X), [], positive, codes)
 
 
 def _own_scores(runs: list[Predictions]) -> list[Floats]:
@@ -183,11 +187,3 @@ def _group_report(data: Data, rows: NDArray[np.intp], predicted: NDArray[np.bool
         sensitive_features=tested.sensitive_features,
         pos_label=data.positive,
     )
-
-
-def _linear_details(
-    model: Any, data: Data, positive: NDArray[np.bool_], bias: float
-) -> dict[str, Any]:
-    """Describe the model that was given, or if it is unfitted a copy fitted on all the rows."""
-    part = linear_part(model if is_linear(model) else refit(model, data), data.X)
-    return {} if part is None else describe(part, positive, data.positive, bias)

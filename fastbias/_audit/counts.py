@@ -27,11 +27,12 @@ class Counts:
         self.bias = float(signs.mean())
         self.accuracy = float((signs == 0).mean())
         self.n_groups = int(np.count_nonzero(np.bincount(groups)))
-        self.inflation = _design_effect(signs - self.bias, groups)
+        residuals = signs.astype(np.float64) - self.bias
+        self.inflation = _design_effect(residuals, groups)
         self.effective_rows = len(signs) / self.inflation
         # A row that several refits predict is repeated in the pool, but not in any one refit.
         cells = np.unique(groups * len(self.sizes) + refits, return_inverse=True)[1]
-        self._refit_inflation = _design_effect(signs - self.biases[refits], cells)
+        self._refit_inflation = _design_effect(residuals, cells)
 
     def interval(self) -> tuple[float, float]:
         """Return the interval of the pooled bias, for the models as they were fitted."""

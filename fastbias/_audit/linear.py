@@ -26,46 +26,39 @@ class Feature:
     push: float
 
 
-@dataclass(frozen=True)
-class LinearPart:
-    """A model's weights, toward its second class, and the rows and names that they apply to."""
-
-    features: Matrix
-    coef: NDArray[Any]
-    intercept: Any
-    classes: list[Any]
-    names: Any
-
-
 def is_linear(model: Any) -> bool:
     """Say whether a model is fitted, and ends in a linear classifier."""
     head = split_model(model)[1]
     return all(hasattr(head, name) for name in ("coef_", "intercept_", "classes_"))
 
 
-def linear_part(model: Any, X: Any) -> LinearPart | None:
-    """Return the linear classifier that a fitted model ends in, if it does."""
-    if not is_linear(model):
+def weights_of(head: Any) -> NDArray[Any]:
+    return np.ravel(head.coef_.toarray() if sparse.issparse(head.coef_) else head.coef_)
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Validate X, keeping a DataFrame of sparse columns sparse."""
+    return check_matrix(X.sparse.to_coo() if hasattr(X, "sparse") else X)
+
+
+def _names(transformers: list[Any], X: Any) -> Any:
+    if not transformers:
+        return getattr(X, "columns", None)
+    try:
+        return transformed_names(transformers, None)
+    except (AttributeError, ValueError):  # a step that does not name its output
         return None
-    transformers, head = split_model(model)
-    features = check_matrix(apply_transformers(transformers, X))
-    coef = np.ravel(head.coef_.toarray() if sparse.issparse(head.coef_) else head.coef_)
-    if len(coef) != features.shape[1]:
-        return None
-    names = getattr(X, "columns", None)
-    if transformers:
-        try:
-            names = transformed_names(transformers, None)
-        except (AttributeError, ValueError):  # a step that does not name its output
-            names = None
-    return LinearPart(features, coef, head.intercept_, np.asarray(head.classes_).tolist(), names)
 
 
 def describe(
-    part: LinearPart, positive: NDArray[np.bool_], pos_label: Any, bias: float
+    model: Any, X: Any, positive: NDArray[np.bool_], pos_label: Any, bias: float
 ) -> dict[str, Any]:
-    """Return the report's two asymmetries, and the features that push most the way of `bias`."""
-    X, coef = part.features, part.coef if part.classes[-1] == pos_label else -part.coef
+    """Return a linear model's asymmetries, and the features that push most the way of `bias`."""
+    transformers, head = split_model(model)
+    names, X = _names(transformers, X), as_matrix(apply_transformers(transformers, X))
+    coef = weights_of(head) * (1 if head.classes_[-1] == pos_label else -1)
+    if len(coef) != X.shape[1]:  # its weights are of features that it makes itself
+        return {}
     classes = np.column_stack([~positive, positive])
     low, high = ((X.T @ classes.astype(X.dtype)) / classes.sum(axis=0)).T
     # Equal means differ by rounding, and have no orientation.
@@ -79,7 +72,7 @@ def describe(
         "mean_asymmetry": _share_positive(gaps),
         "features": tuple(
             Feature(
-                f"x{j}" if part.names is None else str(part.names[j]),
+                f"x{j}" if names is None else str(names[j]),
                 float(coef[j]),
                 float(pushes[j]),
             )

@@ -60,7 +60,7 @@ def _take(column: Any, rows: NDArray[np.intp]) -> Any:
 
 def predict(model: Any, data: Data, rows: NDArray[np.intp]) -> Predictions:
     """Predict all of `data`, whose rows have these numbers."""
-    labels = as_labels(_call(model.predict, data), "the model's predictions")
+    labels = as_labels(_call(model.predict, data), "model.predict(X)")
     check_aligned(y=data.y, predictions=labels)
     classes = np.asarray(getattr(model, "classes_", distinct_labels(labels))).tolist()
     if not set(classes) <= {data.negative, data.positive}:

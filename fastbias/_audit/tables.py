@@ -57,7 +57,7 @@ def _bias(report: "Report") -> Table:
         note = f"mean over refits, {_span(report.systematic_interval)}"
         rows.append(["systematic", _percent(report.systematic_bias, "+"), note])
     rows.append(["accuracy", _percent(report.accuracy), ""])
-    return Table(f"The class {report.pos_label!r}", [], "<><", rows)
+    return Table(f"Class {report.pos_label!r}", [], "<><", rows)
 
 
 def _sources(report: "Report") -> Table:
