@@ -143,6 +143,6 @@ def map_fits(
 
 def spans(length: int, work: float, n_threads: int, multiple: int = 1) -> list[slice]:
     """Cut range(length) into tasks that keep `n_threads` evenly busy and end promptly."""
-    n_tasks = max(int(work // WORK_PER_TASK) + 1, 1 if n_threads == 1 else 4 * n_threads)
+    n_tasks = max(int(work // WORK_PER_TASK) + 1, 1 if n_threads == 1 else 2 * n_threads)
     step = -(-length // (n_tasks * multiple)) * multiple
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -1,7 +1,9 @@
 """SGDClassifier: scikit-learn's interface to the compiled trainer."""
 
+import threading
 import warnings
 from dataclasses import fields, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +24,7 @@ from ._params import check_flag, check_number
 from ._train import Job, Settings, Weights, train
 
 _MAX_SEED = 2**31 - 1
+_reused = threading.local()
 
 
 def papers_learner(random_state: Any = None, n_jobs: int | None = None) -> "SGDClassifier":
@@ -201,7 +204,7 @@ class SGDClassifier(LinearClassifier):
             by_class = compute_class_weight(self.class_weight, classes=classes, y=labels)
             if not np.isfinite(by_class).all():
                 raise ValueError("class_weight contains NaN or infinity.")
-        random = check_random_state(self.random_state)
+        random = _generator(self.random_state)
         if len(classes) == 2:
             positive = labels == classes[1]
             random.randint(1, _MAX_SEED)
@@ -212,7 +215,7 @@ class SGDClassifier(LinearClassifier):
         validation = self._validation(labels, weights)
         jobs = []
         for k, class_seed in enumerate(random.randint(_MAX_SEED, size=len(classes))):
-            positive, random = labels == classes[k], np.random.RandomState(class_seed)
+            positive, random = labels == classes[k], _generator(class_seed)
             random.randint(1, _MAX_SEED)
             row_weight = weights * np.where(positive, by_class[k], 1.0)
             seed = random.randint(_MAX_SEED)
@@ -253,6 +256,16 @@ class SGDClassifier(LinearClassifier):
             coef[k], intercept[k] = end.average_coef, end.average_intercept
         self.coef_ = coef
         self.intercept_ = intercept.astype(coef.dtype) if averaged or len(ends) > 1 else intercept
+
+
+def _generator(random_state: Any) -> np.random.RandomState:
+    """Return a RandomState, good until the next call. A new one costs a quarter of a small fit."""
+    if not isinstance(random_state, Integral):
+        return check_random_state(random_state)
+    if not hasattr(_reused, "generator"):
+        _reused.generator = np.random.RandomState()
+    _reused.generator.seed(random_state)
+    return _reused.generator
 
 
 def _dense(coef: Any) -> NDArray[Any]:

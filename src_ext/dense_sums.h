@@ -8,6 +8,7 @@
 
 #define BLOCK 64
 #define GATHER_COST 3 /* a value from a random column costs as much as transposing this many */
+#define UNCACHED_BYTES (8 << 20)
 #define LOOKAHEAD 32 /* `columns` is padded by this much, for prefetching */
 
 typedef struct {
@@ -17,7 +18,7 @@ typedef struct {
     double start;
 } side_t;
 
-/* Up to eight rows, with strides in values. `buffer`, unless NULL, has room to transpose them. */
+/* Up to eight rows, with strides in values. `buffer` is NULL, or aligned room to transpose them. */
 typedef struct {
     const void *x;
     ptrdiff_t rows, width, row_stride, column_stride;
@@ -84,6 +85,25 @@ TARGET static void NAME(interleave)(const REAL *const *row, ptrdiff_t width, REA
     }
 }
 
+/* A buffer that outgrows the cache is written around it, which saves reading it first. */
+TARGET static void NAME(transpose)(const REAL *const *row, ptrdiff_t width, REAL *out) {
+    ptrdiff_t done = 0;
+#if VECTOR_BYTES > 16
+    for (; 8 * width * sizeof(REAL) > UNCACHED_BYTES && done + 32 <= width; done += 32) {
+        __m256i piece[8 * sizeof(REAL)];
+        const REAL *from[8];
+        UNROLL for (int r = 0; r < 8; r++) from[r] = row[r] + done;
+        NAME(interleave)(from, 32, (REAL *)piece);
+        for (size_t k = 0; k < 8 * sizeof(REAL); k++)
+            _mm256_stream_si256((__m256i *)(out + 8 * done) + k, piece[k]);
+    }
+    if (done) _mm_sfence();
+#endif
+    const REAL *rest[8];
+    UNROLL for (int r = 0; r < 8; r++) rest[r] = row[r] + done;
+    NAME(interleave)(rest, width - done, out + 8 * done);
+}
+
 /* Prepare to read n_values. Transposing first makes each term one cache line, in place of eight. */
 TARGET INLINE NAME(source) NAME(open)(const group_t *group, ptrdiff_t n_values) {
     NAME(source) from = {.stride = group->column_stride};
@@ -91,7 +111,7 @@ TARGET INLINE NAME(source) NAME(open)(const group_t *group, ptrdiff_t n_values) 
         from.row[r] = (const REAL *)group->x + (r < group->rows ? r : 0) * group->row_stride;
     from.adjacent = group->rows == 8 && group->row_stride == 1;
     if (group->buffer && GATHER_COST * n_values > 8 * group->width) {
-        NAME(interleave)(from.row, group->width, group->buffer);
+        NAME(transpose)(from.row, group->width, group->buffer);
         from.row[0] = group->buffer, from.stride = 8, from.adjacent = 1;
     }
     return from;

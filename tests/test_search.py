@@ -82,6 +82,7 @@ def test_small_rounds_and_no_room_for_checkpoints(layout, monkeypatch):
         self.max_tiles = 3
 
     monkeypatch.setattr(local.LocalBackend, "__init__", cramped)
+    monkeypatch.setattr(local, "_QUICK_TO_READ", 0)
     monkeypatch.setattr(dense, "fits_in_memory", lambda n_bytes: False)
     for seed in range(120):
         problem, expected = solved(seed, np.float64, layout)
@@ -111,6 +112,26 @@ def test_weights_that_differ_in_their_last_bit_are_ranked_apart():
     ranking = fb._search.ranking.rank_features(300, coef, 0, None)
     up, down = sides(coef)
     assert ranking.columns[: len(up + down)].tolist() == up + down
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "csr"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rescoring_from_the_sums_agrees_with_predict(dtype, layout, monkeypatch):
+    monkeypatch.setattr(local, "_QUICK_TO_READ", 0)
+    for seed in range(240):
+        problem, expected = solved(seed, dtype, layout)
+        assert_expert(fb.search_expert(*problem), problem, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rows_too_wide_for_the_cache(dtype, isa):
+    rng = np.random.default_rng(0)
+    X, coef = rng.standard_normal((33, 270_007), dtype), rng.standard_normal(270_007, dtype)
+    by_rows, by_columns = (
+        fb.score_grid(layout(X), np.arange(33) % 2, coef)
+        for layout in (np.array, np.asfortranarray)
+    )
+    assert_array_equal(by_rows.bias, by_columns.bias)
 
 
 def test_float32_rows_with_float64_weights():

@@ -94,7 +94,7 @@ def solve(problem: Problem, max_accuracy_loss: float = 0.0) -> Expert:
         alpha,
         beta,
         support,
-        np.where(support, ranking.coef, 0),
+        ranking.masked(support),
         float(ranking.intercept),
         after[0] / n,
         (n - after[1]) / n,

@@ -53,7 +53,10 @@ class DenseBackend(LocalBackend):
             counts += recent
             return counts.reshape(tiles.shape)
 
-        work = self._walk_work(walked) + n_starts * (8 + tiles.step / 8) + 16 * len(tiles.alphas)
+        # The checkpoints spare most rows the walk.
+        work = (
+            self._walk_work(walked // 4) + n_starts * (8 + tiles.step / 8) + 16 * len(tiles.alphas)
+        )
         return self._total(count, work, 5 * n_counts + 8 * n_scratch + self._buffer_bytes(walked))
 
     def _sums_at(self, rows: slice, alphas: Positions, betas: Positions) -> list[Floats]:

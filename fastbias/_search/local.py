@@ -20,6 +20,8 @@ from .rescoring import count_as_predict, rescore, rounding_bound
 Floats = NDArray[np.float64]
 Spans = Iterable[slice]
 
+_QUICK_TO_READ = 1 << 15  # values
+
 
 class LocalBackend(ABC):
     def __init__(
@@ -59,6 +61,8 @@ class LocalBackend(ABC):
         def predict(coef: NDArray[Any]) -> Counts:
             return count_as_predict(self.X, self.positive, coef, self.ranking.intercept)
 
+        if stored_values(self.X) < _QUICK_TO_READ:
+            return np.array([predict(self.ranking.pruned(cell)) for cell in cells])
         return rescore(self.ranking, cells, self.count_with_doubts, predict)
 
     def count_with_doubts(self, cells: Positions) -> Counts:

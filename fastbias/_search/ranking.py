@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._kernels import order
 from .._memory import require_memory
 
 
@@ -27,7 +28,8 @@ class Ranking:
 
         A row is then predicted positive where its α sum exceeds its β sum.
         """
-        weights = self.coef.take(self.columns).astype(np.float64, copy=False)
+        weights = np.empty(len(self.columns))
+        order.gather(self.coef, self.columns, weights)
         weights[self.n_alpha : self.n_alpha + self.n_beta] *= -1
         return weights
 
@@ -37,9 +39,14 @@ class Ranking:
         support[self.columns[self.n_alpha : self.n_alpha + beta]] = True
         return support
 
+    def masked(self, support: NDArray[np.bool_]) -> NDArray[Any]:
+        weights = self.coef * support
+        weights += 0  # turns −0 into 0
+        return weights
+
     def pruned(self, cell: tuple[int, int] | None) -> NDArray[Any]:
         """Return Eq. 6's weights for a cell, or with None the original's."""
-        return self.coef if cell is None else np.where(self.support(*cell), self.coef, 0)
+        return self.coef if cell is None else self.masked(self.support(*cell))
 
     def original_cell(self) -> tuple[int, int] | None:
         """Return the cell that is the original model, unless a weight has no influence."""
@@ -60,13 +67,7 @@ def rank_features(
     if not np.isfinite(offset).all():
         raise ValueError("Input intercept contains NaN or infinity.")
     typed = hasattr(intercept, "dtype") and offset.dtype.kind == "f"
-    order = _falling_order(scores)
-    n_alpha, n_beta = int(np.count_nonzero(scores > 0)), int(np.count_nonzero(scores < 0))
-    columns = np.concatenate(
-        [order[:n_alpha], order[n_features - n_beta :], order[n_alpha : n_features - n_beta]],
-        dtype=np.int32,
-        casting="same_kind",
-    )
+    columns, n_alpha, n_beta = _order(scores)
     return Ranking(
         weights, offset.flat[0] if typed else float(offset.item()), columns, n_alpha, n_beta
     )
@@ -81,28 +82,25 @@ def _per_feature(name: str, values: Any, n_features: int) -> NDArray[Any]:
         )
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}.")
-    array = array.reshape(-1).astype(
-        np.float32 if array.dtype == np.float32 else np.float64, copy=False
-    )
+    dtype = np.float32 if array.dtype == np.float32 else np.float64
+    array = np.require(array.reshape(-1), dtype, ["C", "A"])
     if not np.isfinite(array).all():
         raise ValueError(f"Input {name} contains NaN or infinity.")
     return array
 
 
-def _falling_order(scores: NDArray[Any]) -> NDArray[np.int64]:
-    """Order the positive scores from the largest, then the zeros, then the negative likewise."""
-    # A float's bits rise with its size, and as integers the negative ones come first.
-    keys = np.add(scores, 0.0, dtype=np.float64).view(np.int64)  # −0.0 + 0.0 is 0.0
-    np.invert(keys, out=keys)
-    # Sorting values is several times quicker than argsort, so the column rides in the low bits.
-    low_bits = (1 << len(keys).bit_length()) - 1
-    order = keys & ~low_bits
-    order |= np.arange(len(keys), dtype=np.int32)
-    order.sort()
-    # Only neighbours that differ in nothing but those bits can be out of order.
-    close = np.flatnonzero((order[1:] ^ order[:-1]).view(np.uint64) <= low_bits)
-    order &= low_bits
-    if (keys[order[close]] > keys[order[close + 1]]).any():
-        runs = np.union1d(close, close + 1)
-        order[runs] = order[runs][np.argsort(keys[order[runs]], kind="stable")]
-    return order
+def _order(scores: NDArray[Any]) -> tuple[NDArray[np.int32], int, int]:
+    """Return the columns in Ranking's order, and the sizes of the two sides."""
+    # Sorting values is several times quicker than argsort, so a key ends in its column.
+    keys, columns = np.empty(len(scores), np.uint64), np.empty(len(scores), np.int32)
+    column_bits = len(scores).bit_length()
+    n_alpha, n_beta = order.make_keys(scores, column_bits, keys)
+    keys.sort()
+    unsure = np.empty(len(scores), dtype=bool)
+    order.read_keys(keys, column_bits, columns, unsure.view(np.uint8))
+    places = np.flatnonzero(unsure[: n_alpha + n_beta])
+    tied = columns[places]
+    # As integers, the bits of negative floats come first and rise with size: so invert them.
+    exact = ~scores[tied].astype(np.float64).view(np.int64)
+    columns[places] = tied[np.argsort(exact, kind="stable")]
+    return columns, n_alpha, n_beta

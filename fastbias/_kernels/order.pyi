@@ -1,0 +1,9 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+
+def make_keys(scores: _Array, column_bits: int, keys: _Array) -> tuple[int, int]: ...
+def read_keys(keys: _Array, column_bits: int, columns: _Array, unsure: _Array) -> None: ...
+def gather(values: _Array, columns: _Array, out: _Array) -> None: ...
