@@ -79,10 +79,10 @@ TARGET static void NAME(dense_product)(const void *values, ptrdiff_t pitch, ptrd
                                        int transposed) {
     const REAL *X = values;
     ptrdiff_t i = 0;
-    for (; i + ROWS <= n; i += ROWS)
-        NAME(rows_product)(X + i * pitch, pitch, ROWS, d, by_row + i * LANES, by_column, transposed);
-    for (; i < n; i++)
-        NAME(rows_product)(X + i * pitch, pitch, 1, d, by_row + i * LANES, by_column, transposed);
+    for (; i + ROWS <= n; i += ROWS, by_row += ROWS * LANES)
+        NAME(rows_product)(X + i * pitch, pitch, ROWS, d, by_row, by_column, transposed);
+    for (; i < n; i++, by_row += LANES)
+        NAME(rows_product)(X + i * pitch, pitch, 1, d, by_row, by_column, transposed);
 }
 
 /* The same for one sparse row. */

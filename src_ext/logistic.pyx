@@ -139,7 +139,7 @@ cdef class Descent:
             self.n_training[k], self.last_size[k] = n_training[k], INFINITY
 
     def run(self, double penalty, int max_iterations, double tolerance):
-        """Descend until two steps in a row each lower every lane's objective by `tolerance` or less."""
+        """Descend until two steps in a row gain no more than `tolerance` in any lane."""
         cdef int idle = 0
         self.penalty = penalty
         with nogil:
@@ -327,12 +327,14 @@ cdef class Descent:
 def platt(const double[::1] scores, const uint8_t[::1] positive, poll):
     """Return the slope (at least 0) and offset that make `scores` logits, and their log loss.
 
+    Then come the loss's fall and curvature in the slope, and the score about which the slope turns.
     Platt's smoothed targets keep the slope finite when the scores separate the classes.
     """
     cdef Py_ssize_t i, n = scores.shape[0], ones = 0
     cdef double targets[2]
     cdef double slope = 0, offset, slope_step = 0, offset_step = 0, best = INFINITY
-    cdef double x, logit, odds, miss, weight, loss, product, r, rx, h, hx, hxx, spread, fall
+    cdef double x, logit, odds, miss, weight, loss, product, r, rx, h, hx, hxx
+    cdef double fall = 0, spread = 0, centre = 0
     with nogil:
         for i in range(n):
             ones += positive[i]
@@ -361,11 +363,12 @@ def platt(const double[::1] scores, const uint8_t[::1] positive, poll):
                 slope_step, offset_step = slope_step / 2, offset_step / 2
                 continue
             slope, offset, best = slope + slope_step, offset + offset_step, loss
-            fall, spread = rx - r * hx / h, hxx - hx * hx / h
+            centre = hx / h
+            fall, spread = rx - r * centre, hxx - hx * centre
             if not spread > 1e-18 * n or (slope == 0 and fall <= 0):
                 break
             slope_step = max(fall / spread, -slope / 2)
-            offset_step = (r - slope_step * hx) / h
+            offset_step = r / h - slope_step * centre
             if fall * fall / spread + r * r / h < 1e-8 * n:
                 break
-    return slope, offset, best
+    return slope, offset, best, fall, spread, centre

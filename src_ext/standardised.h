@@ -11,6 +11,15 @@
 #define ROWS 8       /* rows read together, to share the loads of what belongs to their columns */
 #define BAND 16      /* rows of a panel that stay in the L1 cache together */
 
+/* Running sums for each column. Row i is also added to row cells[i] of cell_sums. */
+typedef struct {
+    const double *origin;
+    double *count, *sum, *squares;
+    const ptrdiff_t *cells;
+    double *cell_sums;
+    ptrdiff_t cell_pitch;
+} tallies;
+
 /* Adding 1.5 × 2⁵² pushes the fraction out of a float64. */
 INLINE double rounded(double x, double centre, double scale) {
     return ((x - centre) * scale + 0x1.8p52) - 0x1.8p52;
@@ -42,8 +51,7 @@ static void multiply_vnni(const int16_t *panel, ptrdiff_t n, double *gram) {
 #define BODY "standardised.h"
 #include "each_target.h"
 
-typedef void (*tally_op)(const void *X, ptrdiff_t pitch, ptrdiff_t n, ptrdiff_t d,
-                         const double *origin, double *count, double *sum, double *squares);
+typedef void (*tally_op)(const void *X, ptrdiff_t pitch, ptrdiff_t n, ptrdiff_t d, tallies into);
 typedef void (*round_op)(const void *X, ptrdiff_t pitch, ptrdiff_t n, ptrdiff_t width,
                          const double *centre, const double *scale, int16_t *panel);
 typedef void (*multiply_op)(const int16_t *panel, ptrdiff_t n, double *gram);
@@ -66,39 +74,44 @@ typedef REAL NAME(stored) VECTOR_OF(REAL, VECTOR_BYTES / 8 * sizeof(REAL));
 #define AT(array) (*(VEC *)((array) + j))
 
 TARGET INLINE void NAME(tally_rows)(const REAL *x, ptrdiff_t pitch, int rows, ptrdiff_t d,
-                                    const double *origin, double *count, double *sum,
-                                    double *squares) {
+                                    tallies into) {
     const VEC zero = {0};
+    double *cell_sums[ROWS];
+    UNROLL for (int i = 0; i < rows; i++)
+        cell_sums[i] = into.cell_sums + into.cells[i] * into.cell_pitch;
     ptrdiff_t j = 0;
     for (; j + WIDTH <= d; j += WIDTH) {
-        VEC from = AT(origin), counted = AT(count), summed = AT(sum), squared = AT(squares);
+        VEC origin = AT(into.origin), count = AT(into.count);
+        VEC sum = AT(into.sum), squares = AT(into.squares);
         UNROLL for (int i = 0; i < rows; i++) {
             VEC value = __builtin_convertvector(*(NAME(stored) *)(x + i * pitch + j), VEC);
             BITS present = (BITS)(value != zero);
-            VEC distance = (VEC)((BITS)(value - from) & present);
-            counted += (VEC)((BITS)(zero + 1) & present);
-            summed += distance;
-            squared += distance * distance;
+            VEC distance = (VEC)((BITS)(value - origin) & present);
+            count += (VEC)((BITS)(zero + 1) & present);
+            sum += distance;
+            squares += distance * distance;
+            AT(cell_sums[i]) += value;
         }
-        AT(count) = counted, AT(sum) = summed, AT(squares) = squared;
+        AT(into.count) = count, AT(into.sum) = sum, AT(into.squares) = squares;
     }
     for (; j < d; j++)
         for (int i = 0; i < rows; i++) {
-            double value = x[i * pitch + j], distance = value != 0 ? value - origin[j] : 0;
-            count[j] += value != 0;
-            sum[j] += distance;
-            squares[j] += distance * distance;
+            double value = x[i * pitch + j], distance = value != 0 ? value - into.origin[j] : 0;
+            into.count[j] += value != 0;
+            into.sum[j] += distance;
+            into.squares[j] += distance * distance;
+            cell_sums[i][j] += value;
         }
 }
 
 /* Count each column's non-zeros, and sum their distances from origin and the squares of those. */
 TARGET static void NAME(tally)(const void *values, ptrdiff_t pitch, ptrdiff_t n, ptrdiff_t d,
-                               const double *origin, double *count, double *sum, double *squares) {
+                               tallies into) {
     const REAL *X = values;
     ptrdiff_t i = 0;
-    for (; i + ROWS <= n; i += ROWS)
-        NAME(tally_rows)(X + i * pitch, pitch, ROWS, d, origin, count, sum, squares);
-    for (; i < n; i++) NAME(tally_rows)(X + i * pitch, pitch, 1, d, origin, count, sum, squares);
+    for (; i + ROWS <= n; i += ROWS, into.cells += ROWS)
+        NAME(tally_rows)(X + i * pitch, pitch, ROWS, d, into);
+    for (; i < n; i++, into.cells++) NAME(tally_rows)(X + i * pitch, pitch, 1, d, into);
 }
 
 TARGET INLINE void NAME(round_rows)(const REAL *x, ptrdiff_t pitch, int rows, ptrdiff_t width,

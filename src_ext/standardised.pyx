@@ -10,9 +10,15 @@ cdef extern from "standardised.h" nogil:
         PITCH
         LARGEST
         TILE
-    ctypedef void (*tally_op)(
-        const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double*, double*, double*, double*
-    ) noexcept nogil
+    ctypedef struct tallies:
+        const double* origin
+        double* count
+        double* sum
+        double* squares
+        const ptrdiff_t* cells
+        double* cell_sums
+        ptrdiff_t cell_pitch
+    ctypedef void (*tally_op)(const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, tallies) noexcept nogil
     ctypedef void (*round_op)(
         const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double*, const double*, int16_t*
     ) noexcept nogil
@@ -36,32 +42,49 @@ LARGEST_VALUE = LARGEST
 ROW_MULTIPLE = TILE
 
 
-def tally_dense(const floating[:, :] X, const double[::1] origin, double[:, :] tallies, int isa):
-    """Add to each column's count of non-zeros, and their sums of x − origin and of its square."""
+def tally_dense(
+    const floating[:, :] X,
+    const double[::1] origin,
+    const ptrdiff_t[::1] cells,
+    double[:, :] sums,
+    int isa,
+):
+    """Add to the rows of `sums`, which are contiguous.
+
+    The first three count each column's non-zeros, and sum their x − origin and its square.
+    Row i of X is also added to row 3 + cells[i].
+    """
+    cdef tallies into = tallies(
+        &origin[0], &sums[0, 0], &sums[1, 0], &sums[2, 0], &cells[0], &sums[3, 0],
+        sums.strides[0] // <Py_ssize_t>sizeof(double),
+    )
     with nogil:
         TALLY[isa][floating is float](
-            &X[0, 0], X.strides[0] // <Py_ssize_t>sizeof(floating), X.shape[0], X.shape[1],
-            &origin[0], &tallies[0, 0], &tallies[1, 0], &tallies[2, 0],
+            &X[0, 0], X.strides[0] // <Py_ssize_t>sizeof(floating), X.shape[0], X.shape[1], into
         )
 
 
 def tally_sparse(
     const floating[::1] data,
     const index[::1] indices,
+    const index[::1] indptr,
     const double[::1] origin,
-    double[:, ::1] tallies,
+    const ptrdiff_t[::1] cells,
+    double[:, ::1] sums,
 ):
-    """As `tally_dense`, for a run of a CSR matrix's values."""
-    cdef Py_ssize_t k, j
+    """As `tally_dense`, for the CSR rows that `indptr` bounds."""
+    cdef Py_ssize_t i, j, k
     cdef double distance
     with nogil:
-        for k in range(data.shape[0]):
-            if data[k] != 0:
-                j = indices[k]
-                distance = data[k] - origin[j]
-                tallies[0, j] += 1
-                tallies[1, j] += distance
-                tallies[2, j] += distance * distance
+        for i in range(cells.shape[0]):
+            for k in range(indptr[i], indptr[i + 1]):
+                if data[k] != 0:
+                    j = indices[k]
+                    distance = data[k] - origin[j]
+                    sums[0, j] += 1
+                    sums[1, j] += distance
+                    sums[2, j] += distance * distance
+                    sums[3 + cells[i], j] += data[k]
 
 
 def add_gram(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import erfcx, expit
 
 from .._kernels import logistic
 from .._parallel import check_cancelled
@@ -20,27 +20,54 @@ class Cut(NamedTuple):
 
 
 def platt(scores: Floats, positive: NDArray[np.bool_]) -> tuple[float, float, float]:
-    """Return the slope (at least 0) and offset that make `scores` logits, and their log loss."""
-    return logistic.platt(scores, positive.view(np.uint8), check_cancelled)
+    """Return a slope and an offset that make `scores` logits, and the least log loss of any.
 
-
-def choose_cut(logits: Floats, n_positive: int, max_accuracy_loss: float) -> Cut:
-    """Move the threshold from 0 toward the one that predicts `n_positive` rows, within budget.
-
-    Flipping a row of probability p is expected to cost |2p − 1| of an error.
+    The slope is the posterior mean, given that it is not negative. The likeliest slope is often 0
+    when the signal is weak, and would put every row in one class even if the classes are even.
     """
-    excess = np.count_nonzero(logits > 0) - n_positive
+    fitted = logistic.platt(scores, positive.view(np.uint8), check_cancelled)
+    slope, offset, loss, fall, curvature, centre = fitted
+    if curvature <= 1e-18 * len(scores):  # the scores are all the same
+        return slope, offset, loss
+    error = curvature**-0.5
+    z = slope / error + fall * error
+    mean = error * (z + math.sqrt(2 / math.pi) / float(erfcx(-z / math.sqrt(2))))
+    return mean, offset - (mean - slope) * centre, loss
+
+
+def choose_cut(logits: Floats, fitted: Floats, n_positive: int, max_accuracy_loss: float) -> Cut:
+    """Move the threshold from 0 toward the one at which `logits` predict `n_positive` rows.
+
+    Flipping a row of probability p is expected to cost |2p − 1| of an error. The budget for that
+    also holds on `fitted`, the final model's logits: there identical rows flip all at once,
+    though the folds gave them different scores.
+    """
+    excess = int((logits > 0).sum()) - n_positive
     if excess == 0:
         return Cut(0.0, False)
-    # The rows that could flip, by distance from the threshold. Equal scores flip together.
-    distances = np.sort(logits[logits > 0] if excess > 0 else -logits[logits <= 0])
-    counts = np.append(0, np.flatnonzero(distances[1:] > distances[:-1]) + 1)
-    costs = np.append(0, np.cumsum(np.tanh(distances / 2)))[counts]
+    budget = max_accuracy_loss * len(logits)
+    distances, counts, affordable = _flips(logits, excess, budget)
     wanted = int(np.abs(counts - abs(excess)).argmin())
-    allowed = int(np.searchsorted(costs, max_accuracy_loss * len(logits), side="right")) - 1
-    flipped = counts[min(wanted, allowed)]
-    distance = (distances[flipped - 1] + distances[flipped]) / 2 if flipped else 0.0
-    return Cut(math.copysign(distance, excess), allowed < wanted)
+    distance = _between(distances, min(wanted, affordable))
+    distances, _, limit = _flips(fitted, excess, budget)
+    if limit < len(distances) and distance >= distances[limit]:
+        return Cut(math.copysign(_between(distances, limit), excess), True)
+    return Cut(math.copysign(distance, excess), affordable < wanted)
+
+
+def _flips(logits: Floats, side: int, budget: float) -> tuple[Floats, NDArray[np.intp], int]:
+    """Return the distinct distances from 0 on one side, in order.
+
+    Then come the number of rows that are nearer than each, and how many the budget can pass.
+    """
+    rows = logits[logits > 0] if side > 0 else -logits[logits <= 0]
+    distances, ties = np.unique(rows, return_counts=True)
+    costs = np.cumsum(ties * np.tanh(distances / 2))
+    return distances, np.cumsum(ties) - ties, int(np.searchsorted(costs, budget, side="right"))
+
+
+def _between(distances: Floats, passed: int) -> float:
+    return (distances[passed - 1] + distances[passed]) / 2 if passed else 0.0
 
 
 def chances(scores: NDArray[np.floating], threshold: float, cap: float) -> Floats:

@@ -3,41 +3,53 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._cpu import instruction_set
 from .._kernels import standardised
 from .._matrix import Matrix, raise_not_finite
 from .._memory import aligned_zeros
-from .._parallel import WORK_PER_TASK, check_cancelled, map_threads, spans, thread_count
+from .._parallel import check_cancelled, map_threads, spans, thread_count
 from .._products import Floats
+from .folds import Integers
 
-_STRIP = 1024  # columns; a thread that read shorter pieces of each row would wait for memory
+SPARSE_BELOW = 0.1  # the share of non-zeros under which sparse products are the quickest
+_STRIP = 2048  # columns whose sums stay in the cache
 
 
 class Columns(NamedTuple):
-    """Each column's mean, standard deviation and share of non-zeros. `scale` is 1 / sd.
+    """Each column's mean, standard deviation, 1 / that, and share of non-zeros.
 
-    A constant column has an sd and a scale of 0.
+    A constant column has an `sd` and a `scale` of 0. `class_sums[fold, label]` holds the sum of a
+    class's rows within a fold.
     """
 
     mean: Floats
     sd: Floats
     scale: Floats
     density: Floats
+    class_sums: Floats
+
+    @property
+    def mostly_zeros(self) -> bool:
+        return bool(self.density.mean() < SPARSE_BELOW)
 
 
-def measure_columns(X: Matrix, n_jobs: int | None) -> Columns:
+def measure_columns(
+    X: Matrix, positive: NDArray[np.bool_], folds: Integers, n_jobs: int | None
+) -> Columns:
     n, d = X.shape
     # Measuring from the first row avoids cancellation, and is exact for a constant column.
     origin = (X[0] if isinstance(X, np.ndarray) else X[:1].toarray()[0]).astype(np.float64)
-    tallies = aligned_zeros((3, d))
+    cells, sums = 2 * folds + positive, aligned_zeros((3 + 2 * (int(folds.max()) + 1), d))
+    sums.fill(0)  # a fresh page that is read before it is written faults twice
     if isinstance(X, np.ndarray):
-        _tally_dense(X, origin, tallies, n_jobs)
+        _tally_dense(X, origin, cells, sums, n_jobs)
     else:
-        for start in range(0, X.nnz, WORK_PER_TASK):
-            run = slice(start, start + WORK_PER_TASK)
-            standardised.tally_sparse(X.data[run], X.indices[run], origin, tallies)
-    count, total, squares = tallies
+        for rows in spans(n, X.nnz, 1):
+            indptr = X.indptr[rows.start : rows.stop + 1]
+            standardised.tally_sparse(X.data, X.indices, indptr, origin, cells[rows], sums)
+    count, total, squares = sums[:3]
     with np.errstate(over="ignore", invalid="ignore"):
         zeros = (n - count) * origin
         drift = (total - zeros) / n
@@ -48,16 +60,20 @@ def measure_columns(X: Matrix, n_jobs: int | None) -> Columns:
         raise ValueError("The values of X are too small: their squares underflow. Scale X.")
     mean, sd = origin + drift, np.sqrt(variance)
     sd[sd <= 4 * np.finfo(X.dtype).eps * np.abs(mean)] = 0  # such a column varies only by rounding
-    return Columns(mean, sd, 1 / np.where(sd > 0, sd, np.inf), count / n)
+    scale = 1 / np.where(sd > 0, sd, np.inf)
+    return Columns(mean, sd, scale, count / n, sums[3:].reshape(-1, 2, d))
 
 
-def _tally_dense(X: Matrix, origin: Floats, tallies: Floats, n_jobs: int | None) -> None:
-    isa, n_threads = instruction_set(), thread_count(n_jobs, X.size / 2)
+def _tally_dense(
+    X: Matrix, origin: Floats, cells: Integers, sums: Floats, n_jobs: int | None
+) -> None:
+    isa, n_threads = instruction_set(), thread_count(n_jobs, X.size)
 
     def tally(strip: slice) -> None:
         block = X[:, strip]
         for rows in spans(len(X), block.size, 1):
             check_cancelled()
-            standardised.tally_dense(block[rows], origin[strip], tallies[:, strip], isa)
+            standardised.tally_dense(block[rows], origin[strip], cells[rows], sums[:, strip], isa)
 
-    map_threads(tally, spans(X.shape[1], X.size, n_threads, _STRIP), n_threads)
+    strips = [slice(start, start + _STRIP) for start in range(0, X.shape[1], _STRIP)]
+    map_threads(tally, strips, n_threads)

@@ -46,7 +46,7 @@ class DebiasedClassifier(LinearClassifier):
     support_
         Whether each feature has a weight.
     selection_frequency_
-        With `prune`, the share of the folds' experts that kept each feature.
+        With `prune`, the share of the folds' experts that kept each feature; otherwise None.
     threshold_
         The log-odds at which the prediction changes: 0 if the threshold was not moved.
     budget_binds_
@@ -89,20 +89,19 @@ class DebiasedClassifier(LinearClassifier):
         random = check_random_state(self.random_state)
         folds = deal_folds(positive, groups, int(self.cv), random)
         model = train(matrix, positive, folds, bool(self.prune), random, self.n_jobs)
-        cut = choose_cut(model.logits, int(positive.sum()), self.max_accuracy_loss)
+        cut = choose_cut(model.logits, model.fitted, int(positive.sum()), self.max_accuracy_loss)
         with np.errstate(over="ignore"):
             coef = model.coef.astype(matrix.dtype)
         if not np.isfinite(coef).all():
             raise ValueError("The values of X are too small: their weights overflow. Scale X.")
 
         self.classes_, self.coef_ = classes, coef[np.newaxis]
-        self.intercept_ = np.array([model.intercept - cut.logit - (coef * model.columns.mean).sum()])
+        mean_score = model.fitted.mean() - cut.logit
+        self.intercept_ = np.array([mean_score - (coef * model.columns.mean).sum()])
         sizes = np.abs(model.coef) * model.columns.sd
         self.feature_importances_ = sizes / (sizes.sum() or 1)
         self.support_ = coef != 0
-        vars(self).pop("selection_frequency_", None)
-        if model.selection_frequency is not None:
-            self.selection_frequency_ = model.selection_frequency
+        self.selection_frequency_ = model.selection_frequency
         self.threshold_, self.budget_binds_ = cut
         predicted = model.logits > cut.logit
         self.oof_bias_ = float(predicted.mean() - positive.mean())

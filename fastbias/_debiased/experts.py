@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._matrix import Matrix
-from .._parallel import map_fits
+from .._parallel import check_cancelled, map_fits
 from .._products import Floats
 from .._search import search_expert
 from .columns import Columns
@@ -19,15 +19,18 @@ from .priors import Problem
 # It gets a dense block: the strongest columns, on as many training rows as fit.
 _MAX_COLUMNS = 1000
 _MAX_VALUES = 2_000_000
-SCRATCH_BYTES = 3 * 8 * _MAX_VALUES
 
 
 class _Fold(NamedTuple):
     problem: Problem
     searched: Integers
-    held_out: Integers
     coef: Floats
     intercept: float
+
+
+def scratch_values(shape: tuple[int, int]) -> int:
+    """Return how many float64 values the pruning of one fold holds at once."""
+    return 3 * min(shape[0] * min(shape[1], _MAX_COLUMNS), _MAX_VALUES)
 
 
 def prune_folds(
@@ -35,19 +38,17 @@ def prune_folds(
 ) -> tuple[Blend, Floats]:
     """Return the mean of the folds' experts, and the share of them that kept each feature."""
     n, d = problem.X.shape
-    width = min(d, _MAX_COLUMNS)
-    tasks = []
-    for fold, (coef, intercept) in enumerate(zip(models.coef, models.intercept, strict=True)):
-        searched = _sample(folds != fold, problem.positive, _MAX_VALUES // width, random)
-        tasks.append(_Fold(problem, searched, np.flatnonzero(folds == fold), coef, intercept))
-    results = map_fits(_prune, tasks, n_jobs, 20 * min(n * width, _MAX_VALUES))
-    logits = np.empty(n)
-    for task, (*_, scores) in zip(tasks, results, strict=True):
-        logits[task.held_out] = scores
-    experts = np.array([coef for coef, *_ in results])
-    coef = experts.mean(axis=0, keepdims=True)
-    intercept = np.array([np.mean([intercept for _, intercept, _ in results])])
-    return Blend(0.0, logits, coef, intercept), (experts != 0).mean(axis=0)
+    n_searched = _MAX_VALUES // min(d, _MAX_COLUMNS)
+    tasks = [
+        _Fold(
+            problem, _sample(folds != k, problem.positive, n_searched, random), coef, fitted.mean()
+        )
+        for k, (coef, fitted) in enumerate(zip(models.coef, models.fitted, strict=True))
+    ]
+    results = map_fits(_prune, tasks, n_jobs, 10 * scratch_values((n, d)))
+    coef, scores = map(np.array, zip(*results, strict=True))
+    means = (part.mean(axis=0, keepdims=True) for part in (coef, scores))
+    return Blend(0.0, scores[folds, np.arange(n)], *means), (coef != 0).mean(axis=0)
 
 
 def _sample(
@@ -60,25 +61,26 @@ def _sample(
     return np.sort(np.concatenate(chosen))
 
 
-def _prune(fold: _Fold) -> tuple[Floats, float, Floats]:
-    """Return the expert's weights and intercept, and its scores for the held-out rows."""
+def _prune(fold: _Fold) -> tuple[Floats, Floats]:
+    """Return the expert's weights, and its scores for all the rows."""
     X, columns, positive, _ = fold.problem
-    sizes = np.abs(fold.coef) * columns.sd
-    strongest = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_COLUMNS])
-    block = _standardised(X, columns, fold.searched, strongest)
-    weights = (fold.coef * columns.sd)[strongest]
+    weights = fold.coef * columns.sd
+    strongest = np.sort(np.argsort(-np.abs(weights), kind="stable")[:_MAX_COLUMNS])
+    block, weights = _standardised(X, columns, fold.searched, strongest), weights[strongest]
     expert = search_expert(block, positive[fold.searched], weights, fold.intercept, n_jobs=1)
     # Pruning shrinks each fold's scores by its own factor. Undo that, so that they can be pooled.
     before, after = (np.einsum("ij,j->i", block, w).std() for w in (weights, expert.coef))
     stretch = before / after if after else 1.0
     kept, weights = strongest[expert.support], stretch * expert.coef[expert.support]
-    pieces = np.array_split(fold.held_out, len(fold.held_out) * len(kept) // _MAX_VALUES + 1)
-    scores = [np.einsum("ij,j->i", _standardised(X, columns, rows, kept), weights) for rows in pieces]
+    scores = np.full(len(positive), stretch * fold.intercept)
+    for rows in np.array_split(np.arange(len(scores)), len(scores) * len(kept) // _MAX_VALUES + 1):
+        check_cancelled()
+        scores[rows] += np.einsum("ij,j->i", _standardised(X, columns, rows, kept), weights)
     coef = np.zeros_like(fold.coef)
     coef[kept] = weights * columns.scale[kept]
-    return coef, stretch * fold.intercept, np.concatenate(scores) + stretch * fold.intercept
+    return coef, scores
 
 
 def _standardised(X: Matrix, columns: Columns, rows: Integers, chosen: Integers) -> Floats:
-    values = X[np.ix_(rows, chosen)] if isinstance(X, np.ndarray) else X[:, chosen][rows].toarray()
+    values = X[np.ix_(rows, chosen)] if isinstance(X, np.ndarray) else X[rows][:, chosen].toarray()
     return np.subtract(values, columns.mean[chosen], order="C") * columns.scale[chosen]

@@ -31,7 +31,7 @@ def deal_folds(
     """Return each row's fold. There are fewer than `n_folds` if a class is too small for that."""
     if groups is not None:
         return _deal_groups(positive, _group_codes(groups), n_folds, random)
-    n, n_positive = len(positive), np.count_nonzero(positive)
+    n, n_positive = len(positive), int(positive.sum())
     n_folds = _fold_count(n_folds, min(n_positive, n - n_positive), "rows")
     order = random.permutation(n)
     folds = np.empty(n, dtype=np.intp)

@@ -16,7 +16,7 @@ from .forms import FeatureForm, GramForm
 
 # A fit whose out-of-fold log loss is this much higher gets 1 / e of the weight. Folds are noisy,
 # so this is gentler than the 1 of a posterior.
-TEMPERATURE = 3.0
+_TEMPERATURE = 3.0
 _PENALTIES = tuple(4.0 ** (1 - stage) for stage in range(17))
 # Each penalty starts from the last fit, and the weaker ones converge more slowly.
 _ITERATIONS = (2, 3, 3, 4, 4, 5, 5, 6, 6, 6, 10, 10, 10, 10, 10, 10, 10)
@@ -28,19 +28,19 @@ class Blend(NamedTuple):
     """A weighted mean of fits, and the log of its total weight.
 
     `logits` are out of fold. Each model that was asked for has a row of `coef`, which applies to
-    X − its mean, and an `intercept`.
+    X − its mean, and a row of `fitted`, its logits for all the rows.
     """
 
     log_weight: float
     logits: Floats
     coef: Floats
-    intercept: Floats
+    fitted: Floats
 
 
 def mix(blends: Sequence[Blend]) -> Blend:
     total = float(np.logaddexp.reduce([blend.log_weight for blend in blends]))
     parts = [[math.exp(weight - total) * part for part in rest] for weight, *rest in blends]
-    return Blend(total, *map(sum, zip(*parts, strict=True)))
+    return Blend(total, *(np.sum(terms, axis=0) for terms in zip(*parts, strict=True)))
 
 
 class _Fits:
@@ -51,7 +51,6 @@ class _Fits:
         *state, self.mean_shares = aligned_zeros((7, len(team.signs), N_LANES))
         self.shares, self.scores = state[:2]
         self.scores += team.prior_logits
-        self.mean_intercept = np.zeros(N_LANES)
         self.descent = form.descent(team, state)
 
     def record_held_out(self, scores: Floats) -> None:
@@ -63,9 +62,12 @@ class _Fits:
         """Return the mean |label − probability|: near the optimum, a share is that / penalty."""
         return penalty * float(np.abs(self.shares).mean())
 
-    def blend_in(self, share: float, slope: float, offset: float) -> None:
-        intercept = np.einsum("ij->j", self.scores) / len(self.scores) - self.team.prior_logits
-        self.mean_intercept += share * (slope * intercept + offset - self.mean_intercept)
+    def fitted(self) -> Floats:
+        """Return this team's part of each returned model's scores, less the same priors."""
+        priors = (self.team.readout * self.team.prior_logits).sum(axis=1, keepdims=True)
+        return np.einsum("ml,il->mi", self.team.readout, self.scores) - priors
+
+    def blend_in(self, share: float, slope: float) -> None:
         self.mean_shares *= 1 - share
         self.mean_shares += share * slope * self.shares
 
@@ -80,19 +82,20 @@ def follow_path(
     """Return the blend of one prior's fits. K's diagonal must average 1."""
     all_fits = [_Fits(form, team) for form, team in zip(forms, teams, strict=True)]
     n = len(positive)
-    scores, logits = np.empty(n), np.zeros(n)
+    scores, logits, fitted = np.empty(n), np.zeros(n), np.zeros((len(teams[0].readout), n))
     log_weight, best = -math.inf, math.inf
     for penalty, iterations in zip(_PENALTIES, _ITERATIONS, strict=True):
         for fits in all_fits:
             fits.descent.run(penalty, iterations, 1e-5 * n)
             fits.record_held_out(scores)
         slope, offset, loss = platt(scores, positive)
-        log_weight = float(np.logaddexp(log_weight, -loss / TEMPERATURE))
-        share = math.exp(-loss / TEMPERATURE - log_weight)
+        log_weight = float(np.logaddexp(log_weight, -loss / _TEMPERATURE))
+        share = math.exp(-loss / _TEMPERATURE - log_weight)
         logits += share * (slope * scores + offset - logits)
+        fitted += share * (slope * sum(fits.fitted() for fits in all_fits) + offset - fitted)
         for fits in all_fits:
-            fits.blend_in(share, slope, offset)
-        if loss > best + 4 * TEMPERATURE or penalty < least_penalty:
+            fits.blend_in(share, slope)
+        if loss > best + 4 * _TEMPERATURE or penalty < least_penalty:
             break
         # Many copies of one column hide the others until the penalty is 1 / columns. Before that,
         # a level stretch ends the path only if the training rows have nothing left to explain.
@@ -102,5 +105,4 @@ def follow_path(
             break
         best = min(best, loss)
     coef = [fits.form.weights(fits.mean_shares, fits.team.readout) for fits in all_fits]
-    intercept = [(fits.team.readout * fits.mean_intercept).sum(axis=1) for fits in all_fits]
-    return Blend(log_weight, logits, np.sum(coef, axis=0), np.sum(intercept, axis=0))
+    return Blend(log_weight, logits, np.sum(coef, axis=0), fitted)

@@ -1,6 +1,7 @@
 """Two beliefs about the weights: that many features matter a little, or that a few matter a lot."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ from scipy.special import expit
 
 from .._kernels.logistic import N_LANES
 from .._matrix import Matrix, stored_values
-from .._memory import aligned_zeros, fits_in_memory
+from .._memory import fits_in_memory
 from .._products import Floats
 from .columns import Columns
 from .folds import Integers, Team
-from .forms import FeatureForm, GramForm, multiplier
+from .forms import FeatureForm, GramForm
 from .path import Blend, Form, follow_path
 
 _MAX_GRAM_ROWS = 3000  # 72 MB
@@ -27,85 +28,75 @@ class Problem(NamedTuple):
     teams: Sequence[Team]
 
 
-def is_mostly_zeros(columns: Columns) -> bool:
-    return bool(columns.density.mean() < 0.1)
-
-
 def may_use_gram(shape: tuple[int, int]) -> bool:
     return shape[0] <= min(shape[1] // 4, _MAX_GRAM_ROWS)
 
 
-def choose_priors(problem: Problem) -> list[Callable[[Problem], Blend]]:
-    """With five rows of each class for every column, the data outweigh either prior."""
-    n_positive = np.count_nonzero(problem.positive)
-    smaller_class = min(n_positive, len(problem.positive) - n_positive)
-    plenty = smaller_class >= 5 * np.count_nonzero(problem.columns.sd)
-    return [fit_broad] if plenty else [fit_broad, fit_focused]
-
-
-def fit_broad(problem: Problem) -> Blend:
-    """Give every standardised column the same say, but less to one that is seldom non-zero."""
+def plan_fits(problem: Problem, n_jobs: int | None) -> list[Callable[[], Blend]]:
+    """Return a task for each prior, which any thread or process may run."""
     X, columns, positive, teams = problem
-    variances = _broad_variances(columns)
+    # The broad prior gives each standardised column the same variance, but less if it is seldom
+    # non-zero: standardising alone would blow a word that occurs once up to √n.
+    variances = np.sqrt(columns.density) * (columns.sd > 0)
     variances /= variances.sum()
+    spread, n_columns = np.sqrt(variances), int(np.count_nonzero(columns.sd))
     form: Form
-    # The forms round differently, so the values decide between them, never X's format.
-    if may_use_gram(X.shape) and not is_mostly_zeros(columns):
-        form = GramForm(X, columns, np.sqrt(variances))
+    # The forms round differently, so X's values decide between them, never its format.
+    if may_use_gram(X.shape) and not columns.mostly_zeros:
+        form = GramForm(X, columns, spread, n_jobs)
     else:
         form = FeatureForm(X, (variances * columns.scale**2)[:, np.newaxis])
-    return follow_path([form] * len(teams), teams, positive, np.count_nonzero(variances))
+    broad = partial(follow_path, [form] * len(teams), teams, positive, n_columns)
+    # With five rows of each class for every column, the data outweigh either prior.
+    if min(np.count_nonzero(positive), np.count_nonzero(~positive)) >= 5 * n_columns:
+        return [broad]
+    return [partial(_fit_focused, problem, spread), broad]
 
 
-def fit_focused(problem: Problem) -> Blend:
-    """Keep half as many columns as rows, weighted by how well each tells the classes apart.
+def _fit_focused(problem: Problem, broad_spread: Floats) -> Blend:
+    """Keep the columns that best tell the classes apart, half as many as there are rows.
 
-    Each fold judges the columns on its own training rows, so its held-out scores stay honest.
+    A column's variance is the broad one, times the fourth power of its correlation with y. Each
+    fold measures that on its own training rows, so its held-out scores stay honest.
     """
     X, columns, positive, teams = problem
     n, d = X.shape
-    # A lane's variance is the broad one, times the fourth power of the column's correlation with y.
-    factor = columns.scale * np.sqrt(np.sqrt(_broad_variances(columns)))
-    by_team = [_strongest_columns(X, factor, team) for team in teams]
-    used = np.zeros(d, dtype=bool)
-    for by_lane in by_team:
-        for chosen, _ in by_lane:
-            used[chosen] = True
-    kept = np.flatnonzero(used)
-    n_used = len(kept)
-    if 0 < n_used <= d // 4 and fits_in_memory(2 * n_used * stored_values(X) // d * X.dtype.itemsize):
+    factor = columns.scale * np.sqrt(broad_spread)
+    foci = [
+        _strongest(np.abs(covariances) * factor, max(n // 2, _LEAST_FOCUS))
+        for covariances in _covariances(columns, teams)
+    ]
+    kept = np.unique(np.concatenate([chosen for chosen, _ in foci]))
+    n_columns = max(len(kept), 1)
+    # Gathering only saves time: the other columns would add exact zeros.
+    if 0 < len(kept) <= d // 4 and fits_in_memory(16 * stored_values(X) * len(kept) // d):
         X = X.take(kept, axis=1) if isinstance(X, np.ndarray) else X[:, kept]
     else:
         kept = np.arange(d)
-    forms = []
-    for by_lane in by_team:
-        variances = np.zeros((len(kept), N_LANES))
-        for lane, (chosen, shares) in enumerate(by_lane):
-            variances[np.searchsorted(kept, chosen), lane] = shares * columns.scale[chosen] ** 2
-        forms.append(FeatureForm(X, variances))
+    variances = np.zeros((len(teams), len(kept), N_LANES))
+    for model, (chosen, shares) in enumerate(foci):
+        team, lane = divmod(model, N_LANES)
+        variances[team, np.searchsorted(kept, chosen), lane] = shares * columns.scale[chosen] ** 2
+    forms = [FeatureForm(X, by_lane) for by_lane in variances]
     # With a weaker penalty than this, the fit would only creep toward the broad one.
-    blend = follow_path(forms, teams, positive, n_used, least_penalty=0.25 / max(n_used, 1))
+    blend = follow_path(forms, teams, positive, n_columns, least_penalty=0.25 / n_columns)
     coef = np.zeros((len(blend.coef), d))
     coef[:, kept] = blend.coef
     return blend._replace(coef=coef)
 
 
-def _broad_variances(columns: Columns) -> Floats:
-    # Standardising alone would blow a word that occurs once up to √n.
-    return np.sqrt(columns.density) * (columns.sd > 0)
+def _covariances(columns: Columns, teams: Sequence[Team]) -> Iterator[Floats]:
+    """Yield each column's Σ x (y − mean y) outside each fold, and then over all rows."""
+    priors = expit(np.concatenate([team.prior_logits for team in teams]))
+    totals = columns.class_sums.sum(axis=0)
+    for held_out, prior in zip([*columns.class_sums, 0], priors, strict=False):
+        zeros, ones = totals - held_out
+        yield (1 - prior) * ones - prior * zeros
 
 
-def _strongest_columns(X: Matrix, factor: Floats, team: Team) -> list[tuple[Integers, Floats]]:
-    """Return each model's columns, and their shares of the prior variance."""
-    n, d = X.shape
-    covariances = aligned_zeros((d, N_LANES))
-    residuals = np.abs(team.signs) * ((team.signs > 0) - expit(team.prior_logits))
-    multiplier(X).to_columns(residuals, covariances)
-    dropped = max(d - max(n // 2, _LEAST_FOCUS), 0)
-    by_lane = []
-    for lane in np.flatnonzero(team.readout.any(axis=0)):
-        sizes = np.abs(covariances[:, lane]) * factor
-        chosen = np.flatnonzero(sizes >= max(np.partition(sizes, dropped)[dropped], 1e-9))
-        variances = np.square(np.square(sizes[chosen]))
-        by_lane.append((chosen, variances / variances.sum()))
-    return by_lane
+def _strongest(sizes: Floats, count: int) -> tuple[Integers, Floats]:
+    """Return the `count` largest, with any ties, and their fourth powers as shares of the total."""
+    dropped = max(len(sizes) - count, 0)
+    chosen = np.flatnonzero(sizes >= max(np.partition(sizes, dropped)[dropped], 1e-9))
+    powers = np.square(np.square(sizes[chosen]))
+    return chosen, powers / powers.sum()
