@@ -13,12 +13,16 @@ _ALWAYS_FITS = 32 << 20
 _CGROUP = Path("/sys/fs/cgroup")
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return an array that starts on a cache line, so that no vector straddles two."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, dtype=np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Return zeros that start on a cache line, so that no vector straddles two."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + 64, dtype=np.uint8)
-    start = -raw.__array_interface__["data"][0] % 64
-    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
 
 
 def available_bytes() -> int:

@@ -1,5 +1,6 @@
 """Run kernels on threads that live for one call, since a lasting pool hangs after `fork`."""
 
+import _thread
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -83,7 +84,7 @@ def share_out(
     results: list[Result] = []
     failures: list[BaseException] = []
 
-    def run() -> None:
+    def run(busy: Any = None) -> None:
         outer = getattr(_current, "failures", None)
         _current.failures = failures
         try:
@@ -92,20 +93,30 @@ def share_out(
             failures.append(error)
         finally:
             _current.failures = outer
+            if busy:
+                busy.release()
 
-    threads = [threading.Thread(target=run) for _ in range(n_threads - 1)]
+    others = []
     try:
-        for thread in threads:
-            thread.start()
+        for _ in range(n_threads - 1):
+            (busy := threading.Lock()).acquire()
+            # Thread.start() would wait for the thread to wake, which outlasts a small task.
+            _thread.start_new_thread(run, (busy,))
+            others.append(busy)
         run()
-        for thread in threads:
-            thread.join()
+        _wait_for(others)
     except BaseException as error:
         failures.append(error)
-        raise
+        _wait_for(others)
     if failures:
         raise failures[0]
     return results
+
+
+def _wait_for(locks: list[Any]) -> None:
+    for lock in locks:
+        with lock:
+            pass
 
 
 def map_threads(

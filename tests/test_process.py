@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -54,7 +53,7 @@ def test_a_forked_pool_finishes_after_the_parent_has_used_threads(eager_threads)
 def test_small_input_takes_one_thread_and_large_input_no_more_than_the_quota(monkeypatch):
     monkeypatch.setattr(_parallel, "_cpu_quota", lambda: 64)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(threading, "Thread", None)
+    monkeypatch.setattr(_parallel, "_thread", None)
     job(0, (100, 3))
     fb.ExpertClassifier().fit(*fb.datasets.make_asymmetric(100, 3, 3, random_state=0))
     assert [_parallel.thread_count(n, 1e12) for n in (None, -1, -2, 3, 999)] == [64, 64, 63, 3, 64]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import dense_sums
-from .._memory import aligned_zeros, fits_in_memory
+from .._memory import aligned_empty, aligned_zeros, fits_in_memory
 from .backend import Counts, Positions, Tiles
 from .local import Floats, LocalBackend, Spans
 from .ranking import Ranking
@@ -26,7 +26,7 @@ class DenseBackend(LocalBackend):
         n_bytes = 8 * math.prod(shape)
         # Where checkpoints would rival X in size, or not fit, each round makes its own.
         if n_bytes <= max(X.nbytes // 4, 32 << 20) and fits_in_memory(2 * n_bytes):
-            tables = aligned_zeros(shape)
+            tables = aligned_empty(shape)
 
             def summarise(tasks: Spans) -> None:
                 buffer = self._buffer(X.shape[1])
@@ -43,7 +43,7 @@ class DenseBackend(LocalBackend):
 
         def count(tasks: Spans) -> Counts:
             counts, recent = np.zeros(n_counts, np.int32), aligned_zeros((n_counts,), np.uint8)
-            scratch, buffer, n_recent = aligned_zeros((n_scratch,)), self._buffer(walked), 0
+            scratch, buffer, n_recent = aligned_empty((n_scratch,)), self._buffer(walked), 0
             for rows in tasks:
                 labels = self.positive[rows].view(np.uint8)
                 X, tables = self.X[rows], self._tables(rows)
@@ -97,7 +97,7 @@ class DenseBackend(LocalBackend):
 
     def _buffer(self, n_terms: int) -> NDArray[Any] | None:
         size = self._buffer_bytes(n_terms) // self.X.itemsize
-        return aligned_zeros((size,), self.X.dtype) if size else None
+        return aligned_empty((size,), self.X.dtype) if size else None
 
     def _make_walker(self) -> dense_sums.Walker:
         ranking = self.ranking
