@@ -223,7 +223,7 @@ cdef class Descent:
                 p[i * LANES + k] = g[i * LANES + k] + kept[k] * p[i * LANES + k]
             for k in range(LANES):
                 u[i * LANES + k] = image[i * LANES + k] + kept[k] * u[i * LANES + k]
-        return 0
+        return self.pause()
 
     cdef int advance(self) except -1 nogil:
         cdef Py_ssize_t i, k
@@ -239,7 +239,7 @@ cdef class Descent:
                 a[i * LANES + k] += length[k] * p[i * LANES + k]
             for k in range(LANES):
                 scores[i * LANES + k] += length[k] * u[i * LANES + k] + shift[k]
-        return 0
+        return self.pause()
 
     cdef int search_line(self, double* length, double* shift) except -1 nogil:
         """Find how far to go, by Newton's method inside a bracket, and how the intercept moves."""

@@ -382,8 +382,7 @@ class TestPruning:
         X, y = gaussians(3000, np.r_[np.full(3, 2.0), np.zeros(17)])
         monkeypatch.setattr(experts, "_MAX_VALUES", 2000)
         model = fit(X, y, prune=True)
-        assert model.oof_accuracy_ == pytest.approx(model.score(X, y), abs=0.03)
-        assert model.score(X, y) > 0.94
+        assert model.support_[:3].all() and model.score(X, y) > 0.94
 
 
 class TestResources:

@@ -30,8 +30,8 @@ class DebiasedClassifier(LinearClassifier):
     max_accuracy_loss
         The expected accuracy, as a fraction of the rows, that may be given up for less bias.
     prune
-        Prune each fold's model to an expert (Eq. 7), for a model with few features. This usually
-        costs some accuracy.
+        Prune each fold's model to an expert (Eq. 7) and refit it, for a model with fewer features.
+        This can cost accuracy.
     random_state
         Seeds the folds.
     n_jobs

@@ -1,31 +1,22 @@
-"""Prune each fold's model to an expert (Eq. 7), and average the experts."""
+"""Prune each fold's model to an expert (Eq. 7), and fit it again on the features that it keeps."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._matrix import Matrix
-from .._parallel import check_cancelled, map_fits
+from .._parallel import map_fits
 from .._products import Floats
 from .._search import search_expert
-from .columns import Columns
-from .folds import Integers
+from .folds import Integers, make_teams
 from .path import Blend
-from .priors import Problem
+from .priors import Focus, Problem, fit_columns
 
 # A pruned feature must fall back to its mean, not to zero, so the search needs centred values.
 # It gets a dense block: the strongest columns, on as many training rows as fit.
 _MAX_COLUMNS = 1000
 _MAX_VALUES = 2_000_000
-
-
-class _Fold(NamedTuple):
-    problem: Problem
-    searched: Integers
-    coef: Floats
-    intercept: float
 
 
 def scratch_values(shape: tuple[int, int]) -> int:
@@ -36,19 +27,19 @@ def scratch_values(shape: tuple[int, int]) -> int:
 def prune_folds(
     problem: Problem, folds: Integers, models: Blend, random: Any, n_jobs: int | None
 ) -> tuple[Blend, Floats]:
-    """Return the mean of the folds' experts, and the share of them that kept each feature."""
+    """Return the mean of the refitted experts, and the share of them that kept each feature."""
     n, d = problem.X.shape
     n_searched = _MAX_VALUES // min(d, _MAX_COLUMNS)
     tasks = [
-        _Fold(
-            problem, _sample(folds != k, problem.positive, n_searched, random), coef, fitted.mean()
-        )
-        for k, (coef, fitted) in enumerate(zip(models.coef, models.fitted, strict=True))
+        (problem, _sample(folds != fold, problem.positive, n_searched, random), coef, fitted.mean())
+        for fold, (coef, fitted) in enumerate(zip(models.coef, models.fitted, strict=True))
     ]
-    results = map_fits(_prune, tasks, n_jobs, 10 * scratch_values((n, d)))
-    coef, scores = map(np.array, zip(*results, strict=True))
-    means = (part.mean(axis=0, keepdims=True) for part in (coef, scores))
-    return Blend(0.0, scores[folds, np.arange(n)], *means), (coef != 0).mean(axis=0)
+    foci = map_fits(_prune, tasks, n_jobs, 10 * scratch_values((n, d)))
+    # Kept weights were tuned to cancel pruned ones, and lose accuracy unless they are fitted again.
+    teams = make_teams(problem.positive, folds, np.full((1, len(foci)), 1 / len(foci)))
+    kept = np.concatenate([chosen for chosen, _ in foci])
+    frequency = np.bincount(kept, minlength=d) / len(foci)
+    return fit_columns(problem._replace(teams=teams), foci), frequency
 
 
 def _sample(
@@ -61,26 +52,12 @@ def _sample(
     return np.sort(np.concatenate(chosen))
 
 
-def _prune(fold: _Fold) -> tuple[Floats, Floats]:
-    """Return the expert's weights, and its scores for all the rows."""
-    X, columns, positive, _ = fold.problem
-    weights = fold.coef * columns.sd
-    strongest = np.sort(np.argsort(-np.abs(weights), kind="stable")[:_MAX_COLUMNS])
-    block, weights = _standardised(X, columns, fold.searched, strongest), weights[strongest]
-    expert = search_expert(block, positive[fold.searched], weights, fold.intercept, n_jobs=1)
-    # Pruning shrinks each fold's scores by its own factor. Undo that, so that they can be pooled.
-    before, after = (np.einsum("ij,j->i", block, w).std() for w in (weights, expert.coef))
-    stretch = before / after if after else 1.0
-    kept, weights = strongest[expert.support], stretch * expert.coef[expert.support]
-    scores = np.full(len(positive), stretch * fold.intercept)
-    for rows in np.array_split(np.arange(len(scores)), len(scores) * len(kept) // _MAX_VALUES + 1):
-        check_cancelled()
-        scores[rows] += np.einsum("ij,j->i", _standardised(X, columns, rows, kept), weights)
-    coef = np.zeros_like(fold.coef)
-    coef[kept] = weights * columns.scale[kept]
-    return coef, scores
-
-
-def _standardised(X: Matrix, columns: Columns, rows: Integers, chosen: Integers) -> Floats:
+def _prune(task: tuple[Problem, Integers, Floats, float]) -> Focus:
+    """Return the columns of the expert on some rows, with the size of each one's weight."""
+    (X, columns, positive, _), rows, coef, intercept = task
+    weights = coef * columns.sd
+    chosen = np.sort(np.argsort(-np.abs(weights), kind="stable")[:_MAX_COLUMNS])
     values = X[np.ix_(rows, chosen)] if isinstance(X, np.ndarray) else X[rows][:, chosen].toarray()
-    return np.subtract(values, columns.mean[chosen], order="C") * columns.scale[chosen]
+    block = np.subtract(values, columns.mean[chosen], order="C") * columns.scale[chosen]
+    expert = search_expert(block, positive[rows], weights[chosen], intercept, n_jobs=1)
+    return chosen[expert.support], np.abs(expert.coef[expert.support])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._kernels.logistic import N_LANES
 from .._memory import aligned_zeros
+from .._parallel import check_cancelled, spans
 from .._products import Floats
 from .calibrate import platt
 from .folds import Team
@@ -48,7 +49,12 @@ class _Fits:
 
     def __init__(self, form: Form, team: Team) -> None:
         self.form, self.team = form, team
-        *state, self.mean_shares = aligned_zeros((7, len(team.signs), N_LANES))
+        arrays = aligned_zeros((7, len(team.signs), N_LANES))
+        # First touches of memory are slow, and here they can be interrupted.
+        for rows in spans(len(team.signs), arrays.size, 1):
+            check_cancelled()
+            arrays[:, rows] = 0
+        *state, self.mean_shares = arrays
         self.shares, self.scores = state[:2]
         self.scores += team.prior_logits
         self.descent = form.descent(team, state)

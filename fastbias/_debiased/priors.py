@@ -21,6 +21,10 @@ _MAX_GRAM_ROWS = 3000  # 72 MB
 _LEAST_FOCUS = 100  # columns
 
 
+# The columns that a model may use, and their weights' relative prior variances when standardised.
+Focus = tuple[Integers, Floats]
+
+
 class Problem(NamedTuple):
     X: Matrix
     columns: Columns
@@ -59,13 +63,17 @@ def _fit_focused(problem: Problem, broad_spread: Floats) -> Blend:
     A column's variance is the broad one, times the fourth power of its correlation with y. Each
     fold measures that on its own training rows, so its held-out scores stay honest.
     """
+    factor = problem.columns.scale * np.sqrt(broad_spread)
+    count = max(len(problem.positive) // 2, _LEAST_FOCUS)
+    foci = [_strongest(np.abs(sums) * factor, count) for sums in _covariances(problem)]
+    # With a weaker penalty than this, the fit would only creep toward the broad one.
+    return fit_columns(problem, foci, least_penalty=0.25 / min(count, len(factor)))
+
+
+def fit_columns(problem: Problem, foci: Sequence[Focus], least_penalty: float = 0.0) -> Blend:
+    """Fit each model on its own columns."""
     X, columns, positive, teams = problem
-    n, d = X.shape
-    factor = columns.scale * np.sqrt(broad_spread)
-    foci = [
-        _strongest(np.abs(covariances) * factor, max(n // 2, _LEAST_FOCUS))
-        for covariances in _covariances(columns, teams)
-    ]
+    d = X.shape[1]
     kept = np.unique(np.concatenate([chosen for chosen, _ in foci]))
     n_columns = max(len(kept), 1)
     # Gathering only saves time: the other columns would add exact zeros.
@@ -74,19 +82,20 @@ def _fit_focused(problem: Problem, broad_spread: Floats) -> Blend:
     else:
         kept = np.arange(d)
     variances = np.zeros((len(teams), len(kept), N_LANES))
-    for model, (chosen, shares) in enumerate(foci):
+    for model, (chosen, sizes) in enumerate(foci):
+        shares = sizes / sizes.sum()
         team, lane = divmod(model, N_LANES)
         variances[team, np.searchsorted(kept, chosen), lane] = shares * columns.scale[chosen] ** 2
     forms = [FeatureForm(X, by_lane) for by_lane in variances]
-    # With a weaker penalty than this, the fit would only creep toward the broad one.
-    blend = follow_path(forms, teams, positive, n_columns, least_penalty=0.25 / n_columns)
+    blend = follow_path(forms, teams, positive, n_columns, least_penalty)
     coef = np.zeros((len(blend.coef), d))
     coef[:, kept] = blend.coef
     return blend._replace(coef=coef)
 
 
-def _covariances(columns: Columns, teams: Sequence[Team]) -> Iterator[Floats]:
+def _covariances(problem: Problem) -> Iterator[Floats]:
     """Yield each column's Σ x (y − mean y) outside each fold, and then over all rows."""
+    _, columns, _, teams = problem
     priors = expit(np.concatenate([team.prior_logits for team in teams]))
     totals = columns.class_sums.sum(axis=0)
     for held_out, prior in zip([*columns.class_sums, 0], priors, strict=False):
@@ -94,9 +103,8 @@ def _covariances(columns: Columns, teams: Sequence[Team]) -> Iterator[Floats]:
         yield (1 - prior) * ones - prior * zeros
 
 
-def _strongest(sizes: Floats, count: int) -> tuple[Integers, Floats]:
-    """Return the `count` largest, with any ties, and their fourth powers as shares of the total."""
+def _strongest(sizes: Floats, count: int) -> Focus:
+    """Return the `count` largest, with any ties, and their fourth powers."""
     dropped = max(len(sizes) - count, 0)
     chosen = np.flatnonzero(sizes >= max(np.partition(sizes, dropped)[dropped], 1e-9))
-    powers = np.square(np.square(sizes[chosen]))
-    return chosen, powers / powers.sum()
+    return chosen, np.square(np.square(sizes[chosen]))
