@@ -42,7 +42,6 @@ def measure_columns(
     # Measuring from the first row avoids cancellation, and is exact for a constant column.
     origin = (X[0] if isinstance(X, np.ndarray) else X[:1].toarray()[0]).astype(np.float64)
     cells, sums = 2 * folds + positive, aligned_zeros((3 + 2 * (int(folds.max()) + 1), d))
-    sums.fill(0)  # a fresh page that is read before it is written faults twice
     if isinstance(X, np.ndarray):
         _tally_dense(X, origin, cells, sums, n_jobs)
     else:

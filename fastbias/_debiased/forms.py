@@ -15,7 +15,7 @@ from .._cpu import instruction_set
 from .._kernels import standardised
 from .._kernels.logistic import N_LANES, Descent, Multiplier
 from .._matrix import Matrix
-from .._memory import aligned_zeros
+from .._memory import aligned_empty, aligned_zeros
 from .._parallel import check_cancelled, share_out, thread_count
 from .._products import Floats
 from .columns import Columns
@@ -33,13 +33,13 @@ class FeatureForm:
         self.X, self.variances = X, variances
 
     def descent(self, team: Team, state: list[Floats]) -> Descent:
-        scratch = aligned_zeros((self.X.shape[1], N_LANES))
+        scratch = aligned_empty((self.X.shape[1], N_LANES))
         variances = np.broadcast_to(self.variances, scratch.shape)
         return Descent(_multiplier(self.X), variances, scratch, team.signs, team.n_training, state)
 
     def weights(self, shares: Floats, readout: Floats) -> Floats:
         """Return the mixtures of the lanes' weights that the rows of `readout` ask for."""
-        by_lane = aligned_zeros((self.X.shape[1], N_LANES))
+        by_lane = aligned_empty((self.X.shape[1], N_LANES))
         _multiplier(self.X).to_columns(shares, by_lane)
         by_lane *= self.variances
         return np.einsum("ml,jl->mj", readout, by_lane)
@@ -86,7 +86,7 @@ class GramForm:
         n, isa = self.X.shape[0], instruction_set()
         padded = n + -n % standardised.ROW_MULTIPLE
         scratch = aligned_zeros((padded, standardised.PANEL_PITCH), np.int16)
-        lower = np.full((padded, padded), 0.0)
+        lower = aligned_zeros((padded, padded))
         for strip in strips:
             standardised.add_gram(*self._panel(strip), scratch, lower, isa)
         return lower[:n, :n]

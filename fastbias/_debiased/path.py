@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.logistic import N_LANES
-from .._memory import aligned_zeros
+from .._memory import aligned_empty
 from .._parallel import check_cancelled, spans
 from .._products import Floats
 from .calibrate import platt
@@ -49,7 +49,7 @@ class _Fits:
 
     def __init__(self, form: Form, team: Team) -> None:
         self.form, self.team = form, team
-        arrays = aligned_zeros((7, len(team.signs), N_LANES))
+        arrays = aligned_empty((7, len(team.signs), N_LANES))
         # First touches of memory are slow, and here they can be interrupted.
         for rows in spans(len(team.signs), arrays.size, 1):
             check_cancelled()
