@@ -5,7 +5,7 @@ BIN := $(CURDIR)/.venv/bin
 KERNELS := setup.py pyproject.toml $(filter-out %.c,$(wildcard src_ext/*))
 
 .PHONY: demo test lint sanitize test-oldest test-install test-gpu docs \
-	bench bench-scale bench-peers bench-networks bench-gpu paper
+	bench bench-scale bench-peers bench-quality bench-networks bench-gpu paper
 
 demo: .venv/installed
 	"$(BIN)/python" -m fastbias
@@ -43,6 +43,9 @@ test-gpu: .venv/cuda$(CUDA)
 
 bench-gpu: .venv/cuda$(CUDA)
 	"$(BIN)/python" -m pytest benchmarks/test_gpu.py --benchmark-quiet
+
+bench-quality: .venv/dev
+	"$(BIN)/python" -m benchmarks.debiased_quality
 
 paper: .venv/plot
 	"$(BIN)/python" -m benchmarks.paper

@@ -20,8 +20,8 @@ from benchmarks.inputs import dataset, search_problem
 from fastbias._sgd import papers_learner
 
 SHAPES = {
-    "rows, at 4,096 columns": [(n, 4096) for n in (4000, 12_000, 40_000)],
-    "columns, at 200 rows": [(200, d) for d in (100_000, 300_000, 1_000_000)],
+    "rows, at 4,096 columns": [(n, 4096) for n in (2000, 4000, 20_000, 40_000)],
+    "columns, at 200 rows": [(200, d) for d in (100_000, 200_000, 1_000_000, 2_000_000)],
 }
 
 
@@ -54,12 +54,10 @@ def growth(path):
     ):
         measured, sizes = [costs(shape) for shape in shapes], [shape[side] for shape in shapes]
         for name in measured[0]:
-            (t0, m0), *_, (t1, m1) = series = [figures[name] for figures in measured]
-            axes.loglog(sizes, [1e3 * seconds for seconds, _ in series], "o-", label=name)
-            print(
-                f"10× the {label}, {name}: {t1 / t0:.1f}× the time, "
-                f"{m1 / m0:.1f}× the extra memory ({m1:.0f} MB)"
-            )
+            series = np.array([figures[name] for figures in measured])
+            axes.loglog(sizes, 1e3 * series[:, 0], "o-", label=name)
+            for size, (slower, larger) in zip(sizes, series[2:] / series[:2], strict=False):
+                print(f"{name}, 10× {size:,} {label}: time {slower:.1f}×, memory {larger:.1f}×")
         axes.set(xlabel=label, ylabel="" if side else "milliseconds")
         axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
         axes.set_xticks([], minor=True)

@@ -116,8 +116,8 @@ def _checked_indices(X: Any) -> tuple[Any, Any, bool]:
         _corrupt("indptr, indices and data disagree on the number of values")
     dtype = np.int32 if indices.dtype == indptr.dtype == np.int32 else np.int64
     indices, indptr = (
-        np.require(indices[: indptr[-1]], dtype, "CA"),
-        np.require(indptr, dtype, "CA"),
+        np.require(indices[: indptr[-1]], dtype, ["C", "A"]),
+        np.require(indptr, dtype, ["C", "A"]),
     )
     inside, canonical = scan_indices(indices, indptr, minor)
     if not inside:

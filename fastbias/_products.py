@@ -18,27 +18,15 @@ _CHUNK = 1280
 GRAM_SPEEDUP = 8
 
 
-def gram_matrix(
-    X: NDArray[Any],
-    n_jobs: int | None,
-    *,
-    standardise: tuple[Floats, Floats] | None = None,
-    narrow: bool = False,
-) -> Floats:
-    """Return Z Zᵀ in float64, where Z is X, or (X − centre) × scale for `standardise`.
-
-    `narrow` rounds Z to float32, which is quicker; the sums stay in float64.
-    """
+def gram_matrix(X: NDArray[Any], n_jobs: int | None) -> Floats:
+    """Return X Xᵀ in float64."""
     n, d = X.shape
     padded = n + -n % products.ROW_MULTIPLE
-    narrow = narrow or (X.dtype == np.float32 and standardise is None)
     isa = instruction_set()
 
     def partial(start: int) -> Floats:
-        columns = slice(start, start + _CHUNK)
-        centre, scale = (v[columns] for v in standardise) if standardise else (None, None)
         panel, part = aligned_zeros((padded, products.PANEL_PITCH)), np.zeros((padded, padded))
-        products.add_gram(X[:, columns], centre, scale, narrow, panel, part, isa)
+        products.add_gram(X[:, start : start + _CHUNK], panel, part, isa)
         return part
 
     n_threads = thread_count(n_jobs, n * n * d / 2 / GRAM_SPEEDUP)

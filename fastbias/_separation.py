@@ -4,10 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from ._debiased.folds import _group_codes
 from ._linear import SCORE_OVERFLOW
 from ._matrix import Matrix, raise_not_finite
 from ._products import Floats
@@ -15,13 +14,6 @@ from ._products import Floats
 _FOLDS = 5
 _STEPS_KEPT = (1, 3, 6, 12)
 _BLOCK_VALUES = 1 << 18
-
-
-def group_codes(groups: ArrayLike | None, n_rows: int) -> NDArray[np.intp]:
-    """Number the groups from 0. Without groups, each row is its own."""
-    if groups is None:
-        return np.arange(n_rows)
-    return _group_codes(groups)
 
 
 def held_out_scores(X: Matrix, positive: NDArray[np.bool_], codes: NDArray[np.intp]) -> Floats:

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 from scipy.special import logit, ndtr
 
+from ._folds import group_codes
 from ._labels import check_aligned, encode_binary
 from ._matrix import check_matrix
 from ._params import check_number
-from ._separation import group_codes, held_out_scores
+from ._separation import held_out_scores
 
 __all__ = ["bayes_accuracy", "bayes_bias", "bayes_weights", "mahalanobis_distance"]
 

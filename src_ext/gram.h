@@ -12,21 +12,16 @@
 #define BODY "gram.h"
 #include "each_target.h"
 
-typedef void (*pack_op)(const void *x, ptrdiff_t width, const double *centre, const double *scale,
-                        int narrow, double *packed);
+typedef void (*pack_op)(const void *x, ptrdiff_t width, double *packed);
 typedef void (*multiply_op)(const double *panel, ptrdiff_t n, double *gram);
 static const pack_op PACK[][2] = VARIANTS(pack);
 static const multiply_op MULTIPLY[][2] = VARIANTS(multiply);
 
 #else
 
-TARGET static void NAME(pack)(const void *row, ptrdiff_t width, const double *restrict centre,
-                              const double *restrict scale, int narrow, double *restrict packed) {
+TARGET static void NAME(pack)(const void *row, ptrdiff_t width, double *restrict packed) {
     const REAL *restrict x = row;
-    for (ptrdiff_t j = 0; j < width; j++) {
-        double value = centre ? (x[j] - centre[j]) * scale[j] : x[j];
-        packed[j] = narrow ? (float)value : value;
-    }
+    for (ptrdiff_t j = 0; j < width; j++) packed[j] = x[j];
     for (ptrdiff_t j = width; j < PANEL; j++) packed[j] = 0;
 }
 

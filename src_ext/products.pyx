@@ -8,9 +8,7 @@ cdef extern from "gram.h" nogil:
         PANEL
         PITCH
         TILE
-    ctypedef void (*pack_op)(
-        const void*, ptrdiff_t, const double*, const double*, int, double*
-    ) noexcept nogil
+    ctypedef void (*pack_op)(const void*, ptrdiff_t, double*) noexcept nogil
     ctypedef void (*multiply_op)(const double*, ptrdiff_t, double*) noexcept nogil
     pack_op PACK[3][2]
     multiply_op MULTIPLY[3][2]
@@ -24,21 +22,9 @@ PANEL_PITCH = PITCH
 ROW_MULTIPLE = TILE
 
 
-def add_gram(
-    const floating[:, :] X,
-    const double[::1] centre,
-    const double[::1] scale,
-    bint narrow,
-    double[:, ::1] panel,
-    double[:, ::1] gram,
-    int isa,
-):
-    """Add Z Zᵀ to the lower triangle of `gram`, where Z is X or else (X − centre) × scale.
-
-    `narrow` rounds Z to float32 first. `panel` is zeroed scratch, with as many rows as `gram`.
-    """
+def add_gram(const floating[:, :] X, double[:, ::1] panel, double[:, ::1] gram, int isa):
+    """Add X Xᵀ to the lower triangle of `gram`. `panel` is zeroed scratch, with as many rows."""
     cdef Py_ssize_t i, line, width, start = 0, n = X.shape[0]
-    cdef bint scaled = centre is not None
     with nogil:
         while start < X.shape[1]:
             width = min(<Py_ssize_t>PANEL, X.shape[1] - start)
@@ -46,15 +32,8 @@ def add_gram(
                 # Pieces this short end before the hardware's prefetcher has caught on.
                 for line in range(<Py_ssize_t>(width * sizeof(floating) // 64)):
                     prefetch(<const char*>&X[min(i + 1, n - 1), start] + 64 * line)
-                PACK[isa][floating is float](
-                    &X[i, start],
-                    width,
-                    &centre[start] if scaled else NULL,
-                    &scale[start] if scaled else NULL,
-                    narrow,
-                    &panel[i, 0],
-                )
-            MULTIPLY[isa][narrow](&panel[0, 0], gram.shape[0], &gram[0, 0])
+                PACK[isa][floating is float](&X[i, start], width, &panel[i, 0])
+            MULTIPLY[isa][floating is float](&panel[0, 0], gram.shape[0], &gram[0, 0])
             start += width
 
 

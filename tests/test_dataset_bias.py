@@ -287,3 +287,10 @@ fb.dataset_bias.name_that_dataset({"a": np.eye(5), "b": -np.eye(5)}).plot()
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout.strip() == "{'w': 3.0}"
     assert 'pip install "fastbias[plot]"' in run.stderr
+
+
+def test_corrupt_sparse_indices_are_named():
+    good, bad = sparse.csc_array(np.eye(10)), sparse.csc_array(np.eye(10))
+    bad.indices[3] = 10**6
+    with pytest.raises(ValueError, match=r"'bad'.*corrupt"):
+        name_that_dataset({"good": good, "bad": bad})

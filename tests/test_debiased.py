@@ -22,7 +22,8 @@ import fastbias as fb
 from fastbias import _memory
 from fastbias._debiased import calibrate, experts, forms
 from fastbias._debiased.columns import measure_columns
-from fastbias._debiased.folds import deal_folds, make_teams
+from fastbias._debiased.teams import make_teams
+from fastbias._folds import deal_folds
 
 
 def fit(X, y, groups=None, **params):

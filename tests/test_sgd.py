@@ -274,11 +274,6 @@ def test_gram_matrix(shape, dtype, isa):
     X = np.random.default_rng(0).normal(size=shape).astype(dtype)
     exact = X.astype(float)
     np.testing.assert_allclose(gram_matrix(X, None), exact @ exact.T, atol=1e-10)
-    centre, scale = np.linspace(-1, 1, shape[1]), np.linspace(1, 2, shape[1])
-    Z = (exact - centre) * scale
-    np.testing.assert_allclose(
-        gram_matrix(X, None, standardise=(centre, scale)), Z @ Z.T, atol=1e-9
-    )
 
 
 @pytest.mark.parametrize(

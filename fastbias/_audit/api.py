@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from .._folds import group_codes
 from .._labels import check_aligned, encode_binary, positive_label
 from .._matrix import check_matrix
 from .._mitigation.base import is_frozen
 from .._parallel import check_n_jobs
 from .._products import Floats
-from .._separation import group_codes, held_out_scores
+from .._separation import held_out_scores
 from .._slice import apply_transformers, split_model
 from ..theory import bayes_bias
 from .advice import Evidence, advise, most_skewed_group

@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._debiased.folds import deal_folds
+from .._folds import deal_folds
 from .._labels import as_labels, check_aligned, distinct_labels
 from .._parallel import map_fits
 from .._params import check_count

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._cpu import instruction_set
+from .._folds import Integers
 from .._kernels import standardised
 from .._matrix import Matrix, raise_not_finite
 from .._memory import aligned_zeros
 from .._parallel import check_cancelled, map_threads, spans, thread_count
 from .._products import Floats
-from .folds import Integers
 
 SPARSE_BELOW = 0.1  # the share of non-zeros under which sparse products are the quickest
 _STRIP = 2048  # columns whose sums stay in the cache

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags, check_random_state
 
+from .._folds import deal_folds
 from .._labels import check_aligned, encode_binary
 from .._linear import LinearClassifier
 from .._parallel import check_n_jobs
 from .._params import check_count, check_flag, check_number
 from .calibrate import chances, choose_cut
-from .folds import deal_folds
 from .train import train
 
 

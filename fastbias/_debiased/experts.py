@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._folds import Integers
 from .._parallel import map_fits
 from .._products import Floats
 from .._search import search_expert
-from .folds import Integers, make_teams
 from .path import Blend
 from .priors import Focus, Problem, fit_columns
+from .teams import make_teams
 
 # A pruned feature must fall back to its mean, not to zero, so the search needs centred values.
 # It gets a dense block: the strongest columns, on as many training rows as fit.

@@ -19,7 +19,7 @@ from .._memory import aligned_empty, aligned_zeros
 from .._parallel import check_cancelled, share_out, thread_count
 from .._products import Floats
 from .columns import Columns
-from .folds import Team
+from .teams import Team
 
 
 def _multiplier(X: Matrix) -> Multiplier:

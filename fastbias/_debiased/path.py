@@ -12,8 +12,8 @@ from .._memory import aligned_empty
 from .._parallel import check_cancelled, spans
 from .._products import Floats
 from .calibrate import platt
-from .folds import Team
 from .forms import FeatureForm, GramForm
+from .teams import Team
 
 # A fit whose out-of-fold log loss is this much higher gets 1 / e of the weight. Folds are noisy,
 # so this is gentler than the 1 of a posterior.

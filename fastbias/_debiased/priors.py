@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from .._folds import Integers
 from .._kernels.logistic import N_LANES
 from .._matrix import Matrix, stored_values
 from .._memory import fits_in_memory
 from .._products import Floats
 from .columns import Columns
-from .folds import Integers, Team
 from .forms import FeatureForm, GramForm
 from .path import Blend, Form, follow_path
+from .teams import Team
 
 _MAX_GRAM_ROWS = 3000  # 72 MB
 _LEAST_FOCUS = 100  # columns

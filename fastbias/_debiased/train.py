@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._folds import Integers
 from .._kernels.logistic import N_LANES
 from .._kernels.standardised import PANEL_WIDTH
 from .._matrix import Matrix, stored_values
@@ -16,10 +17,10 @@ from .._products import Floats
 from . import experts
 from .calibrate import platt
 from .columns import SPARSE_BELOW, Columns, measure_columns
-from .folds import Integers, make_teams
 from .forms import gram_threads
 from .path import Blend, mix
 from .priors import Problem, may_use_gram, plan_fits
+from .teams import make_teams
 
 _PASSES = 50  # over X, or their worth in a Gram matrix
 

@@ -1,7 +1,6 @@
 """The sparse back end. It keeps one running sum for each stored value."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,14 +65,15 @@ class SparseBackend(LocalBackend):
         slot_at[0, tiles.alphas // width], slot_at[1, tiles.betas // width] = slots
         members = np.argsort(slots, axis=None, kind="stable") % slots.shape[1]
         offsets = np.concatenate([[0], np.bincount(slots.ravel()).cumsum()])
-        index: tuple[Any, ...] = (tiles.step, starts, slots, slot_at, offsets, members)
+        index = (starts, slots, slot_at, offsets, members)
         n_counts = math.prod(tiles.shape)
 
         def count(tasks: Spans) -> Counts:
             counts = aligned_zeros((n_counts,), np.int32)
             for rows in tasks:
                 labels = self.positive[rows].view(np.uint8)
-                sparse_sums.count(*self._steps(rows), labels, *index, counts, self.isa)
+                steps = self._steps(rows)
+                sparse_sums.count(*steps, labels, tiles.step, *index, counts, self.isa)
             return counts.reshape(tiles.shape)
 
         per_row = self.X.nnz / n
@@ -90,5 +90,5 @@ class SparseBackend(LocalBackend):
     def _sums_work(self, n_positions: int) -> float:
         return 64 * n_positions
 
-    def _steps(self, rows: slice) -> tuple[Any, ...]:
+    def _steps(self, rows: slice) -> tuple[NDArray[np.int32], Floats, Positions, float]:
         return self.positions, self.sums, self.bounds[rows], self.ranking.intercept

@@ -1,28 +1,11 @@
-"""Deal rows into stratified folds that keep groups whole, and folds into teams of eight."""
+"""Deal rows into stratified folds that keep groups whole."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._kernels.logistic import N_LANES
-from .._products import Floats
-
 Integers = NDArray[np.intp]
-
-
-class Team(NamedTuple):
-    """Models that train side by side, one a lane.
-
-    `signs[row, lane]` is the label as ±1, or 0 at `held_out`. Each row of `readout` gives the
-    lanes' shares in one of the models to return.
-    """
-
-    signs: NDArray[np.float32]
-    held_out: tuple[Integers, Integers]
-    n_training: Floats
-    prior_logits: Floats
-    readout: Floats
 
 
 def deal_folds(
@@ -30,7 +13,7 @@ def deal_folds(
 ) -> Integers:
     """Return each row's fold. There are fewer than `n_folds` if a class is too small for that."""
     if groups is not None:
-        return _deal_groups(positive, _group_codes(groups), n_folds, random)
+        return _deal_groups(positive, group_codes(groups, len(positive)), n_folds, random)
     n, n_positive = len(positive), int(positive.sum())
     n_folds = _fold_count(n_folds, min(n_positive, n - n_positive), "rows")
     order = random.permutation(n)
@@ -48,8 +31,13 @@ def _fold_count(asked: int, smaller_class: int, unit: str) -> int:
     return min(asked, smaller_class)
 
 
-def _group_codes(groups: ArrayLike) -> Integers:
-    """Number the groups in order of appearance, so that their names do not matter."""
+def group_codes(groups: ArrayLike | None, n_rows: int) -> Integers:
+    """Number the groups in order of appearance, so that their names do not matter.
+
+    Without groups, each row is its own.
+    """
+    if groups is None:
+        return np.arange(n_rows)
     values = np.asarray(groups, dtype=None if hasattr(groups, "dtype") else object)
     keys = values.tolist() if values.ndim == 1 else map(tuple, values.reshape(len(values), -1))
     numbers: dict[Any, int] = {}
@@ -85,24 +73,3 @@ def _deal_groups(
     folds = np.empty(len(order), dtype=np.intp)
     folds[order] = dealt
     return folds[codes]
-
-
-def make_teams(positive: NDArray[np.bool_], folds: Integers, readout: Floats) -> list[Team]:
-    """Train model k on the rows outside fold k, for each column of `readout`.
-
-    Any model past the last fold's therefore trains on all rows.
-    """
-    padded = np.zeros((len(readout), readout.shape[1] + -readout.shape[1] % N_LANES))
-    padded[:, : readout.shape[1]] = readout
-    sizes = np.bincount(2 * folds + positive, minlength=2 * padded.shape[1]).reshape(-1, 2)
-    zeros, ones = (sizes.sum(axis=0, dtype=np.float64) - sizes).T
-    labels = np.where(positive, np.float32(1), np.float32(-1))
-    teams = []
-    for first in range(0, padded.shape[1], N_LANES):
-        rows = np.flatnonzero(folds // N_LANES == first // N_LANES)
-        held_out, models = (rows, folds[rows] - first), slice(first, first + N_LANES)
-        signs = np.repeat(labels, N_LANES).reshape(-1, N_LANES)
-        signs[held_out] = 0
-        n_training, prior_logits = (zeros + ones)[models], np.log(ones / zeros)[models]
-        teams.append(Team(signs, held_out, n_training, prior_logits, padded[:, models]))
-    return teams

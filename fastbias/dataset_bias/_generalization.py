@@ -1,0 +1,138 @@
+"""Train on each data set, and test on every other."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import StratifiedKFold
+from sklearn.utils import check_random_state
+
+from .._labels import as_labels, check_aligned
+from ._shared import check_arguments, check_same, default_estimator, feature_matrices, text_table
+
+
+class GeneralizationTable:
+    """Scores by training and test data set, with their summaries. Printing it gives the table.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The data sets.
+    scores : array of shape (n_datasets, n_datasets)
+        `scores[i, j]` is for training on data set i and testing on j. Higher is better.
+
+    Attributes
+    ----------
+    self_score : ndarray
+        For each training set, the score on its own held-out rows: the diagonal.
+    mean_others : ndarray
+        For each training set, the mean score on the other data sets.
+    percent_drop : ndarray
+        100 × (self_score − mean_others) / |self_score|. Negative where the others are easier.
+    mean_from_others : ndarray
+        For each test set, the mean score of the models trained on the others.
+    """
+
+    def __init__(self, names: Sequence[str], scores: ArrayLike) -> None:
+        self.names = list(names)
+        self.scores = np.array(scores, dtype=np.float64)
+        n_sets = len(self.names)
+        if n_sets < 2 or self.scores.shape != (n_sets, n_sets):
+            raise ValueError(
+                "scores must have a row and a column for each of two or more names, "
+                f"but has shape {self.scores.shape} for {n_sets}."
+            )
+        others = ~np.eye(n_sets, dtype=bool)
+        self.self_score = self.scores.diagonal().copy()
+        self.mean_others = self.scores.mean(axis=1, where=others)
+        self.mean_from_others = self.scores.mean(axis=0, where=others)
+        self.percent_drop = _percent_drop(self.self_score, self.mean_others)
+
+    def __repr__(self) -> str:
+        body = np.column_stack([self.scores, self.self_score, self.mean_others])
+        foot = [*self.mean_from_others, self.self_score.mean(), self.mean_others.mean()]
+        rows = [
+            [name, *(f"{score:#.3g}" for score in row), f"{_percent_drop(*row[-2:]):z.0f}%"]
+            for name, row in zip([*self.names, "mean others"], [*body, foot], strict=True)
+        ]
+        return text_table([["train \\ test", *self.names, "self", "mean others", "drop"], *rows])
+
+
+def _percent_drop(own: Any, others: Any) -> Any:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return 100 * (own - others) / np.abs(own)
+
+
+def cross_dataset_generalization(
+    datasets: Mapping[str, tuple[Any, ArrayLike]],
+    *,
+    estimator: Any = None,
+    scoring: Any = "balanced_accuracy",
+    cv: int = 5,
+    random_state: int | np.random.RandomState | None = 0,
+) -> GeneralizationTable:
+    """Train on each data set and test on every one.
+
+    Each fold's model is scored on its held-out rows and on the whole of every other data set,
+    so a row of the table compares the same models, always on rows that they did not see.
+
+    Parameters
+    ----------
+    datasets : mapping of name to (X, y)
+        Two or more data sets, dense or sparse, with the same columns and the same classes.
+    estimator : classifier, optional
+        Cloned for each fit. By default, logistic SGD on standardised features.
+    scoring : str or callable
+        A scikit-learn scorer. The default does not depend on a test set's class shares;
+        Torralba and Efros use "average_precision".
+    cv : int
+        The number of stratified folds.
+    random_state : int, numpy.random.RandomState or None
+        Seeds the folds and the default estimator.
+
+    Returns
+    -------
+    GeneralizationTable
+    """
+    check_arguments(datasets, cv, "(X, y)")
+    labels = _labels(datasets, cv)
+    features = {name: X for name, (X, _) in datasets.items()}
+    matrices = feature_matrices(features, cv, allow_nan=estimator is not None)
+    rng = check_random_state(random_state)
+    estimator = default_estimator(matrices, rng) if estimator is None else estimator
+    if isinstance(scoring, list | tuple | set | dict):
+        raise TypeError(f"scoring must be one scorer, got {scoring!r}.")
+    scorer = check_scoring(estimator, scoring)
+
+    checked = list(zip(matrices, labels, strict=True))
+    scores = np.zeros((len(checked), len(checked)))
+    for source, (X, y) in enumerate(checked):
+        for train, test in StratifiedKFold(cv, shuffle=True, random_state=rng).split(X, y):
+            model = clone(estimator).fit(X[train], y[train])
+            test_sets = [*checked[:source], (X[test], y[test]), *checked[source + 1 :]]
+            scores[source] += [scorer(model, *test_set) for test_set in test_sets]
+    return GeneralizationTable(list(datasets), scores / cv)
+
+
+def _labels(datasets: Mapping[str, Any], cv: int) -> list[NDArray[Any]]:
+    """Return each data set's labels, which must hold the same classes, each in every fold."""
+    labels, classes = [], {}
+    for name, entry in datasets.items():
+        if not isinstance(entry, tuple | list) or len(entry) != 2:
+            raise TypeError(f"Data set {name!r} must be a pair (X, y).")
+        labels.append(as_labels(entry[1], f"y of {name!r}"))
+        check_aligned(**{f"X of {name!r}": entry[0], f"y of {name!r}": entry[1]})
+        distinct, counts = np.unique(labels[-1], return_counts=True)
+        classes[name] = distinct.tolist()
+        if len(distinct) < 2:
+            raise ValueError(f"Data set {name!r} has only one class: {classes[name]}.")
+        if counts.min() < cv:
+            raise ValueError(
+                f"Data set {name!r} has {counts.min()} rows of class "
+                f"{classes[name][counts.argmin()]!r}, too few for cv={cv}."
+            )
+    check_same("classes", classes)
+    return labels

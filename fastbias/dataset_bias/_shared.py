@@ -1,0 +1,85 @@
+"""What both tests share: their input checks, their default model and their text tables."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils import check_array, check_scalar
+
+from .._matrix import check_matrix
+from .._sgd import SGDClassifier
+
+
+def default_estimator(matrices: list[Any], rng: np.random.RandomState) -> Any:
+    # SGD's own default penalty takes steps too long to settle on small or noisy data.
+    sgd = SGDClassifier(
+        loss="log_loss",
+        alpha=0.01,
+        max_iter=50,
+        tol=None,
+        class_weight="balanced",
+        random_state=rng.randint(2**31 - 1),
+    )
+    if not sparse.issparse(matrices[0]):
+        return make_pipeline(StandardScaler(), sgd)
+    # An uncentred column such as a year swamps the rest. Only a column that is mostly non-zero can
+    # have a mean above its standard deviation, and centring those leaves the matrix sparse.
+    centre = make_pipeline(FunctionTransformer(lambda X: X.toarray()), StandardScaler())
+    scaler = make_column_transformer(
+        (centre, lambda X: np.flatnonzero((X != 0).sum(axis=0) > X.shape[0] / 2)),
+        remainder=StandardScaler(with_mean=False),
+        sparse_threshold=1,
+    )
+    return make_pipeline(scaler, sgd)
+
+
+def check_arguments(datasets: Any, cv: int, entry: str) -> None:
+    if not isinstance(datasets, Mapping):
+        raise TypeError(f"datasets must be a dict of name: {entry}, got {type(datasets).__name__}.")
+    if len(datasets) < 2:
+        raise ValueError(f"This compares two or more data sets, but got {len(datasets)}.")
+    check_scalar(cv, "cv", Integral, min_val=2)
+
+
+def feature_matrices(datasets: Mapping[str, Any], cv: int, *, allow_nan: bool) -> list[Any]:
+    """Return matrices with the same columns: all CSR if any is sparse, else all dense."""
+    matrices = {}
+    for name, X in datasets.items():
+        if isinstance(X, tuple):
+            raise TypeError(f"Data set {name!r} must be a feature matrix alone, not a tuple.")
+        try:
+            if sparse.issparse(X):
+                check_matrix(X)  # SciPy crashes on corrupt indices
+            matrices[name] = check_array(X, accept_sparse="csr", ensure_all_finite=not allow_nan)
+        except ValueError as error:
+            raise ValueError(f"Data set {name!r}: {error}") from error
+        if (n_rows := matrices[name].shape[0]) < cv:
+            raise ValueError(f"Data set {name!r} has {n_rows} rows, too few for cv={cv}.")
+    check_same("numbers of columns", {name: X.shape[1] for name, X in matrices.items()})
+    check_same(
+        "columns", {name: list(X.columns) for name, X in datasets.items() if hasattr(X, "columns")}
+    )
+    if any(map(sparse.issparse, matrices.values())):
+        # Going through COO sums duplicate entries, in a copy.
+        return [sparse.coo_array(X).tocsr() for X in matrices.values()]
+    return list(matrices.values())
+
+
+def check_same(what: str, values: Mapping[str, Any]) -> None:
+    for (first, expected), (second, found) in pairwise(values.items()):
+        if found != expected:
+            raise ValueError(
+                f"The data sets' {what} differ: {first!r} has {expected}, {second!r} has {found}."
+            )
+
+
+def text_table(rows: list[list[Any]]) -> str:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    line = f"{{!s:<{widths[0]}}}" + "".join(f"  {{!s:>{width}}}" for width in widths[1:])
+    return "\n".join(line.format(*row) for row in rows)
