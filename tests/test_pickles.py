@@ -1,0 +1,83 @@
+"""Estimators pickled by each release must open in every later one, and predict as they did.
+
+For a new release, run `python -m tests.test_pickles` on the oldest supported dependencies, since
+older libraries cannot read what newer ones write. Never rewrite a file that exists.
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import fastbias as fb
+
+FOLDER = Path(__file__).parent / "pickles"
+FILES = sorted(FOLDER.glob("*/*.pkl"))
+METHODS = ("predict", "decision_function", "predict_proba", "transform", "get_feature_names_out")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_an_old_pickle_opens_whole(path):
+    model, X, options, parameters, outputs = pickle.loads(path.read_bytes())
+    assert parameters.items() <= simple_parameters(model).items()
+    found = run(model, X, options)
+    for name, expected in outputs.items():
+        compare = assert_allclose if expected.dtype.kind == "f" else assert_array_equal
+        compare(found[name], expected)
+
+
+def test_every_estimator_has_a_pickle():
+    estimators = {name for name in fb.__all__ if name.endswith("Classifier")}
+    assert estimators | {"ThresholdOptimizer"} <= {path.stem for path in FILES}
+
+
+def simple_parameters(model):
+    return {name: value for name, value in model.get_params(False).items() if name != "estimator"}
+
+
+def run(model, X, options):
+    outputs = {
+        name: getattr(model, name)(*[X] * (name != "get_feature_names_out"), **options)
+        for name in METHODS
+        if hasattr(model, name)
+    }
+    if hasattr(model, "partial_fit"):
+        outputs["trained further"] = model.partial_fit(X, outputs["predict"]).coef_
+    return {name: np.asarray(value) for name, value in outputs.items()}
+
+
+def write_pickles():
+    X, y = fb.datasets.make_asymmetric(60, 8, 3, random_state=0)
+    y, groups = np.array(["no", "yes"])[y], np.array(["a", "b"] * 30)
+    learner = fb.SGDClassifier("log_loss", max_iter=5, tol=None, average=True, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), fb.L1Classifier(random_state=0)).fit(X, y)
+    models = {
+        type(model).__name__: model
+        for model in [
+            learner,
+            fb.ExpertClassifier(guard=False, random_state=0),
+            fb.ParityClassifier(random_state=0),
+            fb.L1Classifier(random_state=0),
+            fb.DebiasedClassifier(random_state=0),
+            fb.fairness.ThresholdOptimizer(learner, random_state=0),
+        ]
+    } | {
+        "pruned": fb.DebiasedClassifier(prune=True, random_state=0),
+        "frozen pipeline": fb.ExpertClassifier(FrozenEstimator(pipeline)),
+    }
+    (folder := FOLDER / fb.__version__).mkdir(parents=True)
+    for name, model in models.items():
+        options = {"sensitive_features": groups} if name == "ThresholdOptimizer" else {}
+        outputs = run(pickle.loads(pickle.dumps(model.fit(X, y, **options))), X, options)
+        stored = model, X, options, simple_parameters(model), outputs
+        (folder / f"{name.replace(' ', '_')}.pkl").write_bytes(pickle.dumps(stored, protocol=5))
+
+
+if __name__ == "__main__":
+    write_pickles()
