@@ -1,9 +1,7 @@
 """SGDClassifier: scikit-learn's interface to the compiled trainer."""
 
-import threading
 import warnings
 from dataclasses import fields, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +10,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedShuffleSplit
-from sklearn.utils import check_random_state, compute_class_weight
+from sklearn.utils import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,10 +19,10 @@ from ._linear import LinearClassifier
 from ._matrix import Matrix
 from ._parallel import check_n_jobs
 from ._params import check_flag, check_number
+from ._random import borrow_generator
 from ._train import Job, Settings, Weights, train
 
 _MAX_SEED = 2**31 - 1
-_reused = threading.local()
 
 
 def papers_learner(random_state: Any = None, n_jobs: int | None = None) -> "SGDClassifier":
@@ -204,7 +202,7 @@ class SGDClassifier(LinearClassifier):
             by_class = compute_class_weight(self.class_weight, classes=classes, y=labels)
             if not np.isfinite(by_class).all():
                 raise ValueError("class_weight contains NaN or infinity.")
-        random = _generator(self.random_state)
+        random = borrow_generator(self.random_state)
         if len(classes) == 2:
             positive = labels == classes[1]
             random.randint(1, _MAX_SEED)
@@ -215,7 +213,7 @@ class SGDClassifier(LinearClassifier):
         validation = self._validation(labels, weights)
         jobs = []
         for k, class_seed in enumerate(random.randint(_MAX_SEED, size=len(classes))):
-            positive, random = labels == classes[k], _generator(class_seed)
+            positive, random = labels == classes[k], borrow_generator(class_seed)
             random.randint(1, _MAX_SEED)
             row_weight = weights * np.where(positive, by_class[k], 1.0)
             seed = random.randint(_MAX_SEED)
@@ -256,16 +254,6 @@ class SGDClassifier(LinearClassifier):
             coef[k], intercept[k] = end.average_coef, end.average_intercept
         self.coef_ = coef
         self.intercept_ = intercept.astype(coef.dtype) if averaged or len(ends) > 1 else intercept
-
-
-def _generator(random_state: Any) -> np.random.RandomState:
-    """Return a RandomState, good until the next call. A new one costs a quarter of a small fit."""
-    if not isinstance(random_state, Integral):
-        return check_random_state(random_state)
-    if not hasattr(_reused, "generator"):
-        _reused.generator = np.random.RandomState()
-    _reused.generator.seed(random_state)
-    return _reused.generator
 
 
 def _dense(coef: Any) -> NDArray[Any]:

@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from .._folds import deal_folds
 from .._labels import check_aligned, encode_binary
 from .._linear import LinearClassifier
 from .._parallel import check_n_jobs
 from .._params import check_count, check_flag, check_number
+from .._random import borrow_generator
 from .calibrate import chances, choose_cut
 from .train import train
 
@@ -86,7 +87,7 @@ class DebiasedClassifier(LinearClassifier):
         matrix = self._check_X(X, reset=True, by_rows=True)
         classes, positive = encode_binary(y)
         check_aligned(X=X if hasattr(X, "shape") else matrix, y=y, groups=groups)
-        random = check_random_state(self.random_state)
+        random = borrow_generator(self.random_state)
         folds = deal_folds(positive, groups, int(self.cv), random)
         model = train(matrix, positive, folds, bool(self.prune), random, self.n_jobs)
         cut = choose_cut(model.logits, model.fitted, int(positive.sum()), self.max_accuracy_loss)

@@ -75,7 +75,10 @@ def fit_columns(problem: Problem, foci: Sequence[Focus], least_penalty: float = 
     """Fit each model on its own columns."""
     X, columns, positive, teams = problem
     d = X.shape[1]
-    kept = np.unique(np.concatenate([chosen for chosen, _ in foci]))
+    used = np.zeros(d, dtype=bool)
+    for chosen, _ in foci:
+        used[chosen] = True
+    kept = np.flatnonzero(used)
     n_columns = max(len(kept), 1)
     # Gathering only saves time: the other columns would add exact zeros.
     if 0 < len(kept) <= d // 4 and fits_in_memory(16 * stored_values(X) * len(kept) // d):

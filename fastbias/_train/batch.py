@@ -13,6 +13,7 @@ from .._products import GRAM_SPEEDUP, gram_matrix
 from .fit import Fit, Job, Weights
 
 _MAX_GRAM_ROWS = 3000  # 72 MB
+_CACHED_BYTES = 2 << 20
 _MIN_GRAM_VALUES = 1 << 15  # below this an epoch's cost is not in reading X
 
 
@@ -47,7 +48,9 @@ def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:
     ):
         return math.inf
     # In ordinary epochs: this fit's share of the matrix, and the passes in and out of the form.
-    cost = math.ceil(n / (2 * GRAM_SPEEDUP * len(jobs))) + 2
+    cost = n / (2 * GRAM_SPEEDUP * len(jobs)) + 2
+    # An ordinary epoch is several times slower once the weights no longer stay in the cache.
+    cost = math.ceil(cost / 4 if d * X.itemsize > _CACHED_BYTES else cost)
     longest = max(job.settings.max_iter for job in jobs)
     if all(job.settings.tol is None for job in jobs):
         return 0 if longest > cost else math.inf
