@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 import fastbias as fb
 from benchmarks.inputs import dataset, search_problem
@@ -59,7 +60,7 @@ def growth(path):
             for size, (slower, larger) in zip(sizes, series[2:] / series[:2], strict=False):
                 print(f"{name}, 10× {size:,} {label}: time {slower:.1f}×, memory {larger:.1f}×")
         axes.set(xlabel=label, ylabel="" if side else "milliseconds")
-        axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        axes.set_xticks(sizes, [EngFormatter(sep="")(size) for size in sizes])
         axes.set_xticks([], minor=True)
     figure.axes[0].legend(frameon=False)
     figure.savefig(path, dpi=110)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn import linear_model
+from threadpoolctl import threadpool_limits
 
 import fastbias as fb
 from benchmarks.inputs import dataset, measure
@@ -30,6 +31,15 @@ def test_fit(name, dtype, params, who, benchmark):
     X, y = dataset(name)
     X, model = X.astype(dtype, copy=False), TRAINERS[who]("log_loss", random_state=0, **params)
     measure(benchmark, f"SGD, {name}, {dtype}, {params or 'defaults'}", lambda: model.fit(X, y))
+
+
+@pytest.mark.parametrize("who", ["one pass on one thread"])
+@pytest.mark.parametrize(("name", "dtype", "params"), CASES, ids=str)
+def test_reading_x(name, dtype, params, who, benchmark):
+    X = dataset(name)[0].astype(dtype, copy=False)
+    w = np.ones(X.shape[1], dtype)
+    with threadpool_limits(1):
+        measure(benchmark, f"SGD, {name}, {dtype}, {params or 'defaults'}", lambda: X @ w)
 
 
 @pytest.mark.parametrize("who", TRAINERS)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from . import datasets
@@ -68,7 +69,9 @@ def _compare(data: str, runs: int, html: Path | None) -> None:
         heading = f"{data}: {len(y):,} rows, {X.shape[1]:,} features, majority {y.mean():.1%}"
     methods = {name: METHODS[name] for name in _LABELS}
     seeds = tqdm(range(runs), desc="runs", leave=False)
-    figures = np.array([run_once(split(seed), methods, seed) for seed in seeds])
+    # NumPy's and SciPy's pools of BLAS threads fight, which would make the baseline look slow.
+    with threadpool_limits(1, "blas"):
+        figures = np.array([run_once(split(seed), methods, seed) for seed in seeds])
     print(
         f"{heading}\nMeans over {runs} held-out runs. Positive bias favours the majority class.\n"
     )

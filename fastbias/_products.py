@@ -18,6 +18,16 @@ _CHUNK = 1280
 GRAM_SPEEDUP = 8
 
 
+def _most_threads(X: NDArray[Any]) -> int:
+    # Each has a matrix of its own. Beyond two, those stay under a quarter of X.
+    return max(X.nbytes // (32 * len(X) ** 2), 2)
+
+
+def gram_bytes(X: NDArray[Any], n_jobs: int | None) -> int:
+    """Return the memory that `gram_matrix` may need."""
+    return 8 * len(X) ** 2 * (min(thread_count(n_jobs, X.size), _most_threads(X)) + 2)
+
+
 def gram_matrix(X: NDArray[Any], n_jobs: int | None) -> Floats:
     """Return X Xᵀ in float64."""
     n, d = X.shape
@@ -29,10 +39,10 @@ def gram_matrix(X: NDArray[Any], n_jobs: int | None) -> Floats:
         products.add_gram(X[:, start : start + _CHUNK], panel, part, isa)
         return part
 
-    n_threads = thread_count(n_jobs, n * n * d / 2 / GRAM_SPEEDUP)
+    n_threads = min(thread_count(n_jobs, n * n * d / 2 / GRAM_SPEEDUP), _most_threads(X))
     starts = range(0, d, _CHUNK)
-    # Hold at most 32 MB of partial sums, or one for each thread.
-    wave = max(n_threads, (4 << 20) // padded**2)
+    # Hold at most 4 MB of partial sums, or one for each thread.
+    wave = max(n_threads, (1 << 19) // padded**2)
     total = np.zeros((padded, padded))
     for first in range(0, len(starts), wave):
         for part in map_threads(partial, starts[first : first + wave], n_threads):

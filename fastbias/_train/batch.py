@@ -9,7 +9,7 @@ import numpy as np
 from .._matrix import Matrix, stored_values
 from .._memory import require_memory
 from .._parallel import check_cancelled, map_threads, thread_count
-from .._products import GRAM_SPEEDUP, gram_matrix
+from .._products import GRAM_SPEEDUP, gram_bytes, gram_matrix
 from .fit import Fit, Job, Weights
 
 _MAX_GRAM_ROWS = 3000  # 72 MB
@@ -21,9 +21,10 @@ def train(X: Matrix, jobs: Sequence[Job], n_jobs: int | None) -> list[Weights]:
     """Return each job's weights. A dense X must have contiguous rows."""
     n, d = X.shape
     vectors = sum(2 + (job.settings.l1_share > 0) + 2 * bool(job.settings.average) for job in jobs)
-    require_memory(vectors * d * X.dtype.itemsize + 24 * n * len(jobs), "Training")
-    fits = [Fit(X, job) for job in jobs]
     switch = _gram_epoch(X, jobs)
+    for_gram = gram_bytes(X, n_jobs) if switch < math.inf else 0
+    require_memory(vectors * d * X.dtype.itemsize + 24 * n * len(jobs) + for_gram, "Training")
+    fits = [Fit(X, job) for job in jobs]
     _advance(fits, switch, stored_values(X), n_jobs)
     if unfinished := [fit for fit in fits if not fit.done]:
         with np.errstate(over="ignore", invalid="ignore"):

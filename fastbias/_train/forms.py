@@ -68,9 +68,10 @@ class GramForm:
         start = self.start
 
         def expand(shares: Floats) -> NDArray[Any]:
-            vector = combine_rows(start.X, shares[:-2], n_jobs) + shares[-2] * start.w
-            if shares[-1]:
-                vector += shares[-1] * start.average
+            vector = combine_rows(start.X, shares[:-2], n_jobs)
+            for share, origin in zip(shares[-2:], (start.w, start.average), strict=True):
+                if origin.any():
+                    vector += share * origin
             return vector.astype(start.X.dtype, copy=False)
 
         return expand(self.w), expand(self.average) if self.average.size else start.average
