@@ -2,7 +2,8 @@
    a group of eight rows. Position k of a side is the sum of its first k terms.
 
    A group's table has eight lanes in each line: for every block of 64 positions, the first sum,
-   the least and the greatest; and in its last line, the total size of the row's terms. */
+   the least and the greatest; after each side's blocks, its whole sum; and in its last line, the
+   total size of the row's terms. */
 #ifndef BODY
 #include "vector.h"
 
@@ -31,6 +32,7 @@ typedef struct {
     const int64_t *starts[2], *slots[2];
 } tiles_t;
 
+#define END_LINE(side) ((side).first_line + 3 * ((side).size / BLOCK + 1))
 /* A start's lines: its least and greatest sum, then 8 parts for each kind of count. */
 #define KINDS(step) ((step) == 1 ? 1 : 3)
 #define SLOT_LINES(step) (2 + 8 * KINDS(step))
@@ -166,6 +168,7 @@ TARGET static void NAME(summarise)(const group_t *group, const side_t *sides, do
                 PART_AT(lines + 16) = ends_here ? NAME(greatest)(high[p], sum[p]) : high[p];
             }
         }
+        if (s < 2) EACH_PART PART_AT(table + 8 * END_LINE(side)) = sum[p];
     }
     EACH_PART PART_AT(table + 8 * sides[2].first_line) = size[p];
 }
@@ -174,7 +177,11 @@ TARGET static void NAME(summarise)(const group_t *group, const side_t *sides, do
    side's end repeat its last sum. */
 TARGET INLINE void NAME(seek)(const NAME(source) *from, const side_t *side, const double *table,
                               NAME(cursor) *at, ptrdiff_t position) {
-    if (position > side->size) position = side->size;
+    if (position >= side->size) {
+        EACH_PART at->sum[p] = PART_AT(table + 8 * END_LINE(*side));
+        at->position = side->size;
+        return;
+    }
     const ptrdiff_t block = (size_t)position / BLOCK;
     if (at->position > position || at->position < block * BLOCK) {
         EACH_PART at->sum[p] = PART_AT(table + 8 * (side->first_line + 3 * block));

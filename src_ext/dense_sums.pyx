@@ -36,6 +36,7 @@ cdef extern from "dense_sums.h" nogil:
     sums_op SUMS_AT[3][2]
     count_op COUNT[3][2]
     int SLOT_LINES(ptrdiff_t step)
+    ptrdiff_t END_LINE(side_t side)
     int WALK(ptrdiff_t step)
 
 BLOCK_SIZE = BLOCK
@@ -77,7 +78,7 @@ cdef class Walker:
                 &columns[0] + first, &weights[0] + first, size, line, intercept if s == 0 else 0
             )
             first += size
-            line += 3 * (size // BLOCK + 1)
+            line = END_LINE(self.sides[s]) + 1
         self.table_lines = self.sides[2].first_line + 1
 
     def summarise(self, const floating[:, :] X, floating[::1] buffer, double[:, :, ::1] tables):
