@@ -1,6 +1,7 @@
 """Every Python snippet in the docs runs: a page's snippets in order, in one namespace."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,31 @@ SNIPPET = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if SNIPPET.search(page.read_text())], ids=lambda p: p.name
+    "page", [page for page in PAGES if SNIPPET.search(read(page))], ids=lambda p: p.name
 )
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "snippet"}
     for snippet in SNIPPET.findall(page.read_text()):
         exec(compile(snippet, page.name, "exec"), namespace)
+
+
+def test_the_api_reference_is_current():
+    pytest.importorskip("torch")
+    page = runpy.run_path(str(ROOT / "docs/make_api.py"))["page"]()
+    assert page == read(ROOT / "docs/api.md"), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(page)):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", read(path), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
