@@ -77,6 +77,8 @@ def _check_sparse(X: Any) -> Matrix:
     elif X.format in ("csc", "bsr"):
         _checked_indices(X)
     dtype = X.dtype if X.dtype in _FLOATS else np.dtype(np.float64)
+    if X.format != "csr":
+        require_memory(24 * X.shape[0] + 16 * X.nnz, f"Converting X from {X.format} to CSR")
     X = X.tocsr()
     indices, indptr, canonical = _checked_indices(X)
     # A new matrix over the same arrays: its cached flags are ours, and the caller's stay as is.

@@ -89,6 +89,7 @@ BAD_FILES = {
     "pickle.npz": (npz_bytes(X=np.array([Bomb()]), y=Y), "pickled"),
     "names.npz": (npz_bytes(data=X, target=Y), r"named X and y.*\['data', 'target'\]"),
     "rows.npz": (npz_bytes(X=X.T, y=Y), "X has 2, y has 5"),
+    "tall.mat": (mat_bytes(X=sparse.csc_matrix((2**31 - 1, 2)), Y=Y), "X has 2147483647"),
     "nan.npz": (npz_bytes(X=X * np.nan, y=Y), "NaN"),
     "three.npz": (npz_bytes(X=X, y=np.arange(5) % 3), "takes two classes"),
     "struct.mat": (mat_bytes(X={"a": 1}, Y=Y), "struct.mat"),

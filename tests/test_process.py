@@ -136,6 +136,7 @@ def test_what_cannot_fit_is_refused_with_its_size(monkeypatch):
     for call in (
         lambda: fb.SGDClassifier().fit(wide, [0, 1]),
         lambda: fb.search_expert(wide, [0, 1], np.broadcast_to(1.0, wide.shape[1])),
+        lambda: fb.SGDClassifier().fit(sparse.coo_array((2**31 - 1, 2)), [0, 1]),
         lambda: fb.score_grid(np.eye(2), [0, 1], [1, -1], alphas=axis, betas=axis),
         lambda: fb.SGDClassifier().fit(np.broadcast_to(np.int8(1), (2, 10**9)), [0, 1]),
     ):

@@ -26,9 +26,10 @@ def read(path: str | os.PathLike[str]) -> tuple[Matrix, NDArray[np.int64]]:
     if X is None or y is None:
         raise ValueError(f"{path} must hold arrays named X and y (or Y), but has {list(arrays)}.")
     try:
-        X, y = check_matrix(X, by_rows=True), _labels(y)
+        y = _labels(y)
+        check_aligned(X=X, y=y)  # first, since a damaged sparse X may claim billions of rows
+        X = check_matrix(X, by_rows=True)
         check_finite(X)
-        check_aligned(X=X, y=y)
         return X, majority_as_one(y)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from error
