@@ -69,7 +69,10 @@ def bayes_weights(
     if spread.ndim == 2:
         if not np.allclose(spread, spread.T):
             raise ValueError("covariance must be symmetric.")
-        coef = linalg.cho_solve(linalg.cho_factor(spread), high - low)
+        try:
+            coef = linalg.cho_solve(linalg.cho_factor(spread), high - low)
+        except linalg.LinAlgError as error:
+            raise ValueError("covariance must be positive definite.") from error
     elif (spread > 0).all():
         coef = (high - low) / spread
     else:

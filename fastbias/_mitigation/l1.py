@@ -136,6 +136,10 @@ def _refitted_path(
 def _l1_parameters(head: Any, alpha: float, n_rows: int) -> dict[str, Any]:
     if isinstance(head, _SGD):
         return {"penalty": "l1", "alpha": alpha}
+    if "alpha" in head.get_params():  # from scikit-learn 1.10, in place of LogisticRegression's C
+        solver = "saga" if head.solver == "saga" else "auto"
+        unset = {name: "deprecated" for name in ("C", "dual") if name in head.get_params()}
+        return unset | {"alpha": alpha * n_rows, "l1_ratio": 1, "solver": solver}
     parameters: dict[str, Any] = {"C": 1 / (alpha * n_rows), "dual": False}
     if isinstance(head, LinearSVC):
         return parameters | {"penalty": "l1"}
