@@ -56,9 +56,8 @@ cdef class Stepper:
     cdef public double eta, t, intercept, average_intercept, objective
     # Of w, not of the weights: the squared L2 norm and the L1 norm.
     cdef public double norms[2]
-    cdef readonly double scale
     cdef readonly bint overflowed
-    cdef double average_share, average_divisor, owed
+    cdef double scale, average_share, average_divisor, owed
     cdef double alpha, l1_share, l2_share, epsilon, eta0, power_t, t0, intercept_rate, average_from
     cdef int loss, schedule, isa
     cdef bint single, tracks_objective

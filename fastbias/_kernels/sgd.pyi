@@ -14,8 +14,6 @@ class Stepper:
     objective: float
     norms: list[float]
     @property
-    def scale(self) -> float: ...
-    @property
     def overflowed(self) -> bool: ...
     def __init__(
         self,

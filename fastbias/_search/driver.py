@@ -8,8 +8,8 @@ from .backend import Backend, Cell, Tiles
 from .ranking import Ranking
 
 # A tile's fields. The first four are its key, a lower bound on (|bias|, errors, α + β, α) over its
-# cells; the last two are counted at its corner.
-BIAS, ERRORS, SIZE, ALPHA, FALSE_POSITIVES, TRUE_POSITIVES = range(6)
+# cells; the last two are the false and true positives at its corner.
+BIAS, ERRORS, SIZE, ALPHA = range(4)
 
 
 def best_cell(

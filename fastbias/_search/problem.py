@@ -55,11 +55,7 @@ def open_problem(
 
         backend = CudaBackend(X, positive, ranking)
     else:
-        backend = local_backend(X, positive, ranking, n_jobs)
-    return make_problem(backend, ranking, positive)
-
-
-def make_problem(backend: Backend, ranking: Ranking, positive: NDArray[np.bool_]) -> Problem:
+        backend = _local_backend(X, positive, ranking, n_jobs)
     n_positive = int(np.count_nonzero(positive))
     return Problem(backend, ranking, (len(positive) - n_positive, n_positive))
 
