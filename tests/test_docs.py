@@ -21,7 +21,7 @@ def read(page):
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "snippet"}
-    for snippet in SNIPPET.findall(page.read_text()):
+    for snippet in SNIPPET.findall(read(page)):
         exec(compile(snippet, page.name, "exec"), namespace)
 
 

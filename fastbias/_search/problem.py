@@ -60,7 +60,7 @@ def open_problem(
     return Problem(backend, ranking, (len(positive) - n_positive, n_positive))
 
 
-def local_backend(
+def _local_backend(
     X: Any, positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int | None
 ) -> Backend:
     kind = DenseBackend if isinstance(X, np.ndarray) else SparseBackend
@@ -71,7 +71,7 @@ def _open_chunk(chunk: Any, positive: NDArray[np.bool_], ranking: Ranking, n_job
     X, expected = check_matrix(chunk), (len(positive), len(ranking.coef))
     if X.shape != expected:
         raise ValueError(f"A chunk of X has shape {X.shape}, but its Dask array says {expected}.")
-    return local_backend(X, positive, ranking, n_jobs)
+    return _local_backend(X, positive, ranking, n_jobs)
 
 
 def _check_dask(X: Any) -> Any:
