@@ -152,6 +152,7 @@ def test_calls_leave_nothing_behind(layout):
         for _ in range(n_calls):
             job(0, (20, 20), layout)
         gc.collect()
+        sys._clear_type_cache()  # it holds on to a few thousand attribute names
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
