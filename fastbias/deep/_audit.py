@@ -48,7 +48,7 @@ def audit(
     def check_first(rows: Tensor) -> None:
         check_classes(classes, len(reader.module.weight))
 
-    features, y = collect(model, data, reader, progress, check_first)
+    features, y, _ = collect(model, data, reader, progress, check_first)
     pair = check_classes(classes, len(reader.module.weight))
     in_pair = rows_of_pair(y, pair)
     if not in_pair.all():

@@ -62,23 +62,23 @@ def stream(model: nn.Module, data: Iterable[Any], title: str, progress: bool) ->
     with tqdm(data, desc=title, unit="batch", leave=False, delay=1, disable=not progress) as bar:
         for batch in bar:
             empty = False
-            yield _moved(batch, device)
+            yield copied(batch, device)
     if empty:
         raise ValueError("data is empty: it yielded no batches.")
 
 
-def _moved(item: Any, device: torch.device) -> Any:
+def copied(item: Any, device: torch.device | None = None) -> Any:
     """Copy the tensors in `item`, since a first layer may work in place."""
     if isinstance(item, Tensor):
         return item.detach().to(device, copy=True)
     if isinstance(item, np.ndarray) and item.dtype.kind in "biuf":
         return torch.from_numpy(item.copy()).to(device)
     if isinstance(item, Mapping):
-        return {key: _moved(value, device) for key, value in item.items()}
+        return {key: copied(value, device) for key, value in item.items()}
     if type(item) in (list, tuple):
-        return type(item)(_moved(value, device) for value in item)
+        return type(item)(copied(value, device) for value in item)
     if hasattr(item, "_make"):  # a named tuple
-        return item._make(_moved(value, device) for value in item)
+        return item._make(copied(value, device) for value in item)
     return item
 
 

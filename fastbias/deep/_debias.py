@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -15,9 +14,10 @@ from .._mitigation.parity import parity
 from .._params import check_choice, check_flag
 from .._search import Expert, search_expert
 from ._batches import Forward, check_model
+from ._copy import check_editable, edited_copy
 from ._features import collect
 from ._head import HeadReader, check_classes, rows_of_pair
-from ._weights import HeadWeights, check_editable, column_means
+from ._weights import HeadWeights, column_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def debias(
         if method == "expert" and rows.is_cuda:
             import_module("..cuda", __package__)  # a missing CuPy should not cost a whole pass
 
-    features, y = collect(model, data, reader, progress, check_first)
+    features, y, first_batch = collect(model, data, reader, progress, check_first)
     original = HeadWeights.of(reader, check_classes(classes, len(reader.module.weight)))
     in_pair = rows_of_pair(y, original.classes)
 
@@ -111,8 +111,7 @@ def debias(
         pruned=weights is not original,
         reason=reason,
     )
-    with torch.inference_mode(False):  # or the copy could never be trained again
-        return weights.written_to_copy(model, reader.name), expert
+    return edited_copy(model, reader.name, weights, first_batch, forward), expert
 
 
 def _prune(

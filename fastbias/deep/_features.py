@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._memory import require_memory
-from ._batches import Forward, check_labels, check_model, evaluating, stream, to_numpy
+from ._batches import Forward, check_labels, check_model, copied, evaluating, stream, to_numpy
 from ._head import HeadReader
 
 
@@ -32,7 +32,7 @@ def features(
     stays there, in the dtype the model computes in. y is a NumPy array.
     """
     check_model(model)
-    return collect(model, data, HeadReader(model, head, forward), progress)
+    return collect(model, data, HeadReader(model, head, forward), progress)[:2]
 
 
 def collect(
@@ -41,18 +41,23 @@ def collect(
     reader: HeadReader,
     progress: bool,
     check_first: Callable[[Tensor], None] = lambda rows: None,
-) -> tuple[Any, NDArray[np.int64]]:
-    """`check_first` sees the first batch's features, so that it can refuse before the rest run."""
+) -> tuple[Any, NDArray[np.int64], Any]:
+    """Return the features, the labels and the first batch.
+
+    `check_first` sees that batch's features, so that it can refuse before the rest run.
+    """
     rows = _Rows(length_hint(data))
     labels: list[NDArray[np.int64]] = []
     with evaluating(model), torch.no_grad():
         for batch in stream(model, data, "features", progress):
+            if not labels:
+                first_batch = copied(batch)
             batch_rows, logits, batch_labels = reader.read(batch)
             if not labels:
                 check_first(batch_rows)
             labels.append(check_labels(batch_labels, logits))
             rows.append(batch_rows)
-    return rows.finish(), np.concatenate(labels)
+    return rows.finish(), np.concatenate(labels), first_batch
 
 
 class _Rows:

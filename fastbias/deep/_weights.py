@@ -1,6 +1,5 @@
-"""A head's weights: read them as a two-class model, prune them, score them and write them back."""
+"""A head's weights: read them as a two-class model, prune them and score them."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -14,20 +13,6 @@ from ._batches import to_numpy
 from ._head import HeadReader, one_logit_a_class
 
 _VALUES_AT_ONCE = 1 << 22
-
-
-def check_editable(model: nn.Module, name: str) -> None:
-    """Refuse a head whose weights would not keep an edit, or would pass it on to another layer."""
-    head = model.get_submodule(name)
-    for kind in ("weight", "bias"):
-        parameter = getattr(head, kind)
-        owners = sum(own is parameter for m in model.modules() for own in m.parameters(False))
-        if parameter is not None and owners != 1:
-            cause = "is shared with another layer" if owners else "is computed from other tensors"
-            raise ValueError(
-                f"The {kind} of head {name!r} {cause}, so it cannot be edited. "
-                "Give the head a parameter of its own first."
-            )
 
 
 @dataclass(frozen=True)
@@ -81,17 +66,6 @@ class HeadWeights:
             chosen.append(torch.stack([logits.argmax(1), logits[:, pair].argmax(1)]).cpu())
         overall, within = torch.cat(chosen, 1).numpy()
         return overall, np.take(pair, within)
-
-    def written_to_copy(self, model: nn.Module, name: str) -> nn.Module:
-        # A tensor that a module computed and kept, as weight_norm does, refuses deepcopy.
-        kept = (value for module in model.modules() for value in vars(module).values())
-        memo = {id(t): t.detach().clone() for t in kept if isinstance(t, Tensor) and not t.is_leaf}
-        twin = copy.deepcopy(model, memo)
-        head: Any = twin.get_submodule(name)
-        head.weight.detach().copy_(self.weight.reshape(head.weight.shape))
-        if self.bias is not None:
-            head.bias.detach().copy_(self.bias)
-        return twin
 
 
 def column_means(features: Any) -> Tensor:
