@@ -61,7 +61,12 @@ def data(request):
     return counts(*SHAPES[request.param])
 
 
-@parametrize_with_checks([fb.DebiasedClassifier(), fb.DebiasedClassifier(prune=True)])
+@parametrize_with_checks(
+    [fb.DebiasedClassifier(), fb.DebiasedClassifier(prune=True)],
+    expected_failed_checks=lambda _: {
+        "check_classifiers_train": "predict need not be the argmax of predict_proba"
+    },
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -176,15 +181,17 @@ class TestThreshold:
         assert none.threshold_ == 0 and default.budget_binds_ and not free.budget_binds_
         assert none.oof_bias_ > default.oof_bias_ > free.oof_bias_ == 0
 
-    def test_probabilities_agree_with_predictions_and_rank_like_scores(self):
-        X, y = gaussians(2000, [1.0], prior=0.75)
-        model = fit(X, y, max_accuracy_loss=0.02)
-        edge = -model.intercept_[0] / model.coef_[0, 0]
-        grid = np.sort(np.r_[np.linspace(-30, 30, 1000), edge - 1e-9, edge + 1e-9])[:, None]
-        chances = model.predict_proba(grid)
-        assert_array_equal(chances.argmax(axis=1), model.predict(grid))
-        assert (np.diff(chances[:, 1]) > 0).all() and chances.min() > 0.99 / 2002
-        assert_allclose(chances.sum(axis=1), 1)
+    @pytest.mark.parametrize(("prior", "budget"), [(0.75, 0.005), (0.2, 0.05)])
+    def test_the_threshold_leaves_probabilities_calibrated(self, prior, budget):
+        X, y = gaussians(4000, [1.0], prior=prior)
+        found = fit(X, y, max_accuracy_loss=budget).predict_proba(X)[:, 1]
+        assert_allclose(found, expit(X[:, 0] + np.log(prior / (1 - prior))), atol=0.04)
+
+    def test_compas_probabilities_do_not_pile_up(self, data_file):
+        table = pd.read_csv(data_file("compas_two_years.csv"))
+        X = table[["age", "priors_count"]]
+        found = fit(X, table["two_year_recid"]).predict_proba(X)
+        assert (np.abs(found - 0.5) < 1e-5).mean() < 0.01
 
     def test_probabilities_are_calibrated_on_wide_data(self):
         X, y = gaussians(2200, np.full(1000, 0.12))
@@ -213,11 +220,17 @@ class TestFolds:
     def test_groups_keep_replicates_from_flattering_the_model(self):
         X, y = gaussians(60, np.zeros(300))
         X, y, groups = X.repeat(4, axis=0), y.repeat(4), np.arange(60).repeat(4)
+        X += np.random.default_rng(0).normal(0, 0.1, X.shape)
         assert fit(X, y).oof_accuracy_ > 0.95
         grouped = fit(X, y, groups)
         assert grouped.oof_accuracy_ < 0.75
         for same in ([f"patient {g}" for g in groups], np.c_[groups // 7, groups % 7]):
             assert_array_equal(fit(X, y, same).predict_proba(X), grouped.predict_proba(X))
+
+    @pytest.mark.parametrize(("copies", "form"), [(2, np.asarray), (3, sparse.csr_array)])
+    def test_copies_of_a_row_share_a_fold(self, copies, form):
+        X, y = gaussians(100, np.zeros(1000), 0.5)
+        assert fit(form(np.tile(X, (copies, 1))), np.tile(y, copies)).oof_accuracy_ < 0.65
 
     def test_the_choice_of_features_does_not_leak(self):
         assert (
@@ -292,6 +305,12 @@ class TestSameModel:
             fit(X + 1e8, y).predict_proba(X + 1e8), fit(X, y).predict_proba(X), atol=1e-3
         )
 
+    @pytest.mark.parametrize(("origin", "sd"), [(1.7e9, 400), (-1e4, 0.003)])
+    def test_a_float32_column_far_from_zero(self, origin, sd):
+        X, y = gaussians(2000, [2.5], 0.5)
+        X = (origin + sd * X).astype(np.float32)
+        assert fit(X, y).score(X, y) > 0.88
+
     def test_constant_columns(self, data):
         X, y = data
         padded = fit(np.c_[X, np.full(len(X), 0.1), np.zeros(len(X))], y)
@@ -336,6 +355,17 @@ class TestQuality:
             X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=seed)
             accuracies.append(fit(X_train, y_train).score(X_test, y_test))
         assert np.mean(accuracies) > 0.85
+
+    @pytest.mark.parametrize(("name", "factor"), [("prostate", 10), ("colon", -1000)])
+    def test_a_gross_outlier(self, real_set, name, factor):
+        X, y = real_set(name)
+        losses = []
+        for seed in range(100, 120):
+            X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=seed)
+            clean = fit(X_train[1:], y_train[1:]).score(X_test, y_test)
+            X_train[0] *= factor
+            losses.append(clean - fit(X_train, y_train).score(X_test, y_test))
+        assert np.mean(losses) < 0.01
 
     def test_the_papers_synthetic_bias_is_gone(self):
         X, y = fb.datasets.make_asymmetric(4100, 1000, 3, random_state=100)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import erfcx, expit
+from scipy.special import erfcx
 
 from .._kernels import logistic
 from .._parallel import check_cancelled
@@ -68,13 +68,3 @@ def _flips(logits: Floats, side: int, budget: float) -> tuple[Floats, NDArray[np
 
 def _between(distances: Floats, passed: int) -> float:
     return (distances[passed - 1] + distances[passed]) / 2 if passed else 0.0
-
-
-def chances(scores: NDArray[np.floating], threshold: float, cap: float) -> Floats:
-    """Return both classes' probabilities, on the same side of one half as `scores` are of 0."""
-    scores = scores.astype(np.float64)
-    above = scores > 0
-    logits = np.clip(scores + threshold, np.where(above, 0, -cap), np.where(above, cap, 0))
-    # Clipped rows keep their order, so that ranking by probability is ranking by score.
-    logits += 1e-6 * np.arcsinh(scores) + 1e-12 * above
-    return np.column_stack([expit(-logits), expit(logits)])

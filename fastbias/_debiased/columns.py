@@ -58,9 +58,21 @@ def measure_columns(
     if ((variance < 1e-250) & (drift != 0)).any():
         raise ValueError("The values of X are too small: their squares underflow. Scale X.")
     mean, sd = origin + drift, np.sqrt(variance)
-    sd[sd <= 4 * np.finfo(X.dtype).eps * np.abs(mean)] = 0  # such a column varies only by rounding
+    sd[sd <= 4 * np.finfo(float).eps * np.abs(mean)] = 0  # such a column varies only by rounding
     scale = 1 / np.where(sd > 0, sd, np.inf)
     return Columns(mean, sd, scale, count / n, sums[3:].reshape(-1, 2, d))
+
+
+def gross_outliers(X: Matrix, columns: Columns) -> NDArray[np.bool_]:
+    """Return which rows lie so far out, over many columns, that they would set every scale."""
+    n, varying = X.shape[0], np.count_nonzero(columns.sd)
+    if varying < 20 or columns.mostly_zeros:
+        return np.zeros(n, dtype=bool)
+    squares = np.empty(n)
+    for rows in spans(n, 50 * n * X.shape[1], 1):
+        block = (X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()) - columns.mean
+        squares[rows] = np.square(block, out=block) @ columns.scale**2
+    return np.asarray(squares > max(25 * np.median(squares), 0.2 * squares.sum()))
 
 
 def _tally_dense(

@@ -1,19 +1,19 @@
 """DebiasedClassifier: a linear model, calibrated and thresholded out of fold."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import Tags
+from scipy.special import expit
+from sklearn.utils import Tags, check_random_state
 
-from .._folds import deal_folds
+from .._folds import deal_folds, group_codes, held_out_units
 from .._labels import check_aligned, encode_binary
 from .._linear import LinearClassifier
 from .._parallel import check_n_jobs
 from .._params import check_count, check_flag, check_number
-from .._random import borrow_generator
-from .calibrate import chances, choose_cut
+from .calibrate import choose_cut
+from .legacy import clipped_probabilities
 from .train import train
 
 
@@ -87,12 +87,17 @@ class DebiasedClassifier(LinearClassifier):
         matrix = self._check_X(X, reset=True, by_rows=True)
         classes, positive = encode_binary(y)
         check_aligned(X=X if hasattr(X, "shape") else matrix, y=y, groups=groups)
-        random = borrow_generator(self.random_state)
-        folds = deal_folds(positive, groups, int(self.cv), random)
+        random = check_random_state(self.random_state)
+        given = None if groups is None else group_codes(groups, len(positive))
+        units = held_out_units(matrix, positive, given)
+        folds = deal_folds(positive, units, int(self.cv), random)
         model = train(matrix, positive, folds, bool(self.prune), random, self.n_jobs)
+        positive = model.positive
         cut = choose_cut(model.logits, model.fitted, int(positive.sum()), self.max_accuracy_loss)
+        # Columns far from zero cancel against the intercept, which float32 scores cannot bear.
+        cancels = np.abs(model.coef * model.columns.mean).sum() > 1e4
         with np.errstate(over="ignore"):
-            coef = model.coef.astype(matrix.dtype)
+            coef = model.coef.astype(np.float64 if cancels else matrix.dtype)
         if not np.isfinite(coef).all():
             raise ValueError("The values of X are too small: their weights overflow. Scale X.")
 
@@ -108,12 +113,16 @@ class DebiasedClassifier(LinearClassifier):
         self.oof_bias_ = float(predicted.mean() - positive.mean())
         self.oof_accuracy_ = float((predicted == positive).mean())
         self.n_folds_, self.n_samples_fit_ = int(folds.max()) + 1, len(positive)
+        self._calibrated = True  # version 0.1.0's pickles lack this
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
-        """Return each class's probability. The likelier class is the one that `predict` gives."""
+        """Return each class's calibrated probability. `predict` need not give the likelier."""
         scores = self.decision_function(X)
-        return chances(scores, self.threshold_, math.log(self.n_samples_fit_ + 1))
+        if not hasattr(self, "_calibrated"):
+            return clipped_probabilities(scores, self.threshold_, self.n_samples_fit_)
+        logits = scores.astype(np.float64) + self.threshold_
+        return np.column_stack([expit(-logits), expit(logits)])
 
     def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """Return the logarithm of `predict_proba`."""

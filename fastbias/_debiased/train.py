@@ -16,7 +16,7 @@ from .._parallel import map_fits, spans
 from .._products import Floats
 from . import experts
 from .calibrate import platt
-from .columns import SPARSE_BELOW, Columns, measure_columns
+from .columns import SPARSE_BELOW, Columns, gross_outliers, measure_columns
 from .forms import gram_threads
 from .path import Blend, mix
 from .priors import Problem, may_use_gram, plan_fits
@@ -33,6 +33,7 @@ class Trained(NamedTuple):
     logits: Floats
     columns: Columns
     selection_frequency: Floats | None
+    positive: NDArray[np.bool_]  # of the rows that were used
 
 
 def train(
@@ -47,6 +48,10 @@ def train(
     working_bytes = _working_bytes(X, n_folds, prune, n_jobs)
     require_memory(working_bytes, "Training")
     columns = measure_columns(X, positive, folds, n_jobs)
+    kept = ~gross_outliers(X, columns)
+    if not kept.all() and np.unique(2 * folds[kept] + positive[kept]).size == 2 * n_folds:
+        X, positive, folds = X[kept], positive[kept], folds[kept]
+        columns = measure_columns(X, positive, folds, n_jobs)
     if isinstance(X, np.ndarray) and columns.mostly_zeros:
         X = _compressed(X, columns, working_bytes)
     # Pruning needs each fold's model. Otherwise half is their mean, and half a fit to all rows.
@@ -63,7 +68,7 @@ def train(
         blend, frequency = experts.prune_folds(problem, folds, blend, random, n_jobs)
     slope, offset, _ = platt(blend.logits, positive)
     coef, fitted = slope * blend.coef[0], slope * blend.fitted[0] + offset
-    return Trained(coef, fitted, slope * blend.logits + offset, columns, frequency)
+    return Trained(coef, fitted, slope * blend.logits + offset, columns, frequency, positive)
 
 
 def _compressed(X: Matrix, columns: Columns, reserved_bytes: int) -> Matrix:
