@@ -74,6 +74,12 @@ def test_a_file_reads_alike_however_it_was_saved(name, content, tmp_path):
     assert y.tolist() == MAJORITY
 
 
+def damaged(position, byte):
+    content = bytearray(mat_bytes(X=X, Y=Y))
+    content[position] = byte
+    return bytes(content)
+
+
 class Bomb:
     def __reduce__(self):
         return pytest.fail, ("a file was unpickled",)
@@ -82,13 +88,15 @@ class Bomb:
 BAD_FILES = {
     "empty.mat": (b"", "truncated"),
     "cut.mat": (mat_bytes(Y=Y, X=X)[:-20], "truncated"),
+    "type_code.mat": (damaged(176, 0), "damaged"),  # these two crash SciPy 1.17's reader
+    "complex_flag.mat": (damaged(145, 8), "damaged"),
     "cut.npz": (npz_bytes(X=X, y=Y)[:-40], "truncated"),
     "zip.mat": (npz_bytes(X=X, y=Y), "not a .mat file"),
     "matlab.npz": (mat_bytes(X=X, Y=Y), "not a .npz file"),
     "hdf5.mat": (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(500), "MATLAB 7.3"),
     "pickle.npz": (npz_bytes(X=np.array([Bomb()]), y=Y), "pickled"),
     "names.npz": (npz_bytes(data=X, target=Y), r"named X and y.*\['data', 'target'\]"),
-    "rows.npz": (npz_bytes(X=X.T, y=Y), "X has 2, y has 5"),
+    "rows.npz": (npz_bytes(X=X.T, y=Y), "X has 2, y has 5.*transposed"),
     "tall.mat": (mat_bytes(X=sparse.csc_matrix((2**31 - 1, 2)), Y=Y), "X has 2147483647"),
     "nan.npz": (npz_bytes(X=X * np.nan, y=Y), "NaN"),
     "three.npz": (npz_bytes(X=X, y=np.arange(5) % 3), "takes two classes"),

@@ -1,4 +1,4 @@
-"""Read a data set from a MATLAB or NumPy file, without ever unpickling."""
+"""Read a data set from a MATLAB or NumPy file, and never unpickle its contents."""
 
 import os
 from pathlib import Path
@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import io, sparse
+from scipy import sparse
 
 from .._labels import as_labels, check_aligned, encode_binary
 from .._matrix import Matrix, check_finite, check_matrix
+from ._matlab import read_mat, read_mat_in_child
 
 _NAMES = ("X", "x", "Y", "y")
 
@@ -17,11 +18,24 @@ _NAMES = ("X", "x", "Y", "y")
 def read(path: str | os.PathLike[str]) -> tuple[Matrix, NDArray[np.int64]]:
     """Return X and y from a .mat or .npz file that holds `X` and `y` (or `Y`).
 
-    X has a row for each sample, and stays sparse or float32 if it was saved so. y is 1 for the
-    larger of its two classes, or for the second if they are equal.
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+
+    Returns
+    -------
+    X : ndarray or sparse matrix of shape (n_samples, n_features)
+        It stays sparse or float32 if it was saved so.
+    y : ndarray of shape (n_samples,)
+        1 for the larger of the two classes, or for the second if they are equal.
     """
-    path = Path(path)
-    arrays = _arrays(path)
+    return read_file(Path(path), intact=False)
+
+
+def read_file(path: Path, *, intact: bool) -> tuple[Matrix, NDArray[np.int64]]:
+    """Do `read`, sooner if a checksum has shown the file to be `intact`."""
+    arrays = _arrays(path, intact)
     X, y = arrays.get("X", arrays.get("x")), arrays.get("y", arrays.get("Y"))
     if X is None or y is None:
         raise ValueError(f"{path} must hold arrays named X and y (or Y), but has {list(arrays)}.")
@@ -40,7 +54,7 @@ def majority_as_one(y: NDArray[Any]) -> NDArray[np.int64]:
     return (second if 2 * second.sum() >= len(second) else ~second).astype(np.int64)
 
 
-def _arrays(path: Path) -> dict[str, Any]:
+def _arrays(path: Path, intact: bool) -> dict[str, Any]:
     """Return the file's variables by name, with None for those that are not needed."""
     suffix = path.suffix.lower()
     if suffix not in (".mat", ".npz"):
@@ -50,9 +64,7 @@ def _arrays(path: Path) -> dict[str, Any]:
             if suffix == ".npz":
                 archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
                 return {name: archive[name] if name in _NAMES else None for name in archive}
-            names = [name for name, *_ in io.whosmat(file)]
-            variables = io.loadmat(file, variable_names=_NAMES)
-            return {name: variables.get(name) for name in names}
+            return (read_mat if intact else read_mat_in_child)(path, _NAMES)
         except NotImplementedError as error:
             raise ValueError(
                 f"{path} is a MATLAB 7.3 (HDF5) file, or is compressed in an unknown way. "

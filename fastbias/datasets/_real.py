@@ -1,5 +1,6 @@
 """Find the real data sets: in $FASTBIAS_DATA, or else at their public homes."""
 
+import hashlib
 import os
 from http.client import HTTPException
 from pathlib import Path
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.datasets import fetch_file, get_data_home
 
 from .._matrix import Matrix
-from ._files import majority_as_one, read
+from ._files import majority_as_one, read_file
 
 _FILES = {
     "arcene": "arcene.mat",
@@ -60,24 +61,39 @@ def load(name: str) -> tuple[Matrix, NDArray[np.int64]]:
 
     The file comes from the folder that $FASTBIAS_DATA names. Failing that it is downloaded once,
     checked, and cached in scikit-learn's data folder. A set that cannot be had raises OSError.
+
+    Parameters
+    ----------
+    name : str
+        One of `NAMES`.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, n_features)
+    y : ndarray of shape (n_samples,)
     """
     key = name.lower().replace("/", "").replace("-", "_").replace(" ", "_")
     if key not in _FILES:
         raise ValueError(f"Unknown data set {name!r}. Choose from: {', '.join(NAMES)}.")
     file, folder = _FILES[key], os.environ.get("FASTBIAS_DATA")
     if folder and (path := Path(folder).expanduser() / file).exists():
-        X, y = read(path)
+        X, y = read_file(path, intact=file in _DOWNLOADS and _sha256(path) == _DOWNLOADS[file][1])
     elif key == "micromass":
         X = np.loadtxt(_download("pure_spectra_matrix.csv", file), delimiter=";")
         genera = np.loadtxt(_download("pure_spectra_metadata.csv", file), "U3", skiprows=1)
         y = majority_as_one(np.isin(genera, _GRAM_POSITIVE_GENERA))
     elif file in _DOWNLOADS:
-        X, y = read(_download(file, file))
+        X, y = read_file(_download(file, file), intact=True)
     else:
         raise FileNotFoundError(
             f"{key} has no checked download. Put {file} in the folder that FASTBIAS_DATA names."
         )
     return X.astype(np.float64, copy=False), y
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _download(file: str, local_file: str) -> Path:
