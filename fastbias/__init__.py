@@ -3,6 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from . import _cpu  # noqa: F401  (first, since it explains a tree that is not compiled)
 from ._audit import Report, audit
 from ._debiased import DebiasedClassifier
 from ._metrics import bias_amplification, bias_scorer

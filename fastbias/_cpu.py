@@ -2,7 +2,15 @@
 
 import os
 
-from ._kernels.probe import widest_instruction_set
+try:
+    from ._kernels.probe import widest_instruction_set
+except ModuleNotFoundError as error:
+    _TREE = os.path.dirname(os.path.dirname(__file__))
+    raise ImportError(
+        f"Python found fastbias in {_TREE}, where its kernels are not compiled for this Python. "
+        "Run `pip install -e .` in that folder. If you have installed it with `pip install .`, "
+        "start Python from another folder, so that the source does not hide the installed copy."
+    ) from error
 
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[: widest_instruction_set() + 1]
 

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,12 @@ from numpy.typing import DTypeLike, NDArray
 # Asking the system takes longer than a job this small.
 _ALWAYS_FITS = 32 << 20
 _CGROUP = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+# By controller, where "" is cgroup v2: the limit, the usage, and the prefix in memory.stat.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -37,11 +44,34 @@ def available_bytes() -> int:
             limit = process.rlimit(kind)[0]
             if limit != psutil.RLIM_INFINITY:
                 room.append(limit - taken)
-        for path in (_CGROUP / "memory.max", _CGROUP / "memory/memory.limit_in_bytes"):
-            if path.exists() and (text := path.read_text().strip()).isdigit():
-                # Pages of mapped files can be dropped, so they do not count.
-                room.append(int(text) - (used.rss - used.shared))
+        room.extend(_cgroup_room())
     return max(min(room), 0)
+
+
+def _cgroup_room() -> Iterator[int]:
+    """Yield what is left under each limit of this process's cgroup and of those above it."""
+    for line in _read(_MEMBERSHIP).splitlines():
+        _, controller, group = line.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        limit_file, usage_file, prefix = _CGROUP_FILES[controller]
+        # In a container the deeper folders may not exist, and the root is its own cgroup.
+        inner = Path(group.lstrip("/"))
+        for folder in (_CGROUP / controller / part for part in (inner, *inner.parents)):
+            if (limit := _read(folder / limit_file)).isdigit():
+                stat = dict(row.split() for row in _read(folder / "memory.stat").splitlines())
+                # Cached pages of files, mapped ones too, are dropped to make room.
+                cache = sum(
+                    int(stat.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive")
+                )
+                yield int(limit) - int(_read(folder / usage_file) or 0) + cache
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
 
 
 def fits_in_memory(n_bytes: int) -> bool:

@@ -2,12 +2,14 @@
 
 import gc
 import multiprocessing
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,6 +37,15 @@ def test_importing_loads_no_extra():
         assert not (set(sys.modules) - before) & set({extras})
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True)
+
+
+def test_a_tree_that_is_not_compiled_says_what_to_run(tmp_path):
+    skipped = shutil.ignore_patterns("*.so", "__pycache__")
+    shutil.copytree(Path(fb.__file__).parent, tmp_path / "fastbias", ignore=skipped)
+    for arguments in (["-c", "import fastbias"], ["-m", "fastbias"]):
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert "pip install -e ." in done.stderr.splitlines()[-1]
 
 
 def test_concurrent_calls(eager_threads):
@@ -144,6 +155,50 @@ def test_what_cannot_fit_is_refused_with_its_size(monkeypatch):
             call()
     with pytest.raises(ValueError, match="at most 2,147,483,647"):
         fb.SGDClassifier().fit(sparse.csr_array((2, 2**31)), [0, 1])
+
+
+@linux_only
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("groups", "room"),
+    [
+        ({"job/step": (100, 10, 0)}, 90),
+        ({"job": (400, 390, 0), "job/step": (300, 5, 0)}, 10),
+        ({"job": (100, 95, 60), "job/step": (None, 95, 60)}, 65),
+        ({"": (100, 30, 0)}, 70),
+        ({"job": (100, 120, 0)}, 0),
+    ],
+    ids=["nested", "other workers", "file cache", "container's root", "over the limit"],
+)
+def test_room_under_cgroup_limits(groups, room, version, tmp_path, monkeypatch):
+    """Each group has a limit, its usage and the part of that which is cache, in MB."""
+    for name, (limit, usage, cache) in groups.items():
+        if version == 1:
+            folder, files = (
+                tmp_path / "memory" / name,
+                {
+                    "limit_in_bytes": limit * 10**6 if limit else 2**63 - 4096,
+                    "usage_in_bytes": usage * 10**6,
+                    "stat": f"inactive_file 0\ntotal_inactive_file {cache * 10**6}",
+                },
+            )
+        else:
+            folder, files = (
+                tmp_path / name,
+                {
+                    "max": limit * 10**6 if limit else "max",
+                    "current": usage * 10**6,
+                    "stat": f"anon 1\nactive_file {cache * 10**6}",
+                },
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+        for file, content in files.items():
+            (folder / f"memory.{file}").write_text(f"{content}\n")
+    membership = "5:cpu:/\n4:memory:/job/step\n0::/\n" if version == 1 else "0::/job/step\n"
+    (tmp_path / "membership").write_text(membership)
+    monkeypatch.setattr(_memory, "_CGROUP", tmp_path)
+    monkeypatch.setattr(_memory, "_MEMBERSHIP", tmp_path / "membership")
+    assert _memory.available_bytes() == room * 10**6
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
