@@ -6,14 +6,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import column_or_1d
 
+from ._matrix import refuse_anndata, transposed_advice
+
 
 def check_aligned(**columns: Any) -> None:
     """Refuse columns of unequal length, or pandas objects whose indexes differ. None is skipped."""
     given = {name: column for name, column in columns.items() if column is not None}
+    for name, column in given.items():
+        refuse_anndata(column, name)
     lengths = {name: _length(column) for name, column in given.items()}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-        raise ValueError(f"Found inconsistent numbers of samples: {listed}.")
+        message = f"Found inconsistent numbers of samples: {listed}."
+        for name, column in given.items():
+            shape = _shape(column)
+            if len(shape) == 2 and {n for key, n in lengths.items() if key != name} == {shape[1]}:
+                raise ValueError(f"{message} {transposed_advice(name, shape)}")
+        raise ValueError(message)
     indexed = [(name, column.index) for name, column in given.items() if hasattr(column, "iloc")]
     for name, index in indexed[1:]:
         if not index.equals(indexed[0][1]):
@@ -23,10 +32,15 @@ def check_aligned(**columns: Any) -> None:
             )
 
 
+def _shape(column: Any) -> tuple[int, ...]:
+    if isinstance(column, list | tuple):  # its rows may be ragged, so it is not converted
+        has_rows = column and isinstance(column[0], list | tuple)
+        return (len(column), len(column[0])) if has_rows else (len(column),)
+    return column.shape if hasattr(column, "shape") else np.asarray(column).shape
+
+
 def _length(column: Any) -> int:
-    if isinstance(column, list | tuple):
-        return len(column)
-    shape = column.shape if hasattr(column, "shape") else np.asarray(column).shape
+    shape = _shape(column)
     if not shape:
         raise ValueError(f"Expected one value a row, got {column!r}.")
     return int(shape[0])
@@ -113,7 +127,9 @@ def positive_label(classes: NDArray[Any], pos_label: Any) -> Any:
     return pos_label
 
 
-def as_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray[np.float64]:
+def as_weights(
+    sample_weight: ArrayLike | None, n_rows: int, *, allow_all_zero: bool = False
+) -> NDArray[np.float64]:
     """Return one finite, non-negative weight a row, not all zero. None weighs each row 1."""
     if sample_weight is None:
         return np.ones(n_rows)
@@ -126,6 +142,6 @@ def as_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray[np.float
         raise ValueError("Input sample_weight contains NaN or infinity.")
     if (weights < 0).any():
         raise ValueError("Negative values in data passed to sample_weight.")
-    if not weights.any():
+    if not (allow_all_zero or weights.any()):
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights

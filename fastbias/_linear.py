@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._matrix import Matrix, check_finite, check_matrix, raise_not_finite
+from ._matrix import Matrix, check_finite, check_matrix, raise_not_finite, transposed_advice
 
 SCORE_OVERFLOW = "The scores overflow: the values of X or the weights are too large. Scale X."
 
@@ -32,7 +32,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: ArrayLike) -> NDArray[Any]:
         """Return each row's score, one a class if there are more than two.
 
-        With two classes, a score above 0 predicts `classes_[1]`.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, a score above 0 predicts `classes_[1]`.
         """
         check_is_fitted(self)
         matrix = self._features(X)
@@ -44,7 +52,18 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Return each row's class, in the labels that `fit` was given."""
+        """Return each row's class, in the labels that `fit` was given.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The class with the highest score.
+        """
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
@@ -55,6 +74,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _check_X(self, X: Any, *, reset: bool, by_rows: bool = False) -> Matrix:
         """Validate X, and record or compare its width and column names."""
         matrix = check_matrix(X, by_rows=by_rows)
+        n_rows, width = matrix.shape
+        if not reset and width != n_rows == getattr(self, "n_features_in_", None):
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting {n_rows} "
+                f"features as input. {transposed_advice('X', matrix.shape)}"
+            )
         validate_data(
             self, X if hasattr(X, "shape") else matrix, reset=reset, skip_check_array=True
         )

@@ -1,10 +1,12 @@
 """Validate X, once, into a form that the kernels can read safely."""
 
+import re
+from numbers import Real
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils import check_array
 
 from ._kernels.probe import scan_indices
 from ._memory import require_memory
@@ -15,6 +17,8 @@ Matrix: TypeAlias = Any
 
 MAX_SIDE = 2**31 - 1
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_DATE_ADVICE = "Turn dates and durations into numbers, such as days since a fixed date."
+_TEXT_ADVICE = "Encode text and categories, with OneHotEncoder for instance, and fill any gaps."
 
 
 def check_matrix(X: Any, *, by_rows: bool = False) -> Matrix:
@@ -23,21 +27,40 @@ def check_matrix(X: Any, *, by_rows: bool = False) -> Matrix:
     The values are not read: the kernels notice NaN and infinity on their first pass, and their
     callers then use `raise_not_finite`.
     """
+    refuse_anndata(X, "X")
+    if hasattr(X, "iloc") and X.ndim == 2:
+        X = _unwrap_frame(X)
     if sparse.issparse(X):
         return _check_sparse(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("Input X has masked (missing) values.")
     if isinstance(X, np.ndarray):
         check_sides(X.shape)
+        if X.dtype.kind in "mM":
+            raise ValueError(f"X must hold numbers, but has dtype {X.dtype}. {_DATE_ADVICE}")
         if X.dtype not in _FLOATS:
             require_memory(8 * X.size, f"Converting X from {X.dtype} to float64")
     if not (type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size):
         order = "C" if by_rows and getattr(X, "dtype", _FLOATS[0]) not in _FLOATS else None
-        X = check_array(X, dtype=_FLOATS, order=order, ensure_all_finite=False, input_name="X")
+        try:
+            X = check_array(X, dtype=_FLOATS, order=order, ensure_all_finite=False, input_name="X")
+        except (TypeError, ValueError) as error:
+            _explain_non_numbers(X, error)
+            raise
     if not X.flags.aligned or (by_rows and X.shape[1] > 1 and X.strides[1] != X.itemsize):
         require_memory(X.nbytes, "Copying X into row-major order")
         X = np.array(X, order="C")
     return X
+
+
+def refuse_anndata(X: Any, name: str) -> None:
+    """Refuse an AnnData, which NumPy would take for a sequence nested without end."""
+    if hasattr(type(X), "obs") and hasattr(type(X), "X"):
+        raise ValueError(f"{name} is an {type(X).__name__}, not a matrix. Pass its .X instead.")
+
+
+def transposed_advice(name: str, shape: tuple[int, ...]) -> str:
+    return f"{name} has shape {shape}, and may be transposed: it needs a row for each sample (.T)."
 
 
 def check_sides(shape: tuple[int, ...]) -> None:
@@ -55,14 +78,55 @@ def check_finite(X: Matrix) -> None:
     values = X if isinstance(X, np.ndarray) else X.data
     if values.size:
         for span in spans(len(values), values.size, 1):
-            with np.errstate(over="ignore", invalid="ignore"):
-                assert_all_finite(values[span], input_name="X")
+            finite = np.isfinite(values[span])
+            if not finite.all():
+                first = np.unravel_index(finite.argmin(), finite.shape)
+                column = first[-1] if values is X else X.indices[span][first]
+                cause = "NaN" if np.isnan(values[span][first]) else "infinity"
+                raise ValueError(
+                    f"Input X contains {cause}, in column {column} (counting from 0). Drop those "
+                    "rows, or replace the values, with SimpleImputer for instance."
+                )
 
 
 def raise_not_finite(X: Matrix, overflow_message: str) -> NoReturn:
     """Name the cause of a score that is not finite: X itself, or else an overflow."""
     check_finite(X)
     raise ValueError(overflow_message)
+
+
+def _unwrap_frame(frame: Any) -> Any:
+    """Refuse dates, and turn a DataFrame of sparse columns into a matrix."""
+    dtypes = set(frame.dtypes)
+    if any(dtype.kind in "mM" for dtype in dtypes):
+        _refuse_columns(frame, "mM", _DATE_ADVICE)
+    if not dtypes or not all(hasattr(d, "fill_value") and d.kind in "biuf" for d in dtypes):
+        return frame
+    # pandas leaves out the fill value, which is often NaN; SciPy leaves out only zeros.
+    if not all(isinstance(d.fill_value, Real | np.bool_) and d.fill_value == 0 for d in dtypes):
+        require_memory(8 * frame.size, "Expanding X, whose sparse columns have a non-zero fill,")
+        return frame.sparse.to_dense()
+    if len(dtypes) > 1:
+        frame = frame.astype(type(dtypes.pop())(np.float64, 0.0))
+    return frame.sparse.to_coo()
+
+
+def _explain_non_numbers(X: Any, error: Exception) -> None:
+    """Raise a clearer error if converting X failed on a value that is not a number."""
+    if "float" not in str(error):
+        return
+    is_date = re.search(r"not '(datetime|Time|Period)", str(error))
+    advice = _DATE_ADVICE if is_date else _TEXT_ADVICE
+    if hasattr(X, "iloc") and X.ndim == 2:
+        _refuse_columns(X, "OSU", advice)
+    raise type(error)(f"X must hold numbers: {error}. {advice}") from error
+
+
+def _refuse_columns(frame: Any, kinds: str, advice: str) -> None:
+    found = [f"{name!r} ({dtype})" for name, dtype in frame.dtypes.items() if dtype.kind in kinds]
+    if found:
+        listed = ", ".join(found[:5]) + (", ..." if len(found) > 5 else "")
+        raise ValueError(f"X must hold numbers, but these columns do not: {listed}. {advice}")
 
 
 def _check_sparse(X: Any) -> Matrix:

@@ -21,8 +21,9 @@ ESTIMATORS = {
 
 
 def weights_for(X):
-    X = X if hasattr(X, "dtype") else np.asarray(X)
-    return np.linspace(-3, 4, X.shape[-1], dtype="f4" if X.dtype == "f4" else "f8")
+    return np.linspace(
+        -3, 4, np.shape(X)[-1], dtype="f4" if getattr(X, "dtype", 0) == "f4" else "f8"
+    )
 
 
 ENTRIES = {
@@ -93,6 +94,66 @@ def test_any_sparse_form_reads_as_clean_csr_and_is_left_alone(layout, entry, dat
     assert pickle.dumps(given) == before
 
 
+@EACH_ENTRY
+@pytest.mark.parametrize("dtypes", [[float], [int, "f4"]], ids=["one dtype", "mixed"])
+def test_a_sparse_frame_reads_as_csr(dtypes, entry, data):
+    X, y = data
+    kinds = {j: pd.SparseDtype(dtypes[j % len(dtypes)], 0) for j in range(X.shape[1])}
+    assert_array_equal(entry(pd.DataFrame(X).astype(kinds), y), entry(sparse.csr_array(X), y))
+
+
+@pytest.mark.parametrize("fill", [1.0, np.nan])
+def test_a_sparse_frame_keeps_its_fill_value(fill, data):
+    X, y = data
+    frame = pd.DataFrame(X).astype(pd.SparseDtype(float, fill))
+    assert_array_equal(ENTRIES["sgd"](frame, y), ENTRIES["sgd"](X, y))
+
+
+class AnnData:
+    """Like anndata's, each item is another AnnData."""
+
+    X = obs = None
+    shape = (30, 12)
+
+    def __len__(self):
+        return 30
+
+    def __getitem__(self, index):
+        pytest.fail("it was read as a sequence")
+
+
+@EACH_ENTRY
+def test_anndata_is_refused_at_once(entry, data):
+    with pytest.raises(ValueError, match=r"Pass its \.X"):
+        entry(AnnData(), data[1])
+
+
+@EACH_ENTRY
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array, np.ndarray.tolist])
+def test_a_transposed_x_is_named(layout, entry, data):
+    X, y = data
+    with pytest.raises(ValueError, match=r"X has shape \(12, 30\), and may be transposed"):
+        entry(layout(X.T), y)
+
+
+@EACH_ENTRY
+@pytest.mark.parametrize(
+    ("column", "advice"),
+    [
+        (pd.date_range("2020", periods=30), "dates"),
+        (pd.date_range("2020", periods=30, tz="UTC"), "dates"),
+        (pd.date_range("2020", periods=30).date, "dates"),
+        (pd.to_timedelta(range(30), "D"), "durations"),
+        (["a", "b"] * 15, "OneHotEncoder"),
+    ],
+    ids=["datetime", "zoned", "date objects", "timedelta", "text"],
+)
+def test_a_column_that_is_not_numbers_is_named(column, advice, entry, data):
+    X, y = data
+    with pytest.raises(ValueError, match=f"X must hold numbers.*'odd'.*{advice}"):
+        entry(pd.DataFrame(X).rename(columns=str).assign(odd=column), y)
+
+
 def unaligned(X):
     return np.frombuffer(b"x" + X.tobytes(), offset=1).reshape(X.shape)
 
@@ -135,7 +196,7 @@ def test_a_read_only_memory_map_is_not_copied(dtype, entry, tmp_path):
 def test_values_that_are_not_finite(value, message, layout, entry, data):
     X, y = data
     X[-1, -1] = value
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=f"X contains {message}, in column 11.*SimpleImputer"):
         entry(layout(X), y)
 
 
@@ -174,6 +235,7 @@ def test_wrong_shapes_and_classes(entry, data):
         ((sparse.csr_array((30, 0)), y), "1 feature"),
         ((X, y[1:]), "inconsistent numbers of samples"),
         ((X[:, 0], y), "2D array"),
+        ((X.astype(int).astype("datetime64[D]"), y), "dates"),
         ((np.ma.masked_equal(X, 0), y), "masked"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -220,6 +282,8 @@ def test_predict_checks_its_input_too(make, data):
         model.predict(given)
     with pytest.raises(ValueError, match="features"):
         model.predict(X[:, 1:])
+    with pytest.raises(ValueError, match="transposed"):
+        model.predict(X.T)
 
 
 def test_an_unknown_instruction_set_is_refused(data, monkeypatch):
