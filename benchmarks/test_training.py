@@ -51,6 +51,13 @@ def test_one_against_rest(who, benchmark):
 
 
 @pytest.mark.parametrize("who", TRAINERS)
+def test_default_sparse_fit(who, benchmark):
+    X, y = dataset("pcmac")
+    model = TRAINERS[who](random_state=0)
+    measure(benchmark, "SGD, pcmac, hinge loss, defaults", lambda: model.fit(X, y))
+
+
+@pytest.mark.parametrize("who", TRAINERS)
 def test_a_small_fit_and_search_beside_a_fit_alone(who, benchmark):
     X, y = dataset("asymmetric 100 50")
 

@@ -58,9 +58,9 @@ def row_dots(X: NDArray[Any], w: NDArray[Any]) -> Floats:
     return out
 
 
-def combine_rows(X: NDArray[Any], shares: Floats, n_jobs: int | None) -> Floats:
-    """Return Xᵀ shares in float64."""
+def combine_rows(X: NDArray[Any], dual: Floats, n_jobs: int | None) -> Floats:
+    """Return Xᵀ dual in float64."""
     out, n_threads = np.zeros(X.shape[1]), thread_count(n_jobs, X.size)
     columns = spans(X.shape[1], X.size, n_threads)
-    map_threads(lambda s: products.add_rows(X[:, s], shares, out[s]), columns, n_threads)
+    map_threads(lambda s: products.add_rows(X[:, s], dual, out[s]), columns, n_threads)
     return out

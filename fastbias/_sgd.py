@@ -1,4 +1,7 @@
-"""SGDClassifier: scikit-learn's interface to the compiled trainer."""
+"""SGDClassifier: scikit-learn's interface to the compiled trainer.
+
+Errors and warnings begin with scikit-learn's words, since programs match and filter on them.
+"""
 
 import warnings
 from dataclasses import fields, replace
@@ -9,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.utils import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -19,10 +21,8 @@ from ._linear import LinearClassifier
 from ._matrix import Matrix
 from ._parallel import check_n_jobs
 from ._params import check_flag, check_number
-from ._random import borrow_generator
-from ._train import Job, Settings, Weights, train
-
-_MAX_SEED = 2**31 - 1
+from ._train import Job, Settings, Weights, draw_seeds_and_validation, starting_weights, train
+from ._train.settings import LOSSES
 
 
 def papers_learner(random_state: Any = None, n_jobs: int | None = None) -> "SGDClassifier":
@@ -41,10 +41,43 @@ def _has_probabilities(model: "SGDClassifier") -> bool:
 class SGDClassifier(LinearClassifier):
     """A linear classifier trained by SGD: scikit-learn's model from the same seed, sooner.
 
-    The parameters, their defaults and the fitted attributes (`coef_`, `intercept_`, `classes_`,
-    `n_iter_`, `t_`) are those of `sklearn.linear_model.SGDClassifier`, except that
-    `n_jobs=None` may use every CPU. The model does not depend on `n_jobs`.
+    It takes the parameters of `sklearn.linear_model.SGDClassifier`, with the same defaults: see
+    https://scikit-learn.org/stable/modules/generated/sklearn.linear_model.SGDClassifier.html.
+    Only these two differ.
+
+    Parameters
+    ----------
+    n_jobs : int, default=None
+        The most threads to use. None allows the CPU quota. The model does not depend on it.
+    verbose : int, default=0
+        Above 0, print one line an epoch.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) beyond two classes
+        The weights, in X's dtype.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The constant in each score.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_iter_ : int
+        The epochs run by the longest binary fit.
+    t_ : float
+        One more than the number of steps taken.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had string names.
+
+    Examples
+    --------
+    >>> import fastbias as fb
+    >>> X, y = [[-2, -1], [-1, -2], [1, 2], [2, 1]], ["no", "no", "yes", "yes"]
+    >>> fb.SGDClassifier(random_state=0).fit(X, y).predict([[3, 3]]).tolist()
+    ['yes']
     """
+
+    loss_functions = LOSSES
 
     def __init__(
         self,
@@ -101,21 +134,43 @@ class SGDClassifier(LinearClassifier):
         intercept_init: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Train for up to `max_iter` epochs, from zero or from the weights given."""
+        """Train for up to `max_iter` epochs, from zero or from the weights given.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to train on.
+        y : array-like of shape (n_samples,)
+            Their labels. Pandas arguments must have the same index.
+        coef_init, intercept_init : array-like, optional
+            The starting weights, shaped like `coef_` and `intercept_`. They are not changed.
+        sample_weight : array-like of shape (n_samples,), optional
+            A non-negative factor for each row's step.
+
+        Returns
+        -------
+        self
+        """
         settings = self._settings()
-        matrix, labels = self._check_X(X, reset=True, by_rows=True), as_labels(y)
+        matrix, labels = self._check_data(X, y, sample_weight, reset=True)
         classes = distinct_labels(labels)
         if self.warm_start and hasattr(self, "coef_"):
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
-        starts = _starts(matrix, classes, coef_init, intercept_init)
+        starts = starting_weights(matrix, classes, coef_init, intercept_init)
         jobs = self._jobs(matrix, labels, classes, sample_weight, settings, starts)
         self._keep(train(matrix, jobs, self.n_jobs), classes, 1.0, len(labels))
         if self.tol is not None and self.n_iter_ == self.max_iter:
             warnings.warn(
-                f"Maximum number of iteration reached before convergence (max_iter="
-                f"{self.max_iter}). Raise max_iter, or scale X.",
+                "Maximum number of iteration reached before convergence. Consider increasing "
+                f"max_iter to improve the fit. It is {self.max_iter}; scaling X may also help.",
                 ConvergenceWarning,
+                stacklevel=2,
+            )
+        if self.power_t < 0:
+            warnings.warn(
+                "Negative values for `power_t` are deprecated: they make the steps grow.",
+                FutureWarning,
                 stacklevel=2,
             )
         return self
@@ -127,14 +182,33 @@ class SGDClassifier(LinearClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Train one more epoch on these rows. The first call must list all the `classes`."""
+        """Train one more epoch on these rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to train on.
+        y : array-like of shape (n_samples,)
+            Their labels. Pandas arguments must have the same index.
+        classes : array-like of shape (n_classes,), optional
+            Every label that any batch may have. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), optional
+            A non-negative factor for each row's step.
+
+        Returns
+        -------
+        self
+        """
         settings = replace(self._settings(), max_iter=1)
         if self.early_stopping:
             raise ValueError("early_stopping should be False with partial_fit.")
         if self.class_weight == "balanced":
             raise ValueError(
-                "class_weight 'balanced' is not supported for partial_fit, which sees only part "
-                "of y. Pass the weights from sklearn.utils.compute_class_weight as a dict."
+                "class_weight 'balanced' is not supported for partial_fit. In order to use "
+                "'balanced' weights, use compute_class_weight('balanced', classes=classes, y=y). "
+                "In place of y you can use a large enough sample of the full training set target "
+                "to properly estimate the class frequency distributions. Pass the resulting "
+                "weights as the class_weight parameter."
             )
         first_call = not hasattr(self, "classes_")
         if first_call and classes is None:
@@ -142,7 +216,7 @@ class SGDClassifier(LinearClassifier):
         known = self.classes_ if classes is None else np.unique(as_labels(classes, "classes"))
         if not first_call and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes={known} is not the same as before: {self.classes_}.")
-        matrix, labels = self._check_X(X, reset=first_call, by_rows=True), as_labels(y)
+        matrix, labels = self._check_data(X, y, sample_weight, reset=first_call)
         if unknown := set(distinct_labels(labels).tolist()) - set(known.tolist()):
             raise ValueError(f"y has labels that are not in classes: {sorted(unknown)}.")
         t = getattr(self, "t_", 1.0)
@@ -153,29 +227,62 @@ class SGDClassifier(LinearClassifier):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
-        """Return each class's probability, for the log and modified Huber losses."""
+        """Return each class's probability, for the log and modified Huber losses.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+        """
         scores = self.decision_function(X)
-        chances = expit(scores) if self.loss == "log_loss" else (np.clip(scores, -1, 1) + 1) / 2
-        if chances.ndim == 1:
-            return np.column_stack([1 - chances, chances])
-        chances[~chances.any(axis=1)] = 1
-        return chances / chances.sum(axis=1, keepdims=True)
+        proba = expit(scores) if self.loss == "log_loss" else (np.clip(scores, -1, 1) + 1) / 2
+        if proba.ndim == 1:
+            return np.column_stack([1 - proba, proba])
+        proba[~proba.any(axis=1)] = 1
+        return proba / proba.sum(axis=1, keepdims=True)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: ArrayLike) -> NDArray[Any]:
-        """Return the logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+        """
         return np.log(self.predict_proba(X))
 
     def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix."""
+        """Store `coef_` as a sparse matrix.
+
+        Returns
+        -------
+        self
+        """
         check_is_fitted(self)
         self.coef_ = sparse.csr_matrix(self.coef_)
         return self
 
     def densify(self) -> Self:
-        """Store `coef_` as an array, as `fit` does."""
+        """Store `coef_` as an array, as `fit` does.
+
+        Returns
+        -------
+        self
+        """
         check_is_fitted(self)
-        self.coef_ = _dense(self.coef_)
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
         return self
 
     def _settings(self) -> Settings:
@@ -184,6 +291,18 @@ class SGDClassifier(LinearClassifier):
         check_number("validation_fraction", self.validation_fraction, 0, 1, strict=True)
         check_n_jobs(self.n_jobs)
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+
+    def _check_data(
+        self, X: Any, y: Any, sample_weight: Any, *, reset: bool
+    ) -> tuple[Matrix, NDArray[Any]]:
+        matrix, labels = self._check_X(X, reset=reset, by_rows=True), as_labels(y)
+        # Only pandas objects have more to compare than the validated arrays.
+        check_aligned(
+            X=X if hasattr(X, "iloc") else matrix,
+            y=y if hasattr(y, "iloc") else labels,
+            sample_weight=sample_weight if hasattr(sample_weight, "iloc") else None,
+        )
+        return matrix, labels
 
     def _jobs(
         self,
@@ -194,53 +313,38 @@ class SGDClassifier(LinearClassifier):
         settings: Settings,
         starts: list[Weights],
     ) -> list[Job]:
-        """Return one binary fit, or one a class, drawing seeds in scikit-learn's order."""
-        check_aligned(X=X, y=labels)
-        weights = as_weights(sample_weight, len(labels))
+        """Return one binary fit, or one a class."""
         by_class = np.ones(len(classes))
         if self.class_weight is not None:
             by_class = compute_class_weight(self.class_weight, classes=classes, y=labels)
             if not np.isfinite(by_class).all():
                 raise ValueError("class_weight contains NaN or infinity.")
-        random = borrow_generator(self.random_state)
-        if len(classes) == 2:
-            positive = labels == classes[1]
-            random.randint(1, _MAX_SEED)
-            validation = self._validation(positive, weights)
-            row_weight = weights * np.where(positive, by_class[1], by_class[0])
-            seed = random.randint(_MAX_SEED)
-            return [Job(settings, positive, row_weight, seed, starts[0], validation)]
-        validation = self._validation(labels, weights)
-        jobs = []
-        for k, class_seed in enumerate(random.randint(_MAX_SEED, size=len(classes))):
-            positive, random = labels == classes[k], borrow_generator(class_seed)
-            random.randint(1, _MAX_SEED)
-            row_weight = weights * np.where(positive, by_class[k], 1.0)
-            seed = random.randint(_MAX_SEED)
-            jobs.append(Job(settings, positive, row_weight, seed, starts[k], validation))
-        return jobs
-
-    def _validation(
-        self, labels: NDArray[Any], weights: NDArray[np.float64]
-    ) -> tuple[NDArray[np.int64], NDArray[np.float64]] | None:
-        if not self.early_stopping:
-            return None
-        splitter = StratifiedShuffleSplit(
-            1, test_size=self.validation_fraction, random_state=self.random_state
+        fraction = self.validation_fraction if self.early_stopping else None
+        seeds, validation = draw_seeds_and_validation(
+            labels, len(classes), fraction, self.random_state
         )
-        rows = np.sort(next(splitter.split(weights, labels))[1])
-        if not weights[rows].any():
-            raise ValueError("The sample weights for validation set are all zero.")
-        return rows, weights[rows]
+        weights = as_weights(sample_weight, len(labels), allow_all_zero=self.early_stopping)
+        if validation is not None and not weights[validation].any():
+            raise ValueError(
+                "The sample weights for validation set are all zero, consider using a different "
+                "random state."
+            )
+        first, rest = (1, by_class[0]) if len(classes) == 2 else (0, 1.0)
+        return [
+            Job(settings, labels, classes[k], weights, (rest, by_class[k]), seed, start, validation)
+            for k, (seed, start) in enumerate(zip(seeds, starts, strict=True), first)
+        ]
 
     def _resume(self, X: Matrix, classes: NDArray[Any]) -> list[Weights]:
         coef, intercept = getattr(self, "coef_", None), getattr(self, "intercept_", None)
-        shown = _starts(X, classes, coef, intercept)
+        shown = starting_weights(X, classes, coef, intercept)
         if not self.average or getattr(self, "_unaveraged", None) is None:
             return shown
         return [
             Weights(last.coef, last.intercept, average.coef, average.intercept)
-            for last, average in zip(_starts(X, classes, *self._unaveraged), shown, strict=True)
+            for last, average in zip(
+                starting_weights(X, classes, *self._unaveraged), shown, strict=True
+            )
         ]
 
     def _keep(self, ends: list[Weights], classes: NDArray[Any], t: float, n_rows: int) -> None:
@@ -254,34 +358,3 @@ class SGDClassifier(LinearClassifier):
             coef[k], intercept[k] = end.average_coef, end.average_intercept
         self.coef_ = coef
         self.intercept_ = intercept.astype(coef.dtype) if averaged or len(ends) > 1 else intercept
-
-
-def _dense(coef: Any) -> NDArray[Any]:
-    return coef.toarray() if sparse.issparse(coef) else coef
-
-
-def _starts(X: Matrix, classes: NDArray[Any], coef: Any, intercept: Any) -> list[Weights]:
-    """Return the starting weights of each binary fit: those given, or zeros."""
-    if len(classes) < 2:
-        raise ValueError(
-            f"The number of classes has to be greater than one; got 1 class: {classes}"
-        )
-    n_fits, d = 1 if len(classes) == 2 else len(classes), X.shape[1]
-    if coef is None:
-        coef = np.broadcast_to(X.dtype.type(0), (n_fits, d))
-    else:
-        coef = _given("coef_init", np.atleast_2d(_dense(coef)), (n_fits, d), X.dtype)
-    if intercept is None:
-        intercept = np.zeros(n_fits)
-    else:
-        intercept = _given("intercept_init", np.atleast_1d(intercept), (n_fits,), np.float64)
-    return [Weights(coef[k], float(intercept[k])) for k in range(n_fits)]
-
-
-def _given(name: str, values: NDArray[Any], shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-    if values.shape != shape:
-        raise ValueError(f"Provided {name} does not match dataset: {values.shape}, not {shape}.")
-    values = values.astype(dtype, copy=False)
-    if not np.isfinite(values).all():
-        raise ValueError(f"{name} contains NaN or infinity.")
-    return values

@@ -15,7 +15,7 @@
 typedef double (*dot_op)(const void *w, const void *next, ptrdiff_t n);
 typedef double (*add_op)(void *w, const void *x, double step, const void *next, ptrdiff_t n,
                          double *norms);
-typedef double (*truncate_op)(void *w, void *paid, double owed, double scale, const void *next,
+typedef double (*truncate_op)(void *w, void *applied, double total, double scale, const void *next,
                               ptrdiff_t n);
 static const dot_op DOT[][2] = VARIANTS(dot);
 static const add_op ADD[][2] = VARIANTS(add);
@@ -95,35 +95,35 @@ TARGET static double NAME(add)(void *w, const void *x, double step, const void *
                  : NAME(add_body)(w, x, step, next, n, NULL);
 }
 
-/* Move each weight toward zero by the L1 penalty that it has not paid yet, stopping at zero. */
-TARGET INLINE VEC NAME(pay)(VEC old, VEC *paid, REAL owed, REAL scale, REAL inverse) {
+/* Move each weight toward zero by the L1 penalty that is still due to it, stopping at zero. */
+TARGET INLINE VEC NAME(shrink)(VEC old, VEC *applied, REAL total, REAL scale, REAL inverse) {
     const VEC zero = {0};
-    VEC down = old - (owed + *paid) * inverse, up = old + (owed - *paid) * inverse;
+    VEC down = old - (total + *applied) * inverse, up = old + (total - *applied) * inverse;
     VEC moved = (VEC)(((BITS)down & (BITS)(old > zero) & (BITS)(down > zero)) |
                       ((BITS)up & (BITS)(old < zero) & (BITS)(up < zero)));
-    *paid += scale * (moved - old);
+    *applied += scale * (moved - old);
     return moved;
 }
 
-TARGET static double NAME(truncate)(void *weights, void *paid_penalty, double owed, double scale,
-                                    const void *next_row, ptrdiff_t n) {
-    REAL *w = weights, *paid = paid_penalty;
+TARGET static double NAME(truncate)(void *weights, void *applied_penalty, double total,
+                                    double scale, const void *next_row, ptrdiff_t n) {
+    REAL *w = weights, *applied = applied_penalty;
     const REAL *next = next_row, inverse = 1 / scale;
     VEC dot[PARTS] = {0};
     ptrdiff_t j = 0;
     for (; j < VECTOR_PART(n); j += LANES) {
         NAME(fetch_ahead)(next + j);
         UNROLL for (int p = 0; p < PARTS; p++) {
-            VEC moved = NAME(pay)(AT(w, j, p), &AT(paid, j, p), owed, scale, inverse);
+            VEC moved = NAME(shrink)(AT(w, j, p), &AT(applied, j, p), total, scale, inverse);
             AT(w, j, p) = moved;
             dot[p] += moved * AT(next, j, p);
         }
     }
     double tail = 0;
     for (; j < n; j++) {
-        VEC one_paid = {paid[j]};
-        w[j] = NAME(pay)((VEC){w[j]}, &one_paid, owed, scale, inverse)[0];
-        paid[j] = one_paid[0];
+        VEC one_applied = {applied[j]};
+        w[j] = NAME(shrink)((VEC){w[j]}, &one_applied, total, scale, inverse)[0];
+        applied[j] = one_applied[0];
         tail += w[j] * next[j];
     }
     return NAME(total)(dot) + tail;

@@ -50,15 +50,17 @@ def shuffle(int64_t[::1] order, uint32_t seed):
 cdef class Stepper:
     """The scalar state of one fit. Its weights are scale × w, so that L2 decay costs O(1).
 
-    Their running average is (average + average_share × w) / average_divisor.
+    Their running average is (average + average_factor × w) / average_divisor.
     """
 
     cdef public double eta, t, intercept, average_intercept, objective
-    # Of w, not of the weights: the squared L2 norm and the L1 norm.
+    # Of w, not of the weights: the squared L2 norm and the L1 norm. On sparse data they cover
+    # only the columns of the last row added, because scikit-learn's stopping rule does.
     cdef public double norms[2]
     cdef readonly bint overflowed
-    cdef double scale, average_share, average_divisor, owed
-    cdef double alpha, l1_share, l2_share, epsilon, eta0, power_t, t0, intercept_rate, average_from
+    cdef double scale, average_factor, average_divisor, l1_total
+    cdef double alpha, l1_fraction, l2_fraction, epsilon, eta0, power_t, t0
+    cdef double intercept_rate, average_from
     cdef int loss, schedule, isa
     cdef bint single, tracks_objective
     cdef const uint8_t[::1] positive
@@ -72,8 +74,8 @@ cdef class Stepper:
         int loss,
         int schedule,
         double alpha,
-        double l1_share,
-        double l2_share,
+        double l1_fraction,
+        double l2_fraction,
         double epsilon,
         double eta0,
         double power_t,
@@ -85,7 +87,7 @@ cdef class Stepper:
     ):
         self.positive, self.row_weight = positive, row_weight
         self.loss, self.schedule, self.epsilon = loss, schedule, epsilon
-        self.alpha, self.l1_share, self.l2_share = alpha, l1_share, l2_share
+        self.alpha, self.l1_fraction, self.l2_fraction = alpha, l1_fraction, l2_fraction
         self.eta, self.eta0, self.power_t = eta0, eta0, power_t
         self.intercept_rate, self.average_from = intercept_rate, average_from
         self.tracks_objective, self.single, self.isa = tracks_objective, single, isa
@@ -99,9 +101,12 @@ cdef class Stepper:
         const int64_t[::1] rows,
         floating[::1] w,
         floating[::1] average,
-        floating[::1] paid,
+        floating[::1] l1_applied,
     ):
-        """Step through `rows` of X, whose rows are contiguous. `paid` is L1's ledger."""
+        """Step through `rows` of X, whose rows are contiguous.
+
+        `l1_applied` is how far truncation has moved each weight (q in Tsuruoka et al., 2009).
+        """
         cdef Py_ssize_t k, n = rows.shape[0], d = X.shape[1]
         cdef dot_op dot_with = DOT[self.isa][self.single]
         cdef add_op add = ADD[self.isa][self.single]
@@ -121,19 +126,22 @@ cdef class Stepper:
                 if self.schedule >= PA1:
                     length = dot_with(x, x, d)
                 update = choose_update(self, rows[k], dot, length)
+                if skips_row(self, length):
+                    dot = dot_with(&w[0], following, d)
+                    continue
                 if decay(self):
-                    fold(self, w, average)
+                    rescale(self, w, average)
                 step = update / self.scale
                 # A subnormal step changes nothing that matters, and is very slow to multiply by.
                 if fabs(step) >= smallest:
-                    if self.average_share != 0:
-                        add(&average[0], x, -self.average_share * step, x, d, NULL)
-                    dot = add(&w[0], x, step, x if self.l1_share else following, d, norms)
-                elif not self.l1_share:
+                    if self.average_factor != 0:
+                        add(&average[0], x, -self.average_factor * step, x, d, NULL)
+                    dot = add(&w[0], x, step, x if self.l1_fraction else following, d, norms)
+                elif not self.l1_fraction:
                     dot = dot_with(&w[0], following, d)
                 finish_step(self, update)
-                if self.l1_share:
-                    dot = truncate(&w[0], &paid[0], self.owed, self.scale, following, d)
+                if self.l1_fraction:
+                    dot = truncate(&w[0], &l1_applied[0], self.l1_total, self.scale, following, d)
         return n
 
     def sparse(
@@ -144,16 +152,16 @@ cdef class Stepper:
         const int64_t[::1] rows,
         floating[::1] w,
         floating[::1] average,
-        floating[::1] paid,
+        floating[::1] l1_applied,
     ):
         """Step through `rows` of a CSR matrix, and return how many were done."""
         cdef Py_ssize_t k = 0, n = rows.shape[0], start, count, ahead, count_ahead
         cdef double dot, update, length = 0
-        cdef bint folded = False
+        cdef bint rescaled = False
         cdef bint w_is_large = w.shape[0] > 1 << 17, x_is_large = data.shape[0] > 1 << 17
         with nogil:
-            # A fold costs a pass over w: return after one, so that Ctrl-C is never kept waiting.
-            while k < n and not folded:
+            # Rescaling is a pass over w: return after one, so that Ctrl-C is never kept waiting.
+            while k < n and not rescaled:
                 # Shuffled rows miss the cache three times over: indptr, the row, then its weights.
                 if x_is_large and k + 4 < n:
                     prefetch(&indptr[rows[k + 4]])
@@ -172,23 +180,25 @@ cdef class Stepper:
                 if self.schedule >= PA1:
                     length = DOT[self.isa][self.single](&data[start], &data[start], count)
                 update = choose_update(self, rows[k], dot, length)
-                folded = decay(self)
-                if folded:
-                    fold(self, w, average)
+                k += 1
+                if skips_row(self, length):
+                    continue
+                rescaled = decay(self)
+                if rescaled:
+                    rescale(self, w, average)
                 if update != 0:
-                    if self.average_share != 0:
+                    if self.average_factor != 0:
                         sparse_add(
                             &average[0], &data[start], &indices[start], count,
-                            -self.average_share * update / self.scale, NULL,
+                            -self.average_factor * update / self.scale, NULL,
                         )
                     sparse_add(
                         &w[0], &data[start], &indices[start], count, update / self.scale,
                         &self.norms[0] if self.tracks_objective else NULL,
                     )
                 finish_step(self, update)
-                if self.l1_share:
-                    sparse_truncate(self, &w[0], &paid[0], &indices[start], count)
-                k += 1
+                if self.l1_fraction:
+                    sparse_truncate(self, &w[0], &l1_applied[0], &indices[start], count)
         return k
 
     def gram(
@@ -210,24 +220,26 @@ cdef class Stepper:
             for k in range(rows.shape[0]):
                 row = rows[k]
                 update = choose_update(self, row, dots[row], gram[row, row])
+                if skips_row(self, gram[row, row]):
+                    continue
                 if decay(self):
                     for j in range(n):
                         dots[j] *= self.scale
-                    fold(self, w, average)
+                    rescale(self, w, average)
                 step = update / self.scale
                 if fabs(step) >= DBL_MIN:
                     self.norms[0] += step * (2 * dots[row] + step * gram[row, row])
                     w[row] += step
-                    if self.average_share != 0:
-                        average[row] -= self.average_share * step
+                    if self.average_factor != 0:
+                        average[row] -= self.average_factor * step
                     add(&dots[0], &gram[row, 0], step, &gram[row, 0], n, NULL)
                 finish_step(self, update)
         return rows.shape[0]
 
-    def settle(self, floating[::1] w, floating[::1] average):
+    def apply_scale(self, floating[::1] w, floating[::1] average):
         """Turn w and average into the weights and their average themselves."""
         with nogil:
-            fold(self, w, average)
+            rescale(self, w, average)
 
 
 cdef inline void fetch(const void* start, Py_ssize_t n_bytes) noexcept nogil:
@@ -269,18 +281,23 @@ cdef inline double choose_update(
     return update * fit.row_weight[row]
 
 
+cdef inline bint skips_row(Stepper fit, double squared_length) noexcept nogil:
+    """PA-I has no step for an empty row, and scikit-learn then leaves out the decay too."""
+    return fit.schedule == PA1 and squared_length == 0
+
+
 cdef inline double penalty(Stepper fit) noexcept nogil:
     cdef double total = 0
-    if fit.l2_share:
-        total += fit.l2_share * 0.5 * fit.norms[0] * fit.scale * fit.scale
-    if fit.l1_share:
-        total += fit.l1_share * fit.norms[1] * fit.scale
+    if fit.l2_fraction:
+        total += fit.l2_fraction * 0.5 * fit.norms[0] * fit.scale * fit.scale
+    if fit.l1_fraction:
+        total += fit.l1_fraction * fit.norms[1] * fit.scale
     return fit.alpha * total
 
 
 cdef inline bint decay(Stepper fit) noexcept nogil:
     """Apply L2 decay, and say whether the scale is now so small that w would lose digits."""
-    cdef double factor = max(0.0, 1 - fit.l2_share * fit.eta * fit.alpha)
+    cdef double factor = max(0.0, 1 - fit.l2_fraction * fit.eta * fit.alpha)
     fit.scale *= <float>factor if fit.single else factor
     return fit.scale < (1e-6 if fit.single else 1e-9)
 
@@ -291,24 +308,24 @@ cdef inline void finish_step(Stepper fit, double update) noexcept nogil:
     if 0 < fit.average_from <= fit.t:
         if averaged > 1:
             fit.average_divisor /= 1 - 1 / averaged
-        fit.average_share += 1 / averaged * fit.average_divisor * fit.scale
+        fit.average_factor += 1 / averaged * fit.average_divisor * fit.scale
         fit.average_intercept += (fit.intercept - fit.average_intercept) / averaged
-    fit.owed += fit.l1_share * fit.eta * fit.alpha
+    fit.l1_total += fit.l1_fraction * fit.eta * fit.alpha
     fit.t += 1
 
 
-cdef void fold(Stepper fit, floating[::1] w, floating[::1] average) noexcept nogil:
+cdef void rescale(Stepper fit, floating[::1] w, floating[::1] average) noexcept nogil:
     """Multiply the scalar factors into the vectors."""
     cdef Py_ssize_t j
-    cdef double scale = fit.scale, share = fit.average_share, shrink = 1 / fit.average_divisor
+    cdef double scale = fit.scale, factor = fit.average_factor, shrink = 1 / fit.average_divisor
     for j in range(average.shape[0]):
-        average[j] = (average[j] + share * w[j]) * shrink
+        average[j] = (average[j] + factor * w[j]) * shrink
     for j in range(w.shape[0]):
         w[j] = w[j] * scale
     fit.norms[0] *= scale * scale
     fit.norms[1] *= scale
     fit.scale = fit.average_divisor = 1
-    fit.average_share = 0
+    fit.average_factor = 0
 
 
 cdef inline double sparse_dot(
@@ -336,36 +353,29 @@ cdef inline void sparse_add(
     floating* w, const floating* x, const index* columns, Py_ssize_t n, double step, double* norms
 ) noexcept nogil:
     cdef Py_ssize_t j
-    cdef double old, moved, squares = 0, sizes = 0
+    cdef double moved, squares = 0, sizes = 0
     if norms == NULL:
         for j in range(n):
             w[columns[j]] += x[j] * step
         return
     for j in range(n):
-        old = w[columns[j]]
         w[columns[j]] += x[j] * step
         moved = w[columns[j]]
-        squares += moved * moved - old * old
-        sizes += fabs(moved) - fabs(old)
-    norms[0] += squares
-    norms[1] += sizes
+        squares += moved * moved
+        sizes += fabs(moved)
+    norms[0], norms[1] = squares, sizes
 
 
 cdef inline void sparse_truncate(
-    Stepper fit, floating* w, floating* paid, const index* columns, Py_ssize_t n
+    Stepper fit, floating* w, floating* l1_applied, const index* columns, Py_ssize_t n
 ) noexcept nogil:
-    """Move the row's weights toward zero by the L1 penalty that they have not paid yet."""
+    """Move the row's weights toward zero by the L1 penalty that is still due to them."""
     cdef Py_ssize_t j, column
-    cdef double old, moved, sign, squares = 0, sizes = 0
-    cdef double owed = fit.owed, scale = fit.scale
+    cdef double old, sign
+    cdef double l1_total = fit.l1_total, scale = fit.scale
     for j in range(n):
         column = columns[j]
         old = w[column]
         sign = (old > 0) - (old < 0)
-        w[column] = sign * max(fabs(old) - (owed + sign * paid[column]) / scale, 0.0)
-        moved = w[column]
-        paid[column] += scale * (moved - old)
-        squares += moved * moved - old * old
-        sizes += fabs(moved) - fabs(old)
-    fit.norms[0] += squares
-    fit.norms[1] += sizes
+        w[column] = sign * max(fabs(old) - (l1_total + sign * l1_applied[column]) / scale, 0.0)
+        l1_applied[column] += scale * (<double>w[column] - old)

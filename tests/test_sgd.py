@@ -2,8 +2,10 @@
 
 import math
 import platform
+import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -111,26 +113,56 @@ def test_options(params, n_classes, layout):
     assert_array_equal(ours.predict(layout(X)), theirs.predict(layout(X)))
 
 
+@LAYOUTS
 @current_sklearn
 @pytest.mark.parametrize("learning_rate", ["optimal", "adaptive"])
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("loss", LOSSES[:5])
-def test_stops_at_the_same_epoch(loss, penalty, learning_rate):
+def test_stops_at_the_same_epoch(loss, penalty, learning_rate, layout):
+    X, y = problem()
     params = {"loss": loss, "penalty": penalty, "learning_rate": learning_rate, "eta0": 0.2}
     ours, _ = compare(
-        *problem(), tol=1e-3, max_iter=500, alpha=0.03 if "sq" in loss else 0.01, **params
+        layout(X), y, tol=1e-3, max_iter=500, alpha=0.03 if "sq" in loss else 0.01, **params
     )
     assert ours.n_iter_ < 500
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
-def test_sparse_objective_has_the_whole_penalty(penalty):
-    # With every zero stored and no intercept, the sparse steps are the dense ones.
+@current_sklearn
+@pytest.mark.parametrize("params", [{}, {"loss": "log_loss"}, {"penalty": "elasticnet"}], ids=str)
+def test_default_sparse_fit_on_word_counts(params, real_set):
+    X, y = real_set("pcmac")
+    compare(sparse.csr_matrix(X), y, alpha=1e-4, tol=1e-3, max_iter=1000, **params)
+
+
+@LAYOUTS
+@current_sklearn
+@pytest.mark.parametrize("d", [83, 1500], ids=["ordinary", "gram"])
+def test_pa1_passes_over_empty_rows(d, layout):
+    X, y = problem(d=d)
+    X[::4] = 0
+    compare(layout(X), y, learning_rate="pa1", eta0=0.7, max_iter=20)
+
+
+@pytest.mark.parametrize(("n_classes", "early_stopping"), [(300, False), (150, True)])
+def test_many_classes_share_the_memory_for_rows(n_classes, early_stopping):
+    X, y = problem(6000, 5, n_classes)
+    model = fb.SGDClassifier(max_iter=1, early_stopping=early_stopping, n_jobs=2)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * len(y) * n_classes
+
+
+@pytest.mark.parametrize("shuffled", ["y", "sample_weight"])
+def test_pandas_rows_that_do_not_match_are_refused(shuffled):
     X, y = problem()
-    full = sparse.csr_matrix(np.ones_like(X))
-    full.data = X.ravel()
-    model = fb.SGDClassifier("log_loss", penalty=penalty, fit_intercept=False, random_state=0)
-    assert model.fit(full, y).n_iter_ == model.fit(X, y).n_iter_
+    given = {"X": pd.DataFrame(X), "y": pd.Series(y), "sample_weight": pd.Series(1.0 + y)}
+    model = fb.SGDClassifier().fit(**given)
+    given[shuffled] = given[shuffled].sample(frac=1, random_state=0)
+    for call in (model.fit, model.partial_fit):
+        with pytest.raises(ValueError, match=f"indexes of X and {shuffled} differ"):
+            call(**given)
 
 
 @LAYOUTS
@@ -140,12 +172,13 @@ def test_float32(layout, penalty):
     compare(layout(X.astype(np.float32)), y, loss="log_loss", penalty=penalty, rtol=1e-3)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("early_stopping", [False, True])
-def test_a_random_state_object_is_drawn_from_in_the_same_order(early_stopping):
+def test_a_random_state_object_is_drawn_from_in_the_same_order(early_stopping, n_classes):
     models = [
         kind(random_state=np.random.RandomState(5), tol=None, early_stopping=early_stopping)
         .set_params(max_iter=4)
-        .fit(*problem())
+        .fit(*problem(n_classes=n_classes))
         for kind in (fb.SGDClassifier, linear_model.SGDClassifier)
     ]
     assert_same_model(*models)
@@ -219,6 +252,11 @@ def test_probabilities(loss, n_classes):
     ours, theirs = compare(X, y, loss=loss)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
     assert not hasattr(fb.SGDClassifier(), "predict_proba")
+
+
+def test_warns_of_steps_that_grow():
+    with pytest.warns(FutureWarning, match="power_t"):
+        fb.SGDClassifier(power_t=-1).fit(*problem())
 
 
 def test_warns_when_it_runs_out_of_epochs():

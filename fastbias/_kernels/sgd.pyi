@@ -23,8 +23,8 @@ class Stepper:
         loss: int,
         schedule: int,
         alpha: float,
-        l1_share: float,
-        l2_share: float,
+        l1_fraction: float,
+        l2_fraction: float,
         epsilon: float,
         eta0: float,
         power_t: float,
@@ -34,7 +34,9 @@ class Stepper:
         single: bool,
         isa: int,
     ) -> None: ...
-    def dense(self, X: _Array, rows: _Array, w: _Array, average: _Array, paid: _Array) -> int: ...
+    def dense(
+        self, X: _Array, rows: _Array, w: _Array, average: _Array, l1_applied: _Array
+    ) -> int: ...
     def sparse(
         self,
         data: _Array,
@@ -43,7 +45,7 @@ class Stepper:
         rows: _Array,
         w: _Array,
         average: _Array,
-        paid: _Array,
+        l1_applied: _Array,
     ) -> int: ...
     def gram(self, gram: _Array, rows: _Array, dots: _Array, w: _Array, average: _Array) -> int: ...
-    def settle(self, w: _Array, average: _Array) -> None: ...
+    def apply_scale(self, w: _Array, average: _Array) -> None: ...

@@ -10,7 +10,8 @@ from .._matrix import Matrix, stored_values
 from .._memory import require_memory
 from .._parallel import check_cancelled, map_threads, thread_count
 from .._products import GRAM_SPEEDUP, gram_bytes, gram_matrix
-from .fit import Fit, Job, Weights
+from .fit import Fit
+from .jobs import Job, Weights
 
 _MAX_GRAM_ROWS = 3000  # 72 MB
 _CACHED_BYTES = 2 << 20
@@ -20,10 +21,18 @@ _MIN_GRAM_VALUES = 1 << 15  # below this an epoch's cost is not in reading X
 def train(X: Matrix, jobs: Sequence[Job], n_jobs: int | None) -> list[Weights]:
     """Return each job's weights. A dense X must have contiguous rows."""
     n, d = X.shape
-    vectors = sum(2 + (job.settings.l1_share > 0) + 2 * bool(job.settings.average) for job in jobs)
+    vectors = sum(
+        2 + (job.settings.l1_fraction > 0) + 2 * bool(job.settings.average) for job in jobs
+    )
     switch = _gram_epoch(X, jobs)
+    for_weights = vectors * d * X.dtype.itemsize
+    if switch == math.inf and not _same_order(jobs):
+        # Nothing is shared, so each thread needs the per-row arrays of only one fit at a time.
+        n_threads = _thread_count(jobs, math.inf, stored_values(X), n_jobs)
+        require_memory(for_weights + Fit.ROW_BYTES * n * n_threads, "Training")
+        return map_threads(lambda job: _train_alone(X, job), jobs, n_threads)
     for_gram = gram_bytes(X, n_jobs) if switch < math.inf else 0
-    require_memory(vectors * d * X.dtype.itemsize + 24 * n * len(jobs) + for_gram, "Training")
+    require_memory(for_weights + Fit.ROW_BYTES * n * len(jobs) + for_gram, "Training")
     fits = [Fit(X, job) for job in jobs]
     _advance(fits, switch, stored_values(X), n_jobs)
     if unfinished := [fit for fit in fits if not fit.done]:
@@ -45,10 +54,10 @@ def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:
         not isinstance(X, np.ndarray)
         or n > min(d // 4, _MAX_GRAM_ROWS)
         or X.size < _MIN_GRAM_VALUES
-        or any(job.settings.l1_share for job in jobs)
+        or any(job.settings.l1_fraction for job in jobs)
     ):
         return math.inf
-    # In ordinary epochs: this fit's share of the matrix, and the passes in and out of the form.
+    # In ordinary epochs: this fit's part of the matrix, and the passes in and out of the form.
     cost = n / (2 * GRAM_SPEEDUP * len(jobs)) + 2
     # An ordinary epoch is several times slower once the weights no longer stay in the cache.
     cost = math.ceil(cost / 4 if d * X.itemsize > _CACHED_BYTES else cost)
@@ -59,17 +68,33 @@ def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:
     return cost if longest > 2 * cost else math.inf
 
 
-def _advance(fits: list[Fit], last_epoch: float, epoch_work: int, n_jobs: int | None) -> None:
-    def in_step(team: list[Fit]) -> None:
-        for _ in zip_longest(*(fit.advance(last_epoch) for fit in team)):
-            check_cancelled()
+def _same_order(jobs: Sequence[Job]) -> bool:
+    return len({job.seed for job in jobs}) == 1
 
+
+def _thread_count(
+    jobs: Sequence[Job], last_epoch: float, epoch_work: int, n_jobs: int | None
+) -> int:
     # Threads need slices long enough that they seldom wait for the GIL.
-    epochs = min(last_epoch, fits[0].settings.max_iter, 20) if epoch_work >= 1 << 17 else 0
-    n_threads = min(thread_count(n_jobs, len(fits) * epochs * epoch_work), len(fits))
-    if len({fit.job.seed for fit in fits}) == 1:
-        # One seed means one order: take turns on each slice of rows while it is in cache.
-        teams = [fits[first::n_threads] for first in range(n_threads)]
-    else:
-        teams = [[fit] for fit in fits]
-    map_threads(in_step, teams, n_threads)
+    epochs = min(last_epoch, jobs[0].settings.max_iter, 20) if epoch_work >= 1 << 17 else 0
+    return min(thread_count(n_jobs, len(jobs) * epochs * epoch_work), len(jobs))
+
+
+def _train_alone(X: Matrix, job: Job) -> Weights:
+    fit = Fit(X, job)
+    _interleave([fit], math.inf)
+    return fit.result(1)
+
+
+def _advance(fits: list[Fit], last_epoch: float, epoch_work: int, n_jobs: int | None) -> None:
+    jobs = [fit.job for fit in fits]
+    n_threads = _thread_count(jobs, last_epoch, epoch_work, n_jobs)
+    n_tasks = n_threads if _same_order(jobs) else len(fits)
+    tasks = [fits[first::n_tasks] for first in range(n_tasks)]
+    map_threads(lambda task: _interleave(task, last_epoch), tasks, n_threads)
+
+
+def _interleave(fits: list[Fit], last_epoch: float) -> None:
+    """Let fits with one order of rows take turns on each slice of it, while that is in cache."""
+    for _ in zip_longest(*(fit.advance(last_epoch) for fit in fits)):
+        check_cancelled()

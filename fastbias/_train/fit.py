@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,8 @@ from .._kernels import sgd
 from .._matrix import Matrix, raise_not_finite, stored_values
 from .._products import Floats
 from .forms import FeatureForm, GramForm, Rows
-from .settings import LOSSES, SCHEDULES, Settings
+from .jobs import Job, Weights
+from .settings import LOSSES, SCHEDULES
 
 # Values of X read between returns to Python: few enough for the next fit to find them in cache.
 _SLICE_VALUES = 1 << 20
@@ -22,31 +22,11 @@ _STEP_OVERHEAD = 64  # in values
 _SPARSE_INTERCEPT_RATE = 0.01
 
 
-@dataclass(frozen=True)
-class Weights:
-    """Where a fit starts or ends. `t` is the number of the next step."""
-
-    coef: NDArray[Any]
-    intercept: float = 0.0
-    average_coef: NDArray[Any] | None = None
-    average_intercept: float = 0.0
-    t: float = 1.0
-    epochs: int = 0
-
-
-@dataclass(frozen=True)
-class Job:
-    """A fit to make. `validation` is the rows set aside for early stopping, and their weights."""
-
-    settings: Settings
-    positive: NDArray[np.bool_]
-    row_weight: Floats
-    seed: int
-    start: Weights
-    validation: tuple[Rows, Floats] | None = None
-
-
 class Fit:
+    """A job in progress. It holds `ROW_BYTES` for each row of X."""
+
+    ROW_BYTES = 40
+
     def __init__(self, X: Matrix, job: Job) -> None:
         self.X, self.job, self.settings = X, job, job.settings
         settings, start, n = job.settings, job.start, X.shape[0]
@@ -56,20 +36,21 @@ class Fit:
                 np.zeros_like(start.coef) if start.average_coef is None else start.average_coef
             )
         self.form: FeatureForm | GramForm = FeatureForm(
-            X, start.coef, average, settings.l1_share > 0
+            X, start.coef, average, settings.l1_fraction > 0
         )
-        self.stepper = _make_stepper(X, job)
+        self.positive = job.labels == job.label
+        self.stepper = _make_stepper(X, job, self.positive)
         self.order = np.arange(n, dtype=np.int64)
         # Every epoch shuffles with the same seed, which is to apply the same permutation.
         self.permutation = self.order.copy()
         if settings.shuffle:
             sgd.shuffle(self.permutation, job.seed)
-        self.trains = None
+        self.is_training = None
         if job.validation is not None:
-            self.trains = np.ones(n, dtype=bool)
-            self.trains[job.validation[0]] = False
+            self.is_training = np.ones(n, dtype=bool)
+            self.is_training[job.validation] = False
         self.slice_rows = max(_SLICE_VALUES // (stored_values(X) // n + _STEP_OVERHEAD), 1)
-        self.epoch = self.stalls = 0
+        self.epoch = self.epochs_no_change = 0
         self.best = math.inf
         self.done = False
 
@@ -84,7 +65,9 @@ class Fit:
         while not self.done and self.epoch < last_epoch:
             self.epoch += 1
             self.order = self.order[self.permutation]
-            rows = self.order if self.trains is None else self.order[self.trains[self.order]]
+            rows = (
+                self.order if self.is_training is None else self.order[self.is_training[self.order]]
+            )
             stepper.objective = 0
             position = 0
             while position < len(rows):
@@ -110,51 +93,52 @@ class Fit:
         if self.job.validation is None:
             measure, cost = "objective", stepper.objective / n_rows
         else:
-            measure, cost = "validation accuracy", -self._accuracy(*self.job.validation)
+            measure, cost = "validation accuracy", -self._accuracy(self.job.validation)
         if settings.verbose:
             print(f"Epoch {self.epoch}: {measure} {abs(cost):.6g}")
         if settings.tol is None:
             return False
-        self.stalls = self.stalls + 1 if cost > self.best - settings.tol else 0
+        self.epochs_no_change = self.epochs_no_change + 1 if cost > self.best - settings.tol else 0
         self.best = min(self.best, cost)
-        if self.stalls < settings.n_iter_no_change:
+        if self.epochs_no_change < settings.n_iter_no_change:
             return False
         if settings.learning_rate == "adaptive" and stepper.eta > 1e-6:
             stepper.eta /= 5
-            self.stalls = 0
+            self.epochs_no_change = 0
             return False
         return True
 
-    def _accuracy(self, rows: Rows, weights: Floats) -> float:
+    def _accuracy(self, rows: Rows) -> float:
         # scikit-learn leaves the pending L2 decay out of these scores. To stop at the same
         # epoch, so do we. Slices keep the copies of X's rows small.
         pieces = np.array_split(rows, len(rows) // self.slice_rows + 1)
         dots = np.concatenate([self.form.dots(piece) for piece in pieces if piece.size])
         if not np.isfinite(dots).all():
             self._fail()
-        right = (dots + self.stepper.intercept > 0) == self.job.positive[rows]
-        return float(np.average(right, weights=weights))
+        right = (dots + self.stepper.intercept > 0) == self.positive[rows]
+        return float(np.average(right, weights=self.job.sample_weight[rows]))
 
     def _fail(self) -> NoReturn:
         raise_not_finite(
             self.X,
             f"Floating-point under-/overflow occurred at epoch #{self.epoch}: the values of X or "
-            "the learning rate are too large. Scale X, with StandardScaler for instance.",
+            "the learning rate are too large. Scaling input data with StandardScaler or "
+            "MinMaxScaler might help.",
         )
 
 
-def _make_stepper(X: Matrix, job: Job) -> sgd.Stepper:
+def _make_stepper(X: Matrix, job: Job, positive: NDArray[np.bool_]) -> sgd.Stepper:
     settings, start = job.settings, job.start
     intercept_rate = 1.0 if isinstance(X, np.ndarray) else _SPARSE_INTERCEPT_RATE
     tracks = job.validation is None and (settings.tol is not None or settings.verbose > 0)
     stepper = sgd.Stepper(
-        job.positive.view(np.uint8),
-        job.row_weight,
+        positive.view(np.uint8),
+        job.sample_weight * np.where(positive, job.class_weight[1], job.class_weight[0]),
         loss=LOSSES.index(settings.loss),
         schedule=SCHEDULES.index(settings.learning_rate),
         alpha=settings.alpha,
-        l1_share=settings.l1_share,
-        l2_share=settings.l2_share,
+        l1_fraction=settings.l1_fraction,
+        l2_fraction=settings.l2_fraction,
         epsilon=settings.epsilon,
         eta0=settings.eta0,
         power_t=settings.power_t,

@@ -23,10 +23,10 @@ class FeatureForm:
         self.w = aligned_zeros(coef.shape, X.dtype)
         self.w[:] = coef
         self.average = np.array(() if average is None else average, dtype=X.dtype)
-        self.paid = np.zeros(len(coef) * has_l1, X.dtype)
+        self.l1_applied = np.zeros(len(coef) * has_l1, X.dtype)
 
     def step(self, stepper: Stepper, rows: Rows) -> int:
-        X, vectors = self.X, (self.w, self.average, self.paid)
+        X, vectors = self.X, (self.w, self.average, self.l1_applied)
         if isinstance(X, np.ndarray):
             return stepper.dense(X, rows, *vectors)
         return stepper.sparse(X.data, X.indices, X.indptr, rows, *vectors)
@@ -36,7 +36,7 @@ class FeatureForm:
         return row_dots(X, self.w) if isinstance(X, np.ndarray) else X @ self.w
 
     def finish(self, stepper: Stepper, n_jobs: int | None) -> tuple[NDArray[Any], NDArray[Any]]:
-        stepper.settle(self.w, self.average)
+        stepper.apply_scale(self.w, self.average)
         return self.w, self.average
 
 
@@ -64,14 +64,14 @@ class GramForm:
         return self.all_dots[rows]
 
     def finish(self, stepper: Stepper, n_jobs: int | None) -> tuple[NDArray[Any], NDArray[Any]]:
-        stepper.settle(self.w, self.average)
+        stepper.apply_scale(self.w, self.average)
         start = self.start
 
-        def expand(shares: Floats) -> NDArray[Any]:
-            vector = combine_rows(start.X, shares[:-2], n_jobs)
-            for share, origin in zip(shares[-2:], (start.w, start.average), strict=True):
+        def expand(dual: Floats) -> NDArray[Any]:
+            vector = combine_rows(start.X, dual[:-2], n_jobs)
+            for factor, origin in zip(dual[-2:], (start.w, start.average), strict=True):
                 if origin.any():
-                    vector += share * origin
+                    vector += factor * origin
             return vector.astype(start.X.dtype, copy=False)
 
         return expand(self.w), expand(self.average) if self.average.size else start.average

@@ -55,17 +55,19 @@ class Settings:
             check_count("average", self.average, 1)
         if self.tol is not None:
             check_number("tol", self.tol, 0)
-        if self.l1_ratio is not None or self.penalty == "elasticnet":
+        if self.l1_ratio is not None:
             check_number("l1_ratio", self.l1_ratio, 0, 1)
+        elif self.penalty == "elasticnet":
+            raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
         if self.learning_rate == "optimal" and self.alpha == 0:
             raise ValueError("alpha must be > 0, since the 'optimal' learning_rate divides by it.")
         if self.learning_rate in ("pa1", "pa2") and self.loss != "hinge":
             raise ValueError(f"learning_rate={self.learning_rate!r} needs loss='hinge'.")
 
     @property
-    def l1_share(self) -> float:
+    def l1_fraction(self) -> float:
         return float(self.l1_ratio or 0) if self.penalty == "elasticnet" else self.penalty == "l1"
 
     @property
-    def l2_share(self) -> float:
-        return 0.0 if self.penalty is None else 1.0 - self.l1_share
+    def l2_fraction(self) -> float:
+        return 0.0 if self.penalty is None else 1.0 - self.l1_fraction
