@@ -65,7 +65,7 @@ def draw_seeds_and_validation(
         return np.sort(next(splitter.split(labels, labels))[1])
 
     if n_classes == 2 and isinstance(random_state, Integral):
-        return [_seed_from_integer(random_state)], split()
+        return [_seed_from_integer(int(random_state))], split()
     random = check_random_state(random_state)
     if n_classes == 2:
         random.randint(1, _MAX_SEED)
