@@ -24,7 +24,7 @@ def held_out_scores(X: Matrix, positive: NDArray[np.bool_], codes: NDArray[np.in
     later ones approach Fisher's discriminant, which allows for their correlations.
     """
     Z = _Standardised(X)
-    folds = _deal(positive, codes)
+    folds = deal(positive, codes, _FOLDS)
     trains = folds[:, None] != np.arange(_FOLDS)
     sizes = trains.sum(axis=0)
 
@@ -63,11 +63,11 @@ def _ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
-def _deal(positive: NDArray[np.bool_], codes: NDArray[np.intp]) -> NDArray[np.intp]:
+def deal(positive: NDArray[np.bool_], codes: NDArray[np.intp], n_folds: int) -> NDArray[np.intp]:
     """Deal whole groups into stratified folds, the same way every time."""
     shares = np.bincount(codes, positive) / np.bincount(codes)
     order = np.lexsort((np.random.default_rng(0).random(len(shares)), shares))
-    return (np.argsort(order) % _FOLDS)[codes]
+    return (np.argsort(order) % n_folds)[codes]
 
 
 class _Standardised:

@@ -110,33 +110,48 @@ def influence_spectrum(model: Any, *, ax: Axes | None = None) -> Axes:
 def scores(model: Any, X: Any, y: ArrayLike, *, before: Any = None) -> Figure:
     """Draw each class's scores on the rows X and y, before a mitigation and after it.
 
-    `model` is a fitted classifier with `decision_function`. `before` is the one to compare it
-    with: by default the model that a mitigator started from, and otherwise none. Returns the
-    figure.
+    `model` is a fitted classifier with `decision_function` or `predict_proba`. `before` is the
+    one to compare it with: by default the model that a mitigator started from, and otherwise
+    none. Returns the figure.
     """
     before = _before(model) if before is None else before
     panels = {"model": model} if before is model else {"before": before, "after": model}
-    drawn = [(_second_class(m, X, y), np.ravel(m.decision_function(X))) for m in panels.values()]
+    drawn = [(_second_class(m, X, y), *_scores_and_cut(m, X), m) for m in panels.values()]
     size = (6.4, 0.6 + 2.1 * len(panels))
     figure, axes = plt.subplots(len(panels), figsize=size, squeeze=False, layout="constrained")
-    for ax, name, (positive, values) in zip(axes[:, 0], panels, drawn, strict=True):
-        # Zero is an edge, so that no bar lies on both sides of the threshold.
-        low, high = min(values.min(), 0), max(values.max(), 0)
+    for ax, name, (positive, values, cut, shown) in zip(axes[:, 0], panels, drawn, strict=True):
+        # The threshold is an edge, so that no bar lies on both sides of it.
+        low, high = min(values.min() - cut, 0), max(values.max() - cut, 0)
         width = (high - low) / np.clip(2 * np.sqrt(len(values)), 10, 60) or 1
-        edges = width * np.arange(np.floor(low / width) - 1, np.ceil(high / width) + 2)
+        edges = cut + width * np.arange(np.floor(low / width) - 1, np.ceil(high / width) + 2)
         for k, rows, colour in ((0, ~positive, _FIRST), (1, positive, _SECOND)):
-            counts = np.histogram(-values[rows], -edges[::-1])[0][::-1]  # 0 goes to the left
+            counts = np.histogram(-values[rows], -edges[::-1])[0][::-1]  # a tie goes left
             ax.stairs(
                 counts, edges, fill=True, color=colour, alpha=0.5, label=_class_name(model, k)
             )
-        ax.axvline(0, color="black", linewidth=1)
-        bias, accuracy = (values > 0).mean() - positive.mean(), ((values > 0) == positive).mean()
+        ax.axvline(cut, color="black", linewidth=1)
+        predicted = shown.predict(X) == shown.classes_[1]
+        bias, accuracy = predicted.mean() - positive.mean(), (predicted == positive).mean()
         ax.set_title(f"{name}: bias {bias:+z.1%}, accuracy {accuracy:.1%}", loc="left")
         ax.set_ylabel("rows")
         ax.locator_params(axis="y", integer=True, nbins=4)
     axes[0, 0].legend()
-    axes[-1, 0].set_xlabel(f"score (above 0 predicts {_class_name(model, 1)})")
+    axes[-1, 0].set_xlabel(f"score (above the line predicts {_class_name(model, 1)})")
     return figure
+
+
+def _scores_and_cut(model: Any, X: Any) -> tuple[NDArray[np.float64], float]:
+    """Return the scores of the second class, and the threshold that the model applies to them."""
+    if hasattr(model, "decision_function"):
+        values, cut = np.ravel(model.decision_function(X)), 0.0
+    elif hasattr(model, "predict_proba"):
+        values, cut = np.asarray(model.predict_proba(X))[:, 1], 0.5
+    else:
+        raise TypeError("model must have a decision_function or a predict_proba method.")
+    predicted = model.predict(X) == model.classes_[1]
+    if ((values > cut) != predicted).any():  # a tuned threshold
+        cut = values[~predicted].max(initial=np.nextafter(values.min(), -np.inf))
+    return values, float(cut)
 
 
 def _before(model: Any) -> Any:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 from scipy.special import logit, ndtr
 
-from ._folds import group_codes
+from ._folds import group_codes, held_out_units
 from ._labels import check_aligned, encode_binary
 from ._matrix import check_matrix
 from ._params import check_number
@@ -87,11 +87,14 @@ def mahalanobis_distance(X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None
     measures the classes along directions learnt from other rows, so it stays near zero on noise,
     and errs low when there are too few rows to find the best direction.
 
-    X is dense or sparse. Rows with the same value in `groups` are held out together.
+    X is dense or sparse. Copies of a row, and rows with the same value in `groups`, are held out
+    together.
     """
     matrix, (_, positive) = check_matrix(X), encode_binary(y)
     check_aligned(X=X, y=y, groups=groups)
     codes = group_codes(groups, len(positive))
+    if (units := held_out_units(matrix, positive, codes)) is not None:
+        codes = units
     sizes = [len(np.unique(codes[rows])) for rows in (positive, ~positive)]
     if min(sizes) < 2:
         raise ValueError("Each class needs at least 2 rows, in different groups if there are any.")

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 from matplotlib import pyplot as plt
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -55,6 +58,21 @@ def test_score_bars_fall_on_the_side_that_is_predicted():
     plain = LogisticRegression().fit(X, y)
     assert len(plot.scores(plain, X, y).axes) == 1
     assert len(plot.scores(plain, X, y, before=model).axes) == 2
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestClassifier(10, random_state=0),
+        FixedThresholdClassifier(GaussianNB(), threshold=0.9),
+    ],
+)
+def test_scores_of_a_model_that_gives_only_probabilities(model):
+    model.fit(X[:100, 1:], y[:100])
+    ax = plot.scores(model, X[:, 1:], y).axes[0]
+    for label, bars in enumerate(patch.get_data() for patch in ax.patches):
+        above = bars.edges[1:] > ax.lines[0].get_xdata()[0]
+        assert bars.values[above].sum() == model.predict(X[:, 1:])[y == label].sum()
 
 
 @pytest.mark.parametrize("column", [y, np.zeros(len(y))], ids=["one feature", "no weight"])

@@ -7,21 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from .._folds import group_codes
+from .._debiased import DebiasedClassifier
+from .._folds import group_codes, held_out_units
 from .._labels import check_aligned, encode_binary, positive_label
 from .._matrix import check_matrix
 from .._mitigation.base import is_frozen
 from .._parallel import check_n_jobs
 from .._products import Floats
 from .._separation import held_out_scores
-from .._slice import apply_transformers, split_model
-from ..theory import bayes_bias
-from .advice import Evidence, advise, most_skewed_group
-from .counts import Counts
-from .linear import as_matrix, describe
+from .._slice import split_model
+from .baseline import as_numbers, tree_scores
+from .errors import Errors
+from .gaps import Gap, find_gap
+from .linear import LinearModel
 from .predictions import Data, Predictions, predict, predict_out_of_fold, refit
-from .rankings import Ranking, distance_of_labels, quantiles
 from .report import Report
+from .roc import RocCurve, quantiles
+from .verdict import Evidence, judge
 
 
 def audit(
@@ -45,7 +47,7 @@ def audit(
     each row is predicted out of fold, so the model need not be fitted. `random_state` shuffles
     the folds, and `n_jobs` is how many are fitted at once: by default, one.
 
-    Rows with the same value in `groups`, such as replicates, stay in one fold and count for less
+    Copies of a row, and rows with the same value in `groups`, stay in one fold and count for less
     in the interval; a model that takes groups is given them. The positive class is `pos_label`,
     or else the second of the sorted labels. `sensitive_features` adds the rates in each group,
     from `fastbias.fairness.group_report`.
@@ -70,64 +72,66 @@ def audit(
     rows = np.concatenate([run.rows for run in runs])
     predicted = np.concatenate([run.positive for run in runs])
     refits = np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs])
-    counts = Counts(predicted.astype(np.int8) - positive[rows], refits, codes[rows])
-    prior = float(positive[rows].mean())
+    units = held_out_units(X, positive, data.groups)
+    units, actual = codes if units is None else units, positive[rows]
+    errors = Errors(predicted.astype(np.int8) - actual, refits, units[rows])
+    prior = float(actual.mean())
     if prior in (0, 1):
         raise ValueError("The test rows of cv hold only one class.")
 
-    # Transformers that were fitted on these rows would leak their labels into the features.
-    learnt = _plain_scores(X, split_model(model)[0] if cv is None else [], positive, codes)
-    plain = [Ranking(scores[rows], positive[rows]) for scores in learnt]
-    own = [Ranking(scores, positive[rows]) for scores in _own_scores(runs)]
-    distances = [ranking.distance() for ranking in own + plain]
-    distance = max(
-        distances if own else [*distances, distance_of_labels(predicted, positive[rows])]
-    )
-    optimal = float(bayes_bias(prior, distance))
-    unavoidable = float(np.clip(optimal, min(counts.bias, 0), max(counts.bias, 0)))
+    def curves(candidates: Any) -> list[RocCurve]:
+        return [RocCurve(scores[rows], actual) for scores in candidates]
 
-    by_group = None if sensitive_features is None else _group_report(data, rows, predicted)
-    moved, retrained = (
-        max((ranking.accuracy(prior + unavoidable) for ranking in rankings), default=None)
-        for rankings in (own, plain)
+    numbers, head = as_numbers(X), split_model(model)[1]
+    by_group, gap = None, None
+    if sensitive_features is not None:
+        by_group, gap = _compare_groups(data, rows, predicted, units)
+    evidence = Evidence(
+        (data.negative, data.positive),
+        errors,
+        prior,
+        RocCurve(predicted.astype(np.float64), actual),
+        own=[RocCurve(scores, actual) for scores in _own_scores(runs)],
+        plain=[] if numbers is None else curves(held_out_scores(numbers, positive, units)),
+        out_of_fold=cv is not None,
+        debiased=isinstance(head, DebiasedClassifier),
+        gap=gap,
+        unconstrained=_unconstrained(runs, actual),
     )
-    name = type(split_model(model)[1]).__name__
-    verdict, advice = advise(
-        Evidence(
-            name,
-            (data.negative, data.positive),
-            counts,
-            prior,
-            distance,
-            unavoidable,
-            moved,
-            retrained,
-            out_of_fold=cv is not None,
-            skewed_group=by_group and most_skewed_group(by_group.by_group, counts.inflation),
-        )
-    )
+    verdict, finding, remedy = judge(evidence)
+    if numbers is not None and remedy.action in ("better_features", "accept"):
+        trees = curves(tree_scores(numbers, positive, units))
+        evidence = replace(evidence, plain=evidence.plain + trees)
+        verdict, finding, remedy = judge(evidence)
+
     details: dict[str, Any] = {}
     if runs[0].linear:
-        fitted = model if cv is None else refit(model, data)
-        details = describe(fitted, X, positive, data.positive, counts.bias)
+        linear = LinearModel(model if cv is None else refit(model, data), X, positive, labels[1])
+        details |= linear.asymmetries()
+        if verdict == "avoidable" and cv is None:
+            features, dropped = linear.features_to_drop(errors.bias, evidence.unavoidable)
+            verdict, finding, remedy = judge(replace(evidence, dropped=dropped))
+            details["features"] = features if remedy.action == "drop_features" else ()
     if cv is not None:
-        details["systematic_bias"] = float(counts.biases.mean())
-        details["systematic_interval"] = counts.systematic_interval()
-        details["refit_biases"] = tuple(counts.biases.tolist())
+        details["systematic_bias"] = float(errors.biases.mean())
+        details["systematic_interval"] = errors.systematic_interval()
+        details["refit_biases"] = tuple(errors.biases.tolist())
     return Report(
-        model=name,
+        model=type(head).__name__,
         pos_label=data.positive,
         n_rows=int(np.count_nonzero(np.bincount(rows))),
         prior=prior,
-        bias=counts.bias,
-        interval=counts.interval(),
-        accuracy=counts.accuracy,
-        distance=distance,
-        bayes_bias=optimal,
-        unavoidable=unavoidable,
-        excess=counts.bias - unavoidable,
+        bias=errors.bias,
+        interval=errors.interval(),
+        accuracy=errors.accuracy,
+        distance=evidence.distance,
+        bayes_bias=evidence.bayes_bias,
+        unavoidable=evidence.unavoidable,
+        excess=errors.bias - evidence.unavoidable,
         verdict=verdict,
-        advice=advice,
+        finding=finding,
+        remedy=remedy,
+        advice=f"{finding}: {remedy}." + (f" {gap}" if gap else ""),
         group_report=by_group,
         **details,
     )
@@ -153,18 +157,15 @@ def _check_rows(X: Any, y: Any, groups: Any, sensitive_features: Any) -> None:
         encode_groups(sensitive_features, y=y, X=X if hasattr(X, "iloc") else None)
 
 
-def _plain_scores(
-    X: Any, transformers: list[Any], positive: NDArray[np.bool_], codes: NDArray[np.intp]
-) -> list[Floats]:
-    """Return plain linear models' held-out scores, if X or its transformation is all numbers."""
-    if isinstance(X, list | tuple) and isinstance(X[0], str | bytes):
-        X = np.array(X, dtype=object)  # or NumPy would pad every text to the longest
-    try:
-        return list(held_out_scores(as_matrix(X), positive, codes))
-    except (ValueError, TypeError):
-        if not transformers:
-            return []
-    return _plain_scores(apply_transformers(transformers, X), [], positive, codes)
+def _unconstrained(
+    runs: list[Predictions], actual: NDArray[np.bool_]
+) -> tuple[float, float] | None:
+    """Return the bias and accuracy without the model's fairness constraint, if it has one."""
+    free = [run.unconstrained for run in runs if run.unconstrained is not None]
+    if not free:
+        return None
+    predicted = np.concatenate(free)
+    return float(predicted.mean() - actual.mean()), float((predicted == actual).mean())
 
 
 def _own_scores(runs: list[Predictions]) -> list[Floats]:
@@ -176,15 +177,26 @@ def _own_scores(runs: list[Predictions]) -> list[Floats]:
     return [np.concatenate(scores), *ranks]
 
 
-def _group_report(data: Data, rows: NDArray[np.intp], predicted: NDArray[np.bool_]) -> Any:
+def _compare_groups(
+    data: Data, rows: NDArray[np.intp], predicted: NDArray[np.bool_], units: NDArray[np.intp]
+) -> tuple[Any, Gap | None]:
     from ..fairness import group_report
+    from ..fairness._groups import encode_groups
 
     rows, first = np.unique(rows, return_index=True)
-    labels = np.array([data.negative, data.positive])
-    tested = replace(data, X=None).take(rows)
-    return group_report(
+    tested, predicted = replace(data, X=None).take(rows), predicted[first]
+    report = group_report(
         tested.y,
-        labels[predicted[first].astype(np.intp)],
+        np.array([data.negative, data.positive])[predicted.astype(np.intp)],
         sensitive_features=tested.sensitive_features,
         pos_label=data.positive,
     )
+    actual, groups = tested.y == data.positive, encode_groups(tested.sensitive_features)
+    signs = predicted.astype(np.float64) - actual
+    measures = {
+        "bias": signs,
+        "false positive rate": np.where(actual, np.nan, signs),
+        "false negative rate": np.where(actual, -signs, np.nan),
+        "accuracy": 1 - np.abs(signs),
+    }
+    return report, find_gap(measures, groups.index.tolist(), groups.codes, units[rows])

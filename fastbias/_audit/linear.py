@@ -1,4 +1,4 @@
-"""Trace a linear model's bias to its features."""
+"""A linear model's asymmetries, and the few features, if any, whose removal ends its bias."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -41,45 +41,62 @@ def as_matrix(X: Any) -> Matrix:
     return check_matrix(X.sparse.to_coo() if hasattr(X, "sparse") else X)
 
 
-def _names(transformers: list[Any], X: Any) -> Any:
-    if not transformers:
-        return getattr(X, "columns", None)
-    try:
-        return transformed_names(transformers, None)
-    except (AttributeError, ValueError):  # a step that does not name its output
-        return None
+class LinearModel:
+    """A fitted model's weights toward the positive class, and the features that they weigh."""
 
+    def __init__(self, model: Any, X: Any, positive: NDArray[np.bool_], pos_label: Any) -> None:
+        transformers, head = split_model(model)
+        self._transformers, self._columns = transformers, getattr(X, "columns", None)
+        self.X, self.positive = as_matrix(apply_transformers(transformers, X)), positive
+        sign = 1 if head.classes_[-1] == pos_label else -1
+        self.coef, self.intercept = sign * weights_of(head), sign * np.ravel(head.intercept_)[0]
+        classes = np.column_stack([~positive, positive])
+        self.low, self.high = ((self.X.T @ classes.astype(self.X.dtype)) / classes.sum(axis=0)).T
 
-def describe(
-    model: Any, X: Any, positive: NDArray[np.bool_], pos_label: Any, bias: float
-) -> dict[str, Any]:
-    """Return a linear model's asymmetries, and the features that push most the way of `bias`."""
-    transformers, head = split_model(model)
-    names, X = _names(transformers, X), as_matrix(apply_transformers(transformers, X))
-    coef = weights_of(head) * (1 if head.classes_[-1] == pos_label else -1)
-    if len(coef) != X.shape[1]:  # its weights are of features that it makes itself
-        return {}
-    classes = np.column_stack([~positive, positive])
-    low, high = ((X.T @ classes.astype(X.dtype)) / classes.sum(axis=0)).T
-    # Equal means differ by rounding, and have no orientation.
-    gaps = np.where(np.abs(high - low) > 64 * np.finfo(X.dtype).eps * np.abs(high), high - low, 0)
-    spread = float((X @ coef.astype(X.dtype)).std(dtype=np.float64))
-    pushes = coef * (low + high) / 2 / (spread or 1)
-    strength = pushes * np.sign(bias) if bias else np.abs(pushes)
-    top = np.argsort(-strength, kind="stable")[:_FEATURES_NAMED].tolist()
-    return {
-        "weight_asymmetry": _share_positive(coef),
-        "mean_asymmetry": _share_positive(gaps),
-        "features": tuple(
+    def asymmetries(self) -> dict[str, float | None]:
+        """Return the shares of the weights, and of the gaps between class means, above zero."""
+        gaps = self.high - self.low
+        # Equal means differ by rounding, and have no orientation.
+        gaps[np.abs(gaps) <= 64 * np.finfo(self.X.dtype).eps * np.abs(self.high)] = 0
+        return {
+            "weight_asymmetry": _share_positive(self.coef),
+            "mean_asymmetry": _share_positive(gaps),
+        }
+
+    def features_to_drop(
+        self, bias: float, unavoidable: float
+    ) -> tuple[tuple[Feature, ...], float | None]:
+        """Return a few features whose removal ends most of the excess, and the accuracy then."""
+        if len(self.coef) != self.X.shape[1]:  # its weights are of features that it makes itself
+            return (), None
+        scores = self.X @ self.coef.astype(self.X.dtype) + self.intercept
+        scaled = self.coef / (scores.std(dtype=np.float64) or 1)
+        pushes = scaled * (self.low + self.high) / 2
+        # A feature that parts the classes is worth its push.
+        top = np.argsort(scaled * (self.high - self.low) - pushes * np.sign(bias), kind="stable")
+        top = top[:_FEATURES_NAMED]
+        columns = self.X[:, top].toarray() if sparse.issparse(self.X) else self.X[:, top]
+        predicted = scores[:, None] > np.cumsum(columns * self.coef[top], axis=1)
+        left = predicted.mean(axis=0) - self.positive.mean() - unavoidable
+        enough = np.flatnonzero(np.abs(left) < abs(bias - unavoidable) / 4)
+        if not len(enough):
+            return (), None
+        names = self._names()
+        features = tuple(
             Feature(
-                f"x{j}" if names is None else str(names[j]),
-                float(coef[j]),
-                float(pushes[j]),
+                f"x{j}" if names is None else str(names[j]), float(self.coef[j]), float(pushes[j])
             )
-            for j in top
-            if strength[j] >= 0.0005
-        ),
-    }
+            for j in top[: enough[0] + 1].tolist()
+        )
+        return features, float((predicted[:, enough[0]] == self.positive).mean())
+
+    def _names(self) -> Any:
+        if not self._transformers:
+            return self._columns
+        try:
+            return transformed_names(self._transformers, None)
+        except AttributeError:  # a step that does not name its output
+            return None
 
 
 def _share_positive(values: NDArray[Any]) -> float | None:

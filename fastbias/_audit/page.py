@@ -1,12 +1,9 @@
 """A report as HTML, with its style and its chart inline."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
+from .figures import Figures
 from .tables import Table, heading, tables
-
-if TYPE_CHECKING:
-    from .report import Report
 
 # Rules are scoped and colours inherited, so that a notebook keeps its own look, light or dark.
 _STYLE = """
@@ -29,7 +26,7 @@ _STYLE = """
 """
 
 
-def document(report: "Report") -> str:
+def document(report: Figures) -> str:
     return (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
@@ -40,7 +37,7 @@ def document(report: "Report") -> str:
     )
 
 
-def fragment(report: "Report") -> str:
+def fragment(report: Figures) -> str:
     parts = [
         # The two ignore classes stop a notebook from reading $ in a name as mathematics.
         f'<section class="fastbias tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>',
@@ -64,7 +61,7 @@ def _table(table: Table) -> str:
     return f"<h3>{escape(table.title)}</h3>\n<div><table>{''.join(rows)}</table></div>"
 
 
-def _chart(report: "Report") -> str:
+def _chart(report: Figures) -> str:
     """Draw the bias as a bar in its two parts, with its interval, and a dot for each refit."""
     refits = sorted(set(report.refit_biases))
     reach = max(0.05, *(abs(value) for value in (*report.interval, report.bias, *refits)))

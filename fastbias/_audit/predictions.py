@@ -2,25 +2,25 @@
 
 from dataclasses import dataclass
 from inspect import signature
-from numbers import Integral
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._folds import deal_folds
+from .._folds import make_splits, take_rows
 from .._labels import as_labels, check_aligned, distinct_labels
 from .._parallel import map_fits
-from .._params import check_count
 from .._products import Floats
+from .._slice import apply_transformers, split_model
 from .linear import is_linear
+
+_SPLITS_AT_ONCE = 64  # each holds the numbers of nearly all the rows
 
 
 @dataclass(frozen=True)
@@ -36,26 +36,22 @@ class Data:
 
     def take(self, rows: NDArray[np.intp]) -> "Data":
         columns = (self.X, self.y, self.groups, self.sensitive_features)
-        X, y, groups, sensitive_features = (_take(column, rows) for column in columns)
+        X, y, groups, sensitive_features = (take_rows(column, rows) for column in columns)
         return Data(X, y, groups, sensitive_features, self.negative, self.positive)
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """One model's output on `rows`. `scores` rise toward the positive class."""
+    """One model's output on `rows`. `scores` rise toward the positive class.
+
+    `unconstrained` is what it would predict without its fairness constraint, if it has one.
+    """
 
     rows: NDArray[np.intp]
     positive: NDArray[np.bool_]
     scores: Floats | None
     linear: bool
-
-
-def _take(column: Any, rows: NDArray[np.intp]) -> Any:
-    if isinstance(column, dict):
-        return {name: _take(values, rows) for name, values in column.items()}
-    if sparse.issparse(column):
-        return column.tocsr()[rows]
-    return None if column is None else _safe_indexing(column, rows)
+    unconstrained: NDArray[np.bool_] | None = None
 
 
 def predict(model: Any, data: Data, rows: NDArray[np.intp]) -> Predictions:
@@ -69,6 +65,11 @@ def predict(model: Any, data: Data, rows: NDArray[np.intp]) -> Predictions:
             f"but the model predicts {classes[:8]}."
         )
     positive = labels == data.positive
+    transformers, head = split_model(model)
+    if hasattr(head, "constraints") and hasattr(head, "estimator_"):
+        # Its probabilities are those of a random draw, and rank nothing.
+        free = head.estimator_.predict(apply_transformers(transformers, data.X))
+        return Predictions(rows, positive, None, False, np.asarray(free) == data.positive)
     return Predictions(rows, positive, _scores(model, data), is_linear(model))
 
 
@@ -120,28 +121,19 @@ def predict_out_of_fold(
 
     def run(split: tuple[NDArray[np.intp], NDArray[np.intp]]) -> Predictions:
         train, test = split
-        return predict(refit(model, data.take(train)), data.take(test), test)
+        part = data.take(train)
+        try:
+            fitted = refit(model, part)
+        except ValueError as error:
+            rarest = np.unique(part.y, return_counts=True)[1].min()
+            raise ValueError(
+                f"The model could not be fitted within a training fold of cv, which has "
+                f"{len(train):,} rows, {rarest:,} of them in its rarest class: {error}"
+            ) from error
+        return predict(fitted, data.take(test), test)
 
-    # Another library's model may not be safe on threads, so they are used only on request.
-    return map_fits(run, _splits(data, cv, random_state), n_jobs or 1, work=1e9)
-
-
-def _splits(data: Data, cv: Any, random_state: Any) -> list[tuple[Any, Any]]:
-    if isinstance(cv, Integral):
-        check_count("cv", cv, 2)
-        random = check_random_state(random_state)
-        folds = deal_folds(data.y == data.y[0], data.groups, int(cv), random)
-        cv = [(folds != fold, folds == fold) for fold in np.unique(folds)]
-    numbers = np.arange(len(data.y))
-    pairs = check_cv(cv, data.y, classifier=True).split(data.X, data.y, data.groups)
-    splits = [(numbers[train], numbers[test]) for train, test in pairs if len(test)]
-    if not splits:
-        raise ValueError("cv gave no splits.")
-    units = numbers if data.groups is None else data.groups
-    for train, test in splits:
-        if np.isin(units[test], units[train]).any():
-            unit = "row" if data.groups is None else "group"
-            raise ValueError(f"cv puts a {unit} in both the training and the test rows of a split.")
-        if len(distinct_labels(data.y[train])) < 2:
-            raise ValueError("cv leaves only one class in the training rows of a split.")
-    return splits
+    splits, runs = make_splits(cv, data.X, data.y, data.groups, random_state), []
+    while some := list(islice(splits, _SPLITS_AT_ONCE)):
+        # Another library's model may not be safe on threads, so they are used only on request.
+        runs += map_fits(run, some, n_jobs or 1, work=1e9)
+    return runs

@@ -2,19 +2,18 @@
 
 import os
 import textwrap
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from . import page
-from .linear import Feature
+from .figures import Figures
 from .tables import Table, heading, tables
 
 _WIDTH = 88
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Report:
+class Report(Figures):
     """The result of `audit`. Shares and biases are fractions, for the class `pos_label`.
 
     `prior` is how often that class occurs in the `n_rows` rows, and `bias` how much more often it
@@ -22,42 +21,23 @@ class Report:
     `bayes_bias` is the best classifier's bias at that distance (Proposition 1). `unavoidable` is
     the part of `bias` that it covers, and `excess` the rest.
 
-    `verdict` is "avoidable", "unavoidable", "absent" or "inconclusive"; `advice` is a sentence.
+    `verdict` is "avoidable", "unavoidable", "absent" or "inconclusive". `advice` joins the
+    `finding` to the `remedy`, whose `action` says what to do.
 
     With `cv`: `refit_biases`, their mean `systematic_bias` (Eq. 2), and `systematic_interval`.
 
     For a linear model: `weight_asymmetry` and `mean_asymmetry` are the shares of the non-zero
     weights, and of the differences between class means, that point to `pos_label`. `features`
-    lists those that push the bias most, each with a `name`, a `weight` and a `push`.
+    lists any whose removal is the remedy, each with a `name`, a `weight` and a `push`.
 
     With `sensitive_features`: `group_report`, from `fastbias.fairness.group_report`.
     """
-
-    model: str
-    pos_label: Any
-    n_rows: int
-    prior: float
-    bias: float
-    interval: tuple[float, float]
-    accuracy: float
-    distance: float
-    bayes_bias: float
-    unavoidable: float
-    excess: float
-    systematic_bias: float | None = None
-    systematic_interval: tuple[float, float] | None = None
-    refit_biases: tuple[float, ...] = ()
-    weight_asymmetry: float | None = None
-    mean_asymmetry: float | None = None
-    features: tuple[Feature, ...] = ()
-    group_report: Any = None
-    verdict: str
-    advice: str
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as plain values, ready for JSON. An undefined rate is None."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         values["features"] = [asdict(feature) for feature in self.features]
+        values["remedy"] = asdict(self.remedy)
         if self.group_report is not None:
             values["group_report"] = [
                 {"group": str(group)} | {k: v if v == v else None for k, v in rates.items()}

@@ -1,10 +1,9 @@
 """The words and figures that a report shows, shared by its text and its web page."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from .report import Report
+from .figures import Figures
 
 _MAX_GROUPS = 30
 _GROUP_COLUMNS = {
@@ -26,13 +25,13 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def heading(report: "Report") -> str:
+def heading(report: Figures) -> str:
     refits = len(report.refit_biases)
     how = f", out of fold in {refits} refit{'s' * (refits > 1)}" if refits else ""
     return f"Bias audit of {report.model} on {report.n_rows:,} rows{how}"
 
 
-def tables(report: "Report") -> list[Table]:
+def tables(report: Figures) -> list[Table]:
     shown = [_bias(report), _sources(report), _features(report)]
     if report.group_report is not None:
         shown.append(_groups(report.group_report.by_group))
@@ -47,7 +46,7 @@ def _span(interval: tuple[float, float]) -> str:
     return f"95% interval {_percent(interval[0], '+')} to {_percent(interval[1], '+')}"
 
 
-def _bias(report: "Report") -> Table:
+def _bias(report: Figures) -> Table:
     rows = [
         ["prior", _percent(report.prior), "how often it occurs"],
         ["predicted", _percent(report.prior + report.bias), "how often it is predicted"],
@@ -60,7 +59,7 @@ def _bias(report: "Report") -> Table:
     return Table(f"Class {report.pos_label!r}", [], "<><", rows)
 
 
-def _sources(report: "Report") -> Table:
+def _sources(report: Figures) -> Table:
     best = f"the best classifier's bias is {_percent(report.bayes_bias, '+')}"
     rows = [
         [
@@ -75,14 +74,13 @@ def _sources(report: "Report") -> Table:
         ("mean asymmetry", report.mean_asymmetry, "of the features are higher in this class"),
     ]
     rows += [[name, _percent(share), note] for name, share, note in shares if share is not None]
-    return Table("Where the bias comes from", [], "<><", rows)
+    return Table("How much is avoidable", [], "<><", rows)
 
 
-def _features(report: "Report") -> Table:
+def _features(report: Figures) -> Table:
     rows = [[f.name, f"{f.weight:+.3g}", f"{f.push:+.3f}"] for f in report.features]
     columns = ["feature", "weight", "push (score SDs)"]
-    pushed = "scores" if report.verdict == "absent" else "bias"
-    return Table(f"Features that push the {pushed} most", columns, "<>>", rows)
+    return Table("Features to drop", columns, "<>>", rows)
 
 
 def _groups(by_group: Any) -> Table:

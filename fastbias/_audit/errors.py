@@ -12,7 +12,7 @@ from .._products import Floats
 LEVEL = 0.95
 
 
-class Counts:
+class Errors:
     """The errors of one model, or of several refits, with rows in groups that may err together.
 
     `signs` is 1 for a false positive, −1 for a false negative and otherwise 0. `refits` and
@@ -26,18 +26,22 @@ class Counts:
         self.biases = np.bincount(refits, signs) / self.sizes
         self.bias = float(signs.mean())
         self.accuracy = float((signs == 0).mean())
-        self.n_groups = int(np.count_nonzero(np.bincount(groups)))
         residuals = signs.astype(np.float64) - self.bias
-        self.inflation = _design_effect(residuals, groups)
-        self.effective_rows = len(signs) / self.inflation
+        self.correlation = correlation_within(residuals, groups)
+        variances = sum_variances(np.bincount(groups), self.correlation)
+        self.effective_rows = len(signs) ** 2 / variances.sum()
+        # Satterthwaite's count: a few large groups tell little about their own spread.
+        spreads = variances / np.sqrt(np.maximum(np.bincount(groups), 1))
+        self._n_units = spreads.sum() ** 2 / np.square(spreads).sum()
         # A row that several refits predict is repeated in the pool, but not in any one refit.
-        cells = np.unique(groups * len(self.sizes) + refits, return_inverse=True)[1]
-        self._refit_inflation = _design_effect(residuals, cells)
+        cells, counts = np.unique(groups * len(self.sizes) + refits, return_counts=True)
+        within = sum_variances(counts, self.correlation)
+        self._refit_rows = self.sizes**2 / np.bincount(cells % len(self.sizes), within)
 
     def interval(self) -> tuple[float, float]:
         """Return the interval of the pooled bias, for the models as they were fitted."""
         centre, error = adjusted_wald(self.bias, 1 - self.accuracy, self.effective_rows)
-        return _around(centre, error * _quantile(self.n_groups))
+        return _around(centre, error * _quantile(self._n_units))
 
     def systematic_interval(self) -> tuple[float, float]:
         """Return the interval of the mean bias of a refit, which also varies with training."""
@@ -50,8 +54,9 @@ class Counts:
         """Say whether the refits' biases differ by more than their few test rows explain."""
         if len(self.sizes) < 2:
             return False
-        variance = max(1 - self.accuracy - self.bias**2, 1e-12) * self._refit_inflation
-        statistic = (self.sizes * (self.biases - self.bias) ** 2).sum() / variance
+        variance = max(1 - self.accuracy - self.bias**2, 1e-12)
+        gaps = self.biases - np.average(self.biases, weights=self._refit_rows)
+        statistic = self._refit_rows @ gaps**2 / variance
         return bool(special.chdtrc(len(self.sizes) - 1, statistic) < 0.01)
 
 
@@ -64,15 +69,28 @@ def adjusted_wald(bias: Any, error_rate: Any, n_rows: Any) -> tuple[Any, Any]:
     return centre, np.sqrt((rate - centre**2) / (n_rows + 2))
 
 
-def _design_effect(residuals: Floats, groups: NDArray[np.intp]) -> float:
-    """Return how many times the variance of a mean grows when a group's rows go together."""
-    alone = np.square(residuals).sum()
-    if not alone:  # no errors to learn from, so count each group once
-        return len(groups) / int(np.count_nonzero(np.bincount(groups)))
-    return max(float(np.square(np.bincount(groups, residuals)).sum() / alone), 1.0)
+def correlation_within(residuals: Floats, groups: NDArray[np.intp]) -> float:
+    """Return the correlation between two rows of a group, by analysis of variance."""
+    sizes, sums = np.bincount(groups), np.bincount(groups, residuals)
+    sums, sizes, n = sums[sizes > 0], sizes[sizes > 0], len(groups)
+    if len(sizes) == n:
+        return 0.0
+    total, between = residuals @ residuals, (sums**2 / sizes).sum()
+    if not total or len(sizes) == 1:  # nothing to learn from, so count each group once
+        return 1.0
+    within, between = (total - between) / (n - len(sizes)), between / (len(sizes) - 1)
+    typical = (n - sizes @ sizes / n) / (len(sizes) - 1)
+    estimate = (between - within) / (between + (typical - 1) * within)
+    # A handful of groups often misses the rare one that errs as a whole.
+    return float(np.clip(max(estimate, 0) + 1 / len(sizes) ** 2, 0, 1))
 
 
-def _quantile(n_units: int) -> float:
+def sum_variances(sizes: NDArray[np.intp], correlation: float) -> Floats:
+    """Return the variance of each group's sum, in units of one row's."""
+    return sizes * (1 + correlation * (sizes - 1.0))
+
+
+def _quantile(n_units: float) -> float:
     return float(special.stdtrit(max(n_units - 1, 1), (1 + LEVEL) / 2))
 
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tracemalloc
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -38,26 +37,7 @@ from fastbias._sgd import papers_learner
 from fastbias.datasets import make_asymmetric
 from fastbias.fairness import ThresholdOptimizer, group_report
 
-
-def gaussians(n, prior, distance, seed=0):
-    rng = np.random.default_rng(seed)
-    y = (rng.random(n) < prior).astype(int)
-    X = rng.normal(size=(n, 3))
-    X[:, 0] += distance * y
-    return X, y
-
-
-def optimal(prior, distance, shift=0.0):
-    """Return the Bayes-optimal classifier of `gaussians`, with its intercept shifted."""
-    coef, intercept = theory.bayes_weights([0, 0, 0], [distance, 0, 0], 1, prior=prior)
-    model = LogisticRegression()
-    model.coef_, model.intercept_ = coef[None], np.array([intercept + shift])
-    model.classes_ = np.array([0, 1])
-    return model
-
-
-def only_predict(model):
-    return SimpleNamespace(predict=model.predict)
+from .models import gaussians, only_predict, optimal
 
 
 @pytest.mark.parametrize("wrap", [FrozenEstimator, only_predict])
@@ -161,7 +141,7 @@ def test_out_of_fold_figures_match_scikit_learn():
     assert report.refit_biases == pytest.approx(biases)
     assert report.systematic_bias == pytest.approx(np.mean(biases))
     assert (report.prior, report.accuracy) == pytest.approx((y.mean(), np.mean(predicted == y)))
-    assert report.features and not hasattr(model, "coef_")
+    assert report.weight_asymmetry and not hasattr(model, "coef_")
     assert audit(model, X, y, cv=list(folds.split(X)), n_jobs=2).to_dict() == report.to_dict()
 
 
@@ -188,6 +168,7 @@ def test_replicates_stay_in_one_fold():
     X, y = gaussians(60, 0.5, 0)
     rows = np.arange(60).repeat(4)
     model, X, y = KNeighborsClassifier(1), X[rows], y[rows]
+    X = X + np.random.default_rng(0).normal(0, 1e-3, X.shape)
     assert audit(model, X, y, cv=5).accuracy > 0.95
     assert audit(model, X, y, cv=5, groups=rows.astype(str)).accuracy < 0.8
     with pytest.raises(ValueError, match="puts a group in both"):
@@ -232,20 +213,7 @@ def test_labels_and_the_positive_class(labels):
     )
     assert (mirror.bias, mirror.unavoidable) == pytest.approx((-same.bias, -same.unavoidable))
     assert mirror.weight_asymmetry == pytest.approx(1 - same.weight_asymmetry)
-    assert [(f.name, -f.push) for f in mirror.features] == [(f.name, f.push) for f in same.features]
     assert mirror.advice == same.advice
-
-
-def test_names_the_feature_that_causes_the_bias():
-    X, y = gaussians(2000, 0.5, 2)
-    X[:, 2] += 3
-    model = optimal(0.5, 2)
-    model.coef_[0, 1:] = 0.6, 0.5
-    model.feature_names_in_ = np.array(["signal", "centred noise", "culprit"], dtype=object)
-    report = audit(model, pd.DataFrame(X, columns=model.feature_names_in_), y)
-    pushes = {feature.name: feature.push for feature in report.features}
-    assert pushes["culprit"] == pytest.approx(1.5 / (X @ model.coef_[0]).std(), rel=0.03)
-    assert abs(pushes.get("centred noise", 0)) < 0.02
 
 
 @pytest.mark.parametrize("cv", [None, 3])
@@ -254,11 +222,10 @@ def test_pipelines_on_text(cv):
     y = rng.random(300) < 0.7
     words = np.array(["awful", "dull", "film", "fine", "great"])
     texts = [" ".join(words[rng.integers(4, size=2) + label]) for label in y]
-    for vectoriser, names in ((TfidfVectorizer(), set(words)), (HashingVectorizer(), None)):
+    for vectoriser in (TfidfVectorizer(), HashingVectorizer()):
         model = make_pipeline(vectoriser, papers_learner(0)).fit(texts, y)
         report = audit(model, texts, y, cv=cv)
-        assert report.features and report.distance > 0.5
-        assert all(f.name in names if names else f.name[1:].isdigit() for f in report.features)
+        assert report.weight_asymmetry and report.distance > 0.5
 
 
 @pytest.mark.parametrize("cv", [None, 3])
@@ -270,7 +237,7 @@ def test_mixed_columns_missing_values_and_mitigators(cv):
     linear = make_pipeline(encode, LogisticRegression())
     for model in (linear, ExpertClassifier(linear, guard=False)):
         before = pickle.dumps(model.fit(frame, y))
-        assert "remainder__size" in [f.name for f in audit(model, frame, y, cv=cv).features]
+        assert audit(model, frame, y, cv=cv).distance > 0.5
         assert pickle.dumps(model) == before
     X[::7, 1] = np.nan
     trees = audit(HistGradientBoostingClassifier(max_iter=5).fit(X, y), X, y, cv=cv)
@@ -282,7 +249,7 @@ def test_a_frame_of_sparse_columns():
     frame = pd.DataFrame(X.clip(min=0), columns=["a", "b", "c"])
     model = LogisticRegression().fit(frame, y)
     dense, thin = (audit(model, f, y) for f in (frame, frame.astype(pd.SparseDtype(float, 0))))
-    assert thin.features[0].name == "a" and thin.distance == pytest.approx(dense.distance)
+    assert thin.distance == pytest.approx(dense.distance)
 
 
 def test_sparse_input_stays_sparse():
@@ -293,7 +260,7 @@ def test_sparse_input_stays_sparse():
     report = audit(papers_learner(0), X, y, cv=3)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert report.features and peak < 8 * np.prod(X.shape) / 20
+    assert report.weight_asymmetry and peak < 8 * np.prod(X.shape) / 20
 
 
 def test_bias_that_cancels_between_groups_is_not_called_absent():
@@ -303,7 +270,7 @@ def test_bias_that_cancels_between_groups_is_not_called_absent():
     model = optimal(0.5, 2)
     assert audit(model, X, y).verdict == "absent"
     report = audit(model, X, y, sensitive_features={"sex": sex})
-    assert report.verdict == "inconclusive" and "within the group" in report.advice
+    assert report.verdict == "inconclusive" and "groups differ" in report.advice
     expected = group_report(y, model.predict(X), sensitive_features={"sex": sex})
     pd.testing.assert_frame_equal(report.group_report.by_group, expected.by_group)
 
@@ -325,7 +292,7 @@ def test_every_form_holds_the_figures_and_keeps_text_as_text(tmp_path):
     assert values["group_report"][0]["true_positive_rate"] is None
     page = report.to_html(tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text(encoding="utf-8") == page
-    assert report._repr_html_() in page and "&lt;script&gt;" in page
+    assert report._repr_html_() in page and "&lt;u&gt;" in page
     assert not any(text in page for text in ("<script", "<i>", "<u>", "http", "src="))
     assert f"{report.bias:+.1%}" in page and f"{report.bias:+.1%}" in str(report)
     assert "\x1b" not in str(report) and " ".join(str(report).split()).endswith(report.advice)
