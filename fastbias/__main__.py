@@ -17,8 +17,8 @@ from ._sgd import papers_learner
 
 _LABELS = {
     "learner": "before: the paper's learner",
-    "parity": "ParityClassifier",
-    "l1": "L1Classifier",
+    "parity": "ParityClassifier(guard=False)",
+    "l1": "L1Classifier(guard=False)",
     "expert": "ExpertClassifier(guard=False)",
     "guarded": "ExpertClassifier",
     "debiased": "DebiasedClassifier",

@@ -59,10 +59,10 @@ def _shared(units: Integers, train: Integers, test: Integers) -> NDArray[np.bool
 
 def take_rows(X: Any, rows: Integers) -> Any:
     """Return some rows of anything that an estimator might take. None stays None."""
-    if isinstance(X, dict):
-        return {name: take_rows(column, rows) for name, column in X.items()}
     if sparse.issparse(X):
         return X.tocsr()[rows]
+    if isinstance(X, dict):
+        return {name: take_rows(column, rows) for name, column in X.items()}
     if hasattr(X, "__array__") and not hasattr(X, "shape"):
         X = np.asarray(X)
     return None if X is None else _safe_indexing(X, rows)

@@ -55,9 +55,9 @@ class Logistic:
 
 METHODS: dict[str, Method] = {
     "learner": papers_learner,
-    "parity": lambda seed: ParityClassifier(random_state=seed),
+    "parity": lambda seed: ParityClassifier(guard=False, random_state=seed),
     "expert": lambda seed: ExpertClassifier(guard=False, random_state=seed),
-    "l1": lambda seed: L1Classifier(random_state=seed),
+    "l1": lambda seed: L1Classifier(guard=False, random_state=seed),
     "guarded": lambda seed: ExpertClassifier(random_state=seed),
     "shift": Shift,
     "logistic": Logistic,

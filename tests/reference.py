@@ -70,3 +70,10 @@ def random_problem(seed, dtype=np.float64):
     else:
         coef = np.abs(coef) * rng.choice([-1, 1])
     return X.astype(dtype), y, coef.astype(dtype), float(intercept)
+
+
+def gaussians(n_rows, n_features, prior, gap, *, seed):
+    """Return standard normal columns, `gap` higher in class 1, which has the share `prior`."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(n_rows) < prior * n_rows).astype(int)
+    return rng.normal(size=(n_rows, n_features)) + gap * y[:, None], y

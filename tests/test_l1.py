@@ -46,7 +46,7 @@ def test_path_matches_separate_fits(seed, form, options):
     theirs = linear_model.SGDClassifier(**options)
     alpha, expected = plain_choice(X, y, theirs)
     for learner in (SGDClassifier(**options), theirs):
-        model = L1Classifier(learner, alphas=ALPHAS).fit(X, y)
+        model = L1Classifier(learner, alphas=ALPHAS, guard=False).fit(X, y)
         assert model.alpha_ == alpha
         np.testing.assert_allclose(model.coef_, expected.coef_, rtol=1e-6, atol=1e-8)
         np.testing.assert_array_equal(model.predict(X), expected.predict(X))
@@ -54,7 +54,7 @@ def test_path_matches_separate_fits(seed, form, options):
 
 def test_keeps_the_model_when_every_penalty_costs_accuracy():
     X, y = make_asymmetric(80, 30, 1, random_state=0)
-    model = L1Classifier(alphas=[1e6], random_state=0).fit(X, y)
+    model = L1Classifier(alphas=[1e6], guard=False, random_state=0).fit(X, y)
     assert model.alpha_ is None
     np.testing.assert_array_equal(model.coef_, model.estimator_.coef_)
 
@@ -66,7 +66,7 @@ def test_names_the_kept_features(learner):
     noise = np.random.default_rng(0).normal(size=(60, 40))
     X = pd.DataFrame(np.column_stack([X[:, 0] + 8 * y - 4, noise])).add_prefix("gene")
     labels = np.array(["healthy", "tumour"])[y]
-    model = L1Classifier(learner, alphas=[0.3, 0.1], random_state=0).fit(X, labels)
+    model = L1Classifier(learner, alphas=[0.3, 0.1], guard=False, random_state=0).fit(X, labels)
     kept = model.get_feature_names_out()
     assert "gene0" in kept and len(kept) < 20
     np.testing.assert_array_equal(model.transform(X), X[kept])
@@ -77,7 +77,7 @@ def test_pipeline_on_text():
     texts = ["good film", "good plot", "good cast", "bad film", "bad plot", "bad cast"] * 4
     y = ["good" in text for text in texts]
     learner = make_pipeline(CountVectorizer(), linear_model.LogisticRegression())
-    model = L1Classifier(learner, random_state=0).fit(texts, y)
+    model = L1Classifier(learner, guard=False, random_state=0).fit(texts, y)
     assert set(model.get_feature_names_out()) <= {"good", "bad"}
     assert model.predict(texts).tolist() == y
 
@@ -85,7 +85,8 @@ def test_pipeline_on_text():
 def test_threads_and_float32(eager_threads):
     X, y = make_asymmetric(100, 2000, 3, random_state=0)
     one, many = (
-        L1Classifier(random_state=0, n_jobs=n).fit(X.astype(np.float32), y) for n in (1, 4)
+        L1Classifier(guard=False, random_state=0, n_jobs=n).fit(X.astype(np.float32), y)
+        for n in (1, 4)
     )
     assert one.coef_.dtype == np.float32
     np.testing.assert_array_equal(one.coef_, many.coef_)

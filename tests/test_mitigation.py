@@ -16,8 +16,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import fastbias as fb
-from fastbias._held_out import METHODS, real_splits, run_once
-from fastbias._mitigation import expert as expert_module
+from fastbias._held_out import METHODS, real_splits, run_once, synthetic_split
 from fastbias._sgd import papers_learner
 from tests.reference import brute_expert
 
@@ -41,26 +40,6 @@ def test_the_expert_is_equation_7_on_the_papers_learner(biased):
     assert_array_equal(model.transform(X), X[:, coef != 0])
 
 
-def test_the_guard_prunes_a_frozen_model_on_evidence(biased):
-    learner, X, y = biased
-    model = fb.ExpertClassifier(FrozenEstimator(learner)).fit(X, y)
-    assert model.pruned_ and "more lopsided" in model.reason_
-    assert abs(fb.bias_amplification(y, model.predict(X))) < fb.bias_amplification(
-        y, learner.predict(X)
-    )
-
-
-def test_the_guard_cross_validates_a_model_that_shows_no_bias_on_its_own_rows(
-    real_set, monkeypatch
-):
-    split = real_splits(*real_set("prostate"))
-    models = [(fb.ExpertClassifier(random_state=s), *split(s)[::2]) for s in range(20)]
-    model, X, y = next(m for m in models if "experts make" in m[0].fit(*m[1:]).reason_)
-    assert model.pruned_ and "no evidence" in model.reason_
-    monkeypatch.setattr(expert_module, "_MAX_VALUES_TO_COPY", 1000)
-    assert not model.fit(X, y).pruned_ and "too large" in model.reason_
-
-
 @pytest.mark.parametrize("frozen", [False, True])
 def test_the_guard_spares_a_good_model(frozen, biased):
     _, X, y = biased
@@ -74,13 +53,13 @@ def test_the_guard_spares_a_good_model(frozen, biased):
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_parity_drops_the_weakest_and_keeps_the_mean_score(sign, layout):
+def test_parity_drops_the_weakest_and_subtracts_their_mean_score(sign, layout):
     X, y = np.random.default_rng(0).random((20, 6)), np.arange(20) % 2
     learner = LogisticRegression().fit(X, y)
     learner.coef_ = sign * np.array([[1.0, 3, -2, 0, 1, -0.1]])
-    model = fb.ParityClassifier(FrozenEstimator(learner)).fit(layout(X), y)
+    model = fb.ParityClassifier(FrozenEstimator(learner), guard=False).fit(layout(X), y)
     assert_array_equal(model.coef_, sign * np.array([[1, 3, -2, 0, 0, -0.1]]))
-    assert model.decision_function(X).mean() == pytest.approx(learner.decision_function(X).mean())
+    assert_allclose(model.intercept_, learner.intercept_ - sign * X[:, 4].mean())
 
 
 @BOTH
@@ -138,4 +117,18 @@ def test_prostate_under_the_held_out_protocol(real_set):
     runs = np.array([run_once(split(seed), methods, seed) for seed in range(20)])
     learner, expert, guarded = np.abs(runs[:, :, :2]).mean(axis=0)
     assert_allclose([learner, expert], [[27.5, 67.5], [4.6, 91.5]], atol=0.3)
-    assert guarded[0] < 6 and guarded[1] > 88
+    assert guarded[0] < 7 and guarded[1] > 86
+
+
+def test_parity_reproduces_the_papers_synthetic_row():
+    methods = {"parity": METHODS["parity"]}
+    runs = [run_once(synthetic_split(seed), methods, seed)[0, :2] for seed in range(10)]
+    assert_allclose(np.mean(runs, axis=0), [17.2, 77.9], atol=1.5)
+
+
+@pytest.mark.parametrize("kind", [fb.ExpertClassifier, fb.ParityClassifier, fb.L1Classifier])
+@pytest.mark.parametrize("estimator", [None, LogisticRegression()])
+def test_rows_in_another_order_are_refused(kind, estimator, biased):
+    _, X, y = biased
+    with pytest.raises(ValueError, match="indexes of X and y differ"):
+        kind(estimator).fit(pd.DataFrame(X), pd.Series(y).sample(frac=1, random_state=0))

@@ -32,15 +32,6 @@ TITLES = {
 }
 
 
-class SubtractingParity(fb.ParityClassifier):
-    """Feature parity that subtracts the removed weights × means from the intercept of w·x + b."""
-
-    def fit(self, X, y):
-        super().fit(X, y)
-        self.intercept_ = 2 * self.estimator_.intercept_ - self.intercept_
-        return self
-
-
 def load_sets():
     """Return a function from a seed to a split for each set at hand, and the others' names."""
     splits, absent = {}, []
@@ -70,7 +61,6 @@ def tables(splits, absent, seeds=SEEDS, fresh_seeds=FRESH_SEEDS):
         "accuracy": _by_method(runs, lambda r: r.accuracy, paper_column=3),
         "signed-bias": _by_method(runs, lambda r: r.bias, paper_column=2),
         "fresh-seeds": _paired(fresh),
-        "parity": _subtracting_parity(seeds),
     }
 
 
@@ -133,16 +123,6 @@ def _paired(runs):
         rows.append(cells)
     header = ["absolute bias: logistic", "Debiased", "difference", "accuracy: logistic"]
     return _markdown(["set", *header, "Debiased", "difference"], rows)
-
-
-def _subtracting_parity(seeds):
-    methods = {"parity": lambda seed: SubtractingParity(random_state=seed)}
-    runs = held_out(synthetic_split, methods, seeds)["parity"]
-    *_, bias, accuracy = PAPER["synthetic"]
-    cells = [f"{_estimate(runs.bias)} [{bias[1]}]", f"{_estimate(runs.accuracy)} [{accuracy[1]}]"]
-    return _markdown(
-        ["synthetic set", "signed bias", "accuracy"], [["parity, subtracting", *cells]]
-    )
 
 
 def _estimate(values, sign=""):

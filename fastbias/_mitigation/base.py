@@ -1,7 +1,7 @@
 """What the mitigators share: they fit or unwrap a linear model, and keep some of its features."""
 
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,22 +15,16 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._labels import check_aligned, check_binary, encode_binary
+from .._labels import check_aligned, encode_binary
 from .._linear import LinearClassifier
 from .._matrix import Matrix, check_finite, check_matrix
+from .._parallel import check_n_jobs
+from .._params import check_flag
 from .._sgd import papers_learner
 from .._slice import apply_transformers, split_model, transformed_names
-
-
-@dataclass(frozen=True)
-class LinearFit:
-    """A fitted model's linear part, with the rows as that part sees them."""
-
-    model: Any
-    transformers: list[Any]
-    features: Matrix
-    coef: NDArray[Any]
-    intercept: NDArray[Any]
+from .guard import guarded_repair
+from .linear_fit import LinearFit, fit_linear
+from .validation import Rows
 
 
 def _is_logistic(mitigator: "Mitigator") -> bool:
@@ -47,11 +41,55 @@ def is_frozen(model: Any) -> bool:
     )
 
 
-class Mitigator(TransformerMixin, LinearClassifier):
+class Mitigator(TransformerMixin, LinearClassifier, ABC):
     """`coef_` and `support_` describe the features after `transformers_`, if there are any."""
 
     estimator: Any
     random_state: Any
+    n_jobs: int | None = None
+    guard = False  # for models that were pickled without the parameter
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the estimator, unless it is frozen, and repair it.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, or whatever `estimator` takes
+        y : array-like of shape (n_rows,)
+            Labels of two classes.
+
+        Returns
+        -------
+        self
+        """
+        self._check_options()
+        X, classes, positive = self._check_data(X, y)
+        original, features = fit_linear(self._learner(), X, classes, positive)
+        if self.guard:
+            learner = None if is_frozen(self.estimator) else self._learner()
+            rows = Rows(X, features, classes, positive)
+            chosen, reason = guarded_repair(
+                original, self._repair, rows, learner, self.random_state, self.n_jobs
+            )
+        else:
+            chosen, reason = self._repair(original, features, positive), "The guard is off."
+        self.estimator_, self.transformers_ = original.model, original.transformers
+        self.classes_, self.coef_, self.intercept_ = classes, chosen.coef[None], chosen.intercept
+        self.support_ = chosen.coef != 0
+        self.pruned_, self.reason_ = not np.array_equal(chosen.coef, original.coef), reason
+        self._describe(chosen, features, positive)
+        return self
+
+    @abstractmethod
+    def _repair(self, fit: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> LinearFit:
+        """Apply the paper's rule on these rows."""
+
+    def _describe(self, chosen: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> None:
+        """Set the fitted attributes that are particular to the rule."""
+
+    def _check_options(self) -> None:
+        check_flag("guard", self.guard)
+        check_n_jobs(self.n_jobs)
 
     @available_if(_is_logistic)
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
@@ -92,7 +130,7 @@ class Mitigator(TransformerMixin, LinearClassifier):
     def _learner(self) -> Any:
         """Return a model to fit. `random_state` seeds whatever has no seed of its own."""
         if self.estimator is None:
-            return papers_learner(self.random_state, getattr(self, "n_jobs", None))
+            return papers_learner(self.random_state, self.n_jobs)
         model = clone(self.estimator)
         if self.random_state is not None and not is_frozen(model):
             unseeded = [
@@ -106,11 +144,11 @@ class Mitigator(TransformerMixin, LinearClassifier):
     def _check_data(self, X: Any, y: Any) -> tuple[Any, NDArray[Any], NDArray[np.bool_]]:
         """Return X as the estimator should get it, the classes, and which rows have the second."""
         classes, positive = encode_binary(y)
+        check_aligned(X=X, y=y)
         if self.estimator is None:
             X = self._check_X(X, reset=True, by_rows=True)
         else:
             self._check_raw(X, reset=True)
-        check_aligned(X=X, y=positive)
         return X, classes, positive
 
     def _check_raw(self, X: Any, *, reset: bool) -> None:
@@ -125,17 +163,6 @@ class Mitigator(TransformerMixin, LinearClassifier):
         self._check_raw(X, reset=False)
         return check_matrix(apply_transformers(self.transformers_, X))
 
-    def _keep(
-        self,
-        fit: LinearFit,
-        classes: NDArray[Any],
-        support: NDArray[np.bool_],
-        intercept: NDArray[Any],
-    ) -> None:
-        self.estimator_, self.transformers_, self.classes_ = fit.model, fit.transformers, classes
-        self.support_ = support
-        self.coef_, self.intercept_ = np.where(support, fit.coef, 0)[None], intercept
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
@@ -143,29 +170,3 @@ class Mitigator(TransformerMixin, LinearClassifier):
         if self.estimator is not None:
             tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
         return tags
-
-
-def fit_linear(model: Any, X: Any, classes: NDArray[Any], positive: NDArray[np.bool_]) -> LinearFit:
-    """Fit `model`, unless it is frozen, and copy out its linear part."""
-    if not isinstance(model, FrozenEstimator):
-        model.fit(X, classes[positive.astype(np.intp)])
-    else:
-        check_is_fitted(model.estimator)
-    transformers, head = split_model(model)
-    if not all(hasattr(head, name) for name in ("coef_", "intercept_", "classes_")):
-        raise ValueError(
-            "estimator must be a linear classifier, with coef_ and intercept_, or a Pipeline "
-            f"that ends in one; got {type(head).__name__}."
-        )
-    check_binary(head.classes_)
-    if head.classes_.tolist() != classes.tolist():
-        raise ValueError(f"y has the classes {classes}, but the model has {head.classes_}.")
-    if not transformers and hasattr(head, "n_features_in_") and hasattr(X, "shape"):
-        validate_data(head, X, reset=False, skip_check_array=True)
-    features = check_matrix(apply_transformers(transformers, X))
-    coef = head.coef_.toarray() if sparse.issparse(head.coef_) else head.coef_
-    if np.size(coef) != features.shape[1]:
-        raise ValueError(f"X has {features.shape[1]} features, but the model has {np.size(coef)}.")
-    return LinearFit(
-        model, transformers, features, np.array(coef).ravel(), np.array(head.intercept_, ndmin=1)
-    )

@@ -1,7 +1,7 @@
 """The paper's baseline: an L1 penalty, with its strength chosen by Eq. 7's criterion."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,13 +9,13 @@ from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.svm import LinearSVC
 
-from .._linear import linear_scores
 from .._matrix import Matrix, check_matrix, stored_values
-from .._parallel import check_n_jobs, map_fits
+from .._parallel import map_fits
 from .._sgd import SGDClassifier
 from .._slice import split_model
 from .._train import Weights, train
-from .base import LinearFit, Mitigator, fit_linear, is_frozen
+from .base import Mitigator, is_frozen
+from .linear_fit import LinearFit
 
 _SGD = (SGDClassifier, linear_model.SGDClassifier)
 _PENALISED = (*_SGD, linear_model.LogisticRegression, LinearSVC)
@@ -28,15 +28,38 @@ class L1Classifier(Mitigator):
     Bias and accuracy are measured on the training rows. Ties go to fewer errors, then to fewer
     features. The estimator as given is always a candidate.
 
-    `estimator` is an SGDClassifier, a LogisticRegression, a LinearSVC or a Pipeline that ends in
-    one; the default is the paper's learner. It is refitted, so it cannot be frozen. `alphas` are
-    the penalties to try, on SGDClassifier's scale, where C = 1 / (alpha × rows). By default there
-    are 16, from the least that zeroes every weight of a logistic model down to 1e-5 of that.
-    `random_state` seeds the estimator, and `n_jobs` limits the threads.
+    Parameters
+    ----------
+    estimator : classifier, optional
+        An SGDClassifier, a LogisticRegression, a LinearSVC or a Pipeline that ends in one. It is
+        refitted, so it cannot be frozen. The default is the paper's learner.
+    alphas : array-like, optional
+        The penalties to try, on SGDClassifier's scale, where C = 1 / (alpha × rows). By default
+        16, from the least that zeroes every weight of a logistic model down to 1e-5 of that.
+    guard : bool
+        Change the model only on evidence of bias, and prune it only if cross-validation shows that
+        this keeps its ranking and does better than moving its intercept. False is the paper's rule.
+    random_state : int, RandomState or None
+        Seeds the folds, and an estimator that has no seed of its own.
+    n_jobs : int, optional
+        The most threads to use. The model does not depend on it.
 
-    Fitted attributes: `coef_`, `intercept_`, `classes_`, `support_` (the kept features),
-    `estimator_` (the model before), `alphas_` (the penalties tried) and `alpha_` (the one chosen,
-    or None if none beat the model before).
+    Attributes
+    ----------
+    classes_, coef_, intercept_ : ndarray
+        The model after the repair.
+    estimator_ : classifier
+        The model before.
+    support_ : ndarray of bool
+        The features that are kept.
+    pruned_ : bool
+        Whether the weights changed.
+    reason_ : str
+        What was done, and why.
+    alphas_ : ndarray
+        The penalties on offer.
+    alpha_ : float or None
+        The one chosen, if any was.
     """
 
     def __init__(
@@ -44,36 +67,41 @@ class L1Classifier(Mitigator):
         estimator: Any = None,
         *,
         alphas: ArrayLike | None = None,
+        guard: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.alphas = alphas
+        self.guard = guard
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit the estimator, then once more for each penalty, and choose among the fits."""
-        check_n_jobs(self.n_jobs)
-        alphas = None if self.alphas is None else _check_alphas(self.alphas)
-        learner = self._learner()
-        _check_learner(learner)
-        X, classes, positive = self._check_data(X, y)
-        before = fit_linear(learner, X, classes, positive)
-        features, head = before.features, split_model(before.model)[1]
-        if alphas is None:
-            alphas = _zeroing_penalty(features, positive) * _DEFAULT_PATH
-        labels = classes[positive.astype(np.intp)]
+    def _check_options(self) -> None:
+        super()._check_options()
+        _check_learner(self._learner())
+        if self.alphas is not None:
+            _check_alphas(self.alphas)
+
+    def _penalties(self, features: Matrix, positive: NDArray[np.bool_]) -> NDArray[np.float64]:
+        if self.alphas is None:
+            return _zeroing_penalty(features, positive) * _DEFAULT_PATH
+        return _check_alphas(self.alphas)
+
+    def _repair(self, fit: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> LinearFit:
+        head, alphas = split_model(fit.model)[1], self._penalties(features, positive)
         path = _compiled_path if isinstance(head, SGDClassifier) else _refitted_path
-        fits = [before] + [
-            replace(before, coef=coef, intercept=np.array(intercept, ndmin=1))
-            for coef, intercept in path(head, features, labels, alphas, self.n_jobs)
+        ends = path(head, features, head.classes_[positive.astype(np.intp)], alphas, self.n_jobs)
+        fits = [fit] + [
+            replace(fit, coef=coef, intercept=np.array(intercept, ndmin=1), penalty=alpha)
+            for alpha, (coef, intercept) in zip(alphas.tolist(), ends, strict=True)
         ]
-        keys = [_bias_errors_size(fit, positive) for fit in fits]
-        best = min((k for k, key in enumerate(keys) if key[1] <= keys[0][1]), key=keys.__getitem__)
-        self.alphas_, self.alpha_ = alphas, float(alphas[best - 1]) if best else None
-        self._keep(fits[best], classes, fits[best].coef != 0, fits[best].intercept)
-        return self
+        keys = [_bias_errors_size(candidate, features, positive) for candidate in fits]
+        allowed = (k for k, key in enumerate(keys) if key[1] <= keys[0][1])
+        return fits[min(allowed, key=keys.__getitem__)]
+
+    def _describe(self, chosen: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> None:
+        self.alphas_, self.alpha_ = self._penalties(features, positive), chosen.penalty
 
 
 def _check_alphas(alphas: ArrayLike) -> NDArray[np.float64]:
@@ -150,7 +178,9 @@ def _l1_parameters(head: Any, alpha: float, n_rows: int) -> dict[str, Any]:
     return parameters | {"penalty": "l1", "l1_ratio": None if head.l1_ratio is None else 1}
 
 
-def _bias_errors_size(fit: LinearFit, positive: NDArray[np.bool_]) -> tuple[int, int, int]:
-    predicted = linear_scores(fit.features, fit.coef[None], fit.intercept) > 0
+def _bias_errors_size(
+    fit: LinearFit, X: Matrix, positive: NDArray[np.bool_]
+) -> tuple[int, int, int]:
+    predicted = fit.scores(X) > 0
     bias, errors = predicted.sum() - positive.sum(), (predicted != positive).sum()
     return abs(int(bias)), int(errors), int(np.count_nonzero(fit.coef))

@@ -1,6 +1,7 @@
 """Feature parity: as many features for one class as for the other."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,11 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from .._linear import SCORE_OVERFLOW
 from .._matrix import Matrix, raise_not_finite
 from .._search.ranking import rank_features
-from .base import Mitigator, fit_linear
+from .base import Mitigator
+from .linear_fit import LinearFit
 
 
 def parity(coef: ArrayLike, means: NDArray[np.float64]) -> tuple[NDArray[np.bool_], float]:
-    """Return the features to keep, and what to add to the intercept to keep the mean score."""
+    """Return the features to keep, and the mean score of the others."""
     ranking = rank_features(len(means), coef, 0.0, None)
     each = min(ranking.n_alpha, ranking.n_beta)
     support = ranking.support(each, each)
@@ -22,26 +24,47 @@ def parity(coef: ArrayLike, means: NDArray[np.float64]) -> tuple[NDArray[np.bool
 class ParityClassifier(Mitigator):
     """Drop the weakest features of the sign that has more, until both signs have as many.
 
-    Each dropped weight times its feature's mean moves into the intercept.
+    Each dropped weight times its feature's mean is subtracted from the intercept.
 
-    `estimator` is a linear classifier or a Pipeline that ends in one, as a `FrozenEstimator` if it
-    is already fitted. The default is the paper's learner. `random_state` seeds it.
+    Parameters
+    ----------
+    estimator : classifier, optional
+        A linear classifier or a Pipeline that ends in one, as a `FrozenEstimator` if it is already
+        fitted. The default is the paper's learner.
+    guard : bool
+        Change the model only on evidence of bias, and prune it only if cross-validation shows that
+        this keeps its ranking and does better than moving its intercept. False is the paper's rule.
+    random_state : int, RandomState or None
+        Seeds the folds, and an estimator that has no seed of its own.
 
-    Fitted attributes: `coef_`, `intercept_`, `classes_`, `support_` (the kept features) and
-    `estimator_` (the model before).
+    Attributes
+    ----------
+    classes_, coef_, intercept_ : ndarray
+        The model after the repair.
+    estimator_ : classifier
+        The model before.
+    support_ : ndarray of bool
+        The features that are kept.
+    pruned_ : bool
+        Whether the weights changed.
+    reason_ : str
+        What was done, and why.
     """
 
-    def __init__(self, estimator: Any = None, *, random_state: Any = None) -> None:
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        guard: bool = True,
+        random_state: Any = None,
+    ) -> None:
         self.estimator = estimator
+        self.guard = guard
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit the estimator, unless it is frozen, and balance its features."""
-        X, classes, positive = self._check_data(X, y)
-        fit = fit_linear(self._learner(), X, classes, positive)
-        support, shift = parity(fit.coef, _column_means(fit.features))
-        self._keep(fit, classes, support, fit.intercept + shift)
-        return self
+    def _repair(self, fit: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> LinearFit:
+        support, dropped = parity(fit.coef, _column_means(features))
+        return replace(fit, coef=np.where(support, fit.coef, 0), intercept=fit.intercept - dropped)
 
 
 def _column_means(X: Matrix) -> NDArray[np.float64]:
