@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from .._labels import check_aligned
 
+_FEW_VALUES = 20  # a numeric column with no more than this is never taken for a measurement
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -56,14 +58,14 @@ def encode_columns(features: Any, name: str, **aligned: Any) -> list[Groups]:
     """Code each column of `features` by itself."""
     encoded: list[Groups] = []
     for label, column in split_columns(features, name, **aligned):
-        codes, values = _factorize(column)
+        codes, values = _factorize(column, name)
         parts = [(label, codes, values)]
         if len(values) and all(isinstance(value, tuple) for value in values):
             if len(set(map(len, values))) > 1:
                 raise ValueError(f"{name} holds tuples of different lengths.")
             parts = []
             for _, part in split_columns(list(values), name):
-                part_codes, part_values = _factorize(part)
+                part_codes, part_values = _factorize(part, name)
                 parts.append((None, np.where(codes < 0, -1, part_codes[codes]), part_values))
         for label, codes, values in parts:
             if (codes < 0).any():
@@ -108,20 +110,36 @@ def _as_array(values: Any, name: str) -> Any:
     return array
 
 
-def _factorize(column: Any) -> tuple[NDArray[np.intp], Any]:
+def _factorize(column: Any, name: str) -> tuple[NDArray[np.intp], Any]:
     """Return each row's code, which is −1 for a missing value, and the sorted distinct values."""
-    if isinstance(column, np.ndarray) and column.dtype.kind == "U":
-        # pandas would make a Python string of every row. Hash the characters, and verify.
-        characters = np.ascontiguousarray(column).view(np.uint32).reshape(len(column), -1)
-        factors = np.random.default_rng(0).integers(2**32, size=characters.shape[1], dtype="u4")
-        codes, hashes = pd.factorize(np.einsum("ij,j", characters, factors | 1))
-        examples = _examples(codes, len(hashes))
-        if np.array_equal(characters[examples].take(codes, axis=0), characters):
-            ranks, values = pd.factorize(column[examples], sort=True)
-            return ranks[codes], values
-    elif getattr(column.dtype, "storage", None) == "python":
-        column = np.asarray(column)  # the same strings, without a second scan for missing ones
-    return pd.factorize(column, sort=True)
+    try:
+        codes, values = pd.factorize(column, sort=True)
+    except TypeError as error:
+        raise ValueError(
+            f"{name} must hold one value a row, such as a string or a number ({error}). Where a "
+            "row belongs to several groups, join their names, or give each group its own column."
+        ) from error
+    numbers = pd.Index(values, tupleize_cols=False).infer_objects()
+    if len(numbers) > _FEW_VALUES and numbers.dtype.kind == "f" and (numbers % 1 > 0).any():
+        raise _continuous(name, len(numbers))
+    return codes, values
+
+
+def _continuous(name: str, n_values: int) -> ValueError:
+    return ValueError(
+        f"{name} looks continuous: it has {n_values:,} distinct values, and each would be a group. "
+        "Cut it into bands with pandas.qcut, or if these are groups, convert them to strings."
+    )
+
+
+def check_repeated(groups: Groups, name: str = "sensitive_features") -> None:
+    """Refuse numbers or times that mostly occur once, such as incomes, where rows are people."""
+    for level in range(groups.index.nlevels):
+        values = groups.index.get_level_values(level)
+        if values.dtype.kind in "iufmM":
+            sizes = np.bincount(pd.factorize(values)[0], np.bincount(groups.codes))
+            if len(sizes) > _FEW_VALUES and np.median(sizes) == 1:
+                raise _continuous(name, len(sizes))
 
 
 def _examples(codes: NDArray[np.intp], n_codes: int) -> NDArray[np.intp]:

@@ -106,11 +106,37 @@ def test_text_arrays_group_as_their_values_do(names, step):
     assert list(table["base_rate"].items()) == list(expected.items())
 
 
-def test_names_whose_hashes_collide_stay_apart():
-    # So many random names share about five 32-bit hashes.
-    names = np.random.default_rng(0).integers(97, 123, (200_000, 10), dtype="u4").view("U10")[:, 0]
-    y = np.arange(len(names)) % 2
-    assert len(fairness.group_report(y, y, sensitive_features=names).by_group) == len(set(names))
+@every_function
+@pytest.mark.parametrize("groups", [[["a"], ["a", "b"], ["b"], []], pd.Series([{"a"}, {"b"}] * 2)])
+def test_a_row_in_several_groups_is_refused(function, groups):
+    with pytest.raises(ValueError, match=r"^sensitive_features must hold one .* join their names"):
+        function(Y, sensitive_features=groups)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.linspace(0, 1, 200),
+        np.linspace(0, 5, 200).round(1).tolist(),
+        pd.DataFrame({"sex": [0, 1] * 100, "income": np.arange(200) * 37}),
+        pd.date_range("2020", periods=200, freq="h"),
+    ],
+)
+def test_a_continuous_column_is_refused(column):
+    y = np.arange(200) % 2
+    with pytest.raises(ValueError, match=r"^sensitive_features looks continuous.*qcut"):
+        fairness.group_report(y, y, sensitive_features=column)
+    with pytest.raises(ValueError, match="looks continuous"):
+        optimizer().fit(y[:, None], y, sensitive_features=column)
+    with pytest.raises(ValueError, match=r"^control_features looks continuous"):
+        fairness.group_report(y, y, sensitive_features=y, control_features=column)
+
+
+def test_numeric_codes_are_groups():
+    y = np.arange(200) % 2
+    for codes, count in [(np.arange(200.0) % 50, 50), (np.arange(200) % 4 / 2, 4)]:
+        assert len(fairness.group_report(y, y, sensitive_features=codes).by_group) == count
+    assert len(fairness.outcome_test([9] * 50, [3] * 50, sensitive_features=range(50))) == 50
 
 
 def test_controls_must_share_the_index_of_the_groups():
