@@ -1,11 +1,12 @@
 """ROC hulls, and the best mixture of their vertices under a fairness constraint (Hardt et al.)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import isotonic_regression, linprog
+from scipy.special import ndtri
 
 Floats = NDArray[np.float64]
 
@@ -26,6 +27,10 @@ CONSTRAINTS = {
     "equalized_odds": ["true_positive_rate", "false_positive_rate"],
     "no_bias_amplification": ["bias_amplification"],
 }
+
+# What a group's miss costs, as a multiple of its share of the rows. No group gains this much for
+# itself, so only one that holds the others back takes up its leeway.
+_LEEWAY_PRICE = 5
 
 
 def roc_hull(scores: Floats, labels: NDArray[np.bool_], weights: Floats, *, flip: bool) -> Hull:
@@ -77,11 +82,22 @@ def _gains(objective: str, hulls: list[Hull]) -> Floats:
     }[objective]
 
 
-def best_mixtures(hulls: list[Hull], constraints: str, objective: str, tol: float) -> list[Floats]:
-    """Return, for each group, the probability of using each vertex of its hull.
+class Solution(NamedTuple):
+    """The result of `best_mixtures`."""
 
-    Every metric is linear in those probabilities, so the optimum solves a linear programme.
+    mixtures: list[Floats]  # for each group, the probability of using each vertex of its hull
+    value: float  # the objective, less a constant
+    missed: NDArray[np.bool_]  # whether each group took up any leeway
+
+
+def best_mixtures(
+    hulls: list[Hull], constraints: str, objective: str, tol: float, leeway: Floats | None = None
+) -> Solution:
+    """Return the best mixture of each hull's vertices that meets the constraint.
+
+    Every metric is linear in the probabilities, so the optimum solves a linear programme.
     Further variables give each metric a common level, and each group a slack of up to `tol`.
+    A group may miss the level by `leeway` more, by metric and group, at a price.
     """
     metrics, n_groups = CONSTRAINTS[constraints], len(hulls)
     sizes = [len(hull) for hull in hulls]
@@ -93,23 +109,58 @@ def best_mixtures(hulls: list[Hull], constraints: str, objective: str, tol: floa
     values = [by_group(np.concatenate([_metric(name, hull) for hull in hulls])) for name in metrics]
     levels = sparse.kron(sparse.eye_array(len(metrics)), np.ones((n_groups, 1)))
     slacks = sparse.eye_array(len(metrics) * n_groups)
-    equations = sparse.block_array(
-        [[sparse.vstack(values), -levels, -slacks], [by_group(np.ones(len(owner))), None, None]]
-    )
+    blocks = [sparse.vstack(values), -levels, -slacks]
     anchored = constraints == "no_bias_amplification"
     level, slack = ((0, 0), (-tol, tol)) if anchored else ((None, None), (0, tol))
-    cost = np.zeros(equations.shape[1])
-    # The solver's tolerances are absolute: at this scale they are far below one row in a billion.
-    cost[: len(owner)] = -1e4 * _gains(objective, hulls)
+    bounds = [(0, None)] * len(owner) + [level] * len(metrics) + [slack] * slacks.shape[0]
+    gains = _gains(objective, hulls)
+    cost = np.r_[-gains, np.zeros(len(metrics) + slacks.shape[0])]
+    if leeway is not None:
+        weights = np.array([hull["fp"][-1] + hull["tp"][-1] for hull in hulls])
+        blocks += [slacks, -slacks]
+        bounds += [(0, limit) for limit in leeway.ravel()] * 2
+        cost = np.r_[cost, np.tile(_LEEWAY_PRICE * weights / weights.sum(), 2 * len(metrics))]
+    sums = [by_group(np.ones(len(owner))), *[None] * (len(blocks) - 1)]
+    equations = sparse.block_array([blocks, sums])
     solution = linprog(
-        cost,
+        # The solver's tolerances are absolute: at this scale they are below one row in a billion.
+        1e4 * cost,
         A_eq=equations,
         b_eq=np.repeat([0, 1], [slacks.shape[0], n_groups]),
-        bounds=[(0, None)] * len(owner) + [level] * len(metrics) + [slack] * slacks.shape[0],
-        method="highs-ds",
+        bounds=bounds,
+        method="highs-ds" if n_groups < 300 else "highs-ipm",
         options={"primal_feasibility_tolerance": 1e-10},
     )
     if not solution.success:
         raise RuntimeError(f"The search for thresholds failed: {solution.message}")
     shares = np.where(solution.x > 1e-13, solution.x, 0)[: len(owner)]
-    return [share / share.sum() for share in np.split(shares, np.cumsum(sizes)[:-1])]
+    misses = solution.x[len(owner) + len(metrics) + slacks.shape[0] :].reshape(-1, n_groups)
+    mixtures = [share / share.sum() for share in np.split(shares, np.cumsum(sizes)[:-1])]
+    return Solution(mixtures, float(gains @ shares), misses.sum(axis=0) > 1e-9)
+
+
+def allow_for_noise(
+    hulls: list[Hull], counts: Floats, pooled: Hull, exact: Solution, objective: str, tol: float
+) -> tuple[list[Hull], Solution]:
+    """Stop the noise in a small group's hull from holding every group back, under equalized odds.
+
+    `counts` has each group's effective number of positive rows, then of negative ones, and
+    `pooled` is the hull of all rows. The `exact` solution stands unless it is clearly worse.
+    """
+    # The most that a rate is off by, with 95% confidence for all groups at once.
+    leeway = -ndtri(0.025 / counts.size) / (2 * np.sqrt(counts))
+    eased = best_mixtures(hulls, "equalized_odds", objective, tol, leeway)
+    if eased.value - exact.value <= max(0.01, counts.sum() ** -0.5):
+        return hulls, exact
+    # A group whose rows say next to nothing is better served by everyone's thresholds.
+    unknown = np.flatnonzero(eased.missed & (leeway.min(axis=0) > 0.5))
+    if not len(unknown):
+        return hulls, eased
+    hulls = hulls.copy()
+    for group in unknown:
+        own, hulls[group] = hulls[group], pooled.copy()
+        for count in ("fp", "tp"):
+            hulls[group][count] *= own[count][-1] / pooled[count][-1]
+    final = best_mixtures(hulls, "equalized_odds", objective, tol, leeway)
+    final.missed[unknown] = True
+    return hulls, final

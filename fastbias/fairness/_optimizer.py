@@ -1,5 +1,6 @@
 """Post-process a classifier's scores with a threshold for each group."""
 
+import warnings
 import zlib
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
@@ -9,9 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_scalar
+from sklearn.utils import Tags, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._folds import make_splits, take_rows
 from .._labels import (
     as_labels,
     as_weights,
@@ -20,14 +22,15 @@ from .._labels import (
     encode_binary,
     positive_label,
 )
-from ._checks import as_generator, as_numbers, if_indexed
-from ._groups import Groups, encode_groups, listed
-from ._hulls import CONSTRAINTS, Floats, best_mixtures, roc_hull
+from ._checks import as_generator, if_indexed
+from ._groups import Groups, check_repeated, encode_groups, listed
+from ._hulls import CONSTRAINTS, Floats, Hull, allow_for_noise, best_mixtures, roc_hull
+from ._scores import METHODS, fit_folds, get_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_METHODS = ["predict_proba", "decision_function", "predict"]
+_SMALL_BATCH = 10
 _ACCURACIES = ["accuracy_score", "balanced_accuracy_score"]
 _RATES = ["selection_rate", "true_positive_rate", "true_negative_rate"]
 
@@ -35,8 +38,10 @@ _RATES = ["selection_rate", "true_positive_rate", "true_negative_rate"]
 class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """The best thresholds, by group, that meet a fairness constraint (Hardt, Price and Srebro).
 
-    The optimum is exact on the rows given to `fit`. It mixes a few thresholds in each group, so
-    some predictions are random, and the constraint holds in expectation.
+    The optimum is exact on held-out scores. It mixes a few thresholds in each group, so some
+    predictions are random, and the constraint holds in expectation. Where noise in a small group
+    would hold the others back, that group meets equalized odds only to within its sampling error,
+    and a warning names it.
 
     Parameters
     ----------
@@ -54,6 +59,8 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         The gap allowed between groups, or the bias amplification allowed in each.
     flip : bool
         Whether a group may select its low scores in place of its high ones.
+    cv : int or splitter
+        The folds that give out-of-fold scores, if the estimator is not already fitted.
     prefit : bool
         Use `estimator` as it is. Unlike `FrozenEstimator`, this does not survive `clone`.
     predict_method : {"auto", "predict_proba", "decision_function", "predict"}
@@ -61,8 +68,8 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     pos_label : label, optional
         The class that counts as selected; by default the second of the sorted labels.
     random_state : int, Generator or RandomState, optional
-        With an integer, the same rows always get the same predictions. A service that predicts
-        one row a call from a few distinct scores needs None or a generator to keep the constraint.
+        Seeds the folds and the predictions. With an integer, a batch of ten or more rows always
+        gets the same predictions. Smaller ones recur, so they take turns from a seeded stream.
 
     Attributes
     ----------
@@ -80,6 +87,9 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         The probability of using each vertex of each hull. `rules()` lists those in use.
     """
 
+    cv: Any = 5  # for pickles that predate it
+    _n_small_batches = 0
+
     def __init__(
         self,
         estimator: Any,
@@ -88,6 +98,7 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         objective: str = "accuracy_score",
         tol: float | None = None,
         flip: bool = False,
+        cv: Any = 5,
         prefit: bool = False,
         predict_method: str = "auto",
         pos_label: Any = None,
@@ -98,6 +109,7 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.objective = objective
         self.tol = tol
         self.flip = flip
+        self.cv = cv
         self.prefit = prefit
         self.predict_method = predict_method
         self.pos_label = pos_label
@@ -110,40 +122,61 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         *,
         sensitive_features: Any,
         sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         **fit_params: Any,
     ) -> Self:
         """Train the estimator unless it is frozen, choose the thresholds, and return `self`.
 
         `sample_weight` weighs the objective and the constraint. It goes to the estimator's `fit`
-        too, as do `fit_params`.
+        too, as do `fit_params`. Rows with one value of `groups`, such as a person, share a fold.
         """
         self._check_options()
         classes, second = encode_binary(y)
         positive = positive_label(classes, self.pos_label)
         labels = second if positive == classes[1] else ~second
         weights = as_weights(sample_weight, len(labels))
-        groups = _encode(X, sensitive_features, y=y, sample_weight=if_indexed(sample_weight))
-        self._check_groups(groups, labels, weights)
+        aligned = {"y": y, "sample_weight": if_indexed(sample_weight), "groups": groups}
+        members = _encode(X, sensitive_features, **aligned)
+        check_repeated(members)
+        self._check_groups(members, labels, weights)
 
         if self.prefit or isinstance(self.estimator, FrozenEstimator):
             if fit_params:
                 raise ValueError(f"A fitted estimator cannot use {listed(list(fit_params))}.")
             estimator = self.estimator
+            scores = get_scores(estimator, self.predict_method, X, classes, positive)
+            check_aligned(X=scores, y=labels)
         else:
             if sample_weight is not None:
                 fit_params["sample_weight"] = weights
-            estimator = clone(self.estimator)
+            estimator, y = clone(self.estimator), classes[second.astype(np.intp)]
             estimator.fit(X, y, **fit_params)
-        scores = _scores(estimator, self.predict_method, X, classes, positive)
-        check_aligned(X=scores, y=labels)
+            seed = int(as_generator(self.random_state).integers(2**31))
+            splits = make_splits(self.cv, X, y, groups, seed)
+            held_out = [
+                (get_scores(fold, self.predict_method, take_rows(X, test), classes, positive), test)
+                for fold, test in fit_folds(self.estimator, X, y, splits, fit_params)
+            ]
+            scores, rows = map(np.concatenate, zip(*held_out, strict=True))
+            members = Groups(members.codes[rows], members.index)
+            labels, weights = labels[rows], weights[rows]
+            self._check_groups(members, labels, weights)  # a splitter may leave rows out
 
-        weighted = [rows[weights[rows] > 0] for rows in groups.rows()]
-        hulls = [roc_hull(scores[r], labels[r], weights[r], flip=self.flip) for r in weighted]
-        self.mixtures_ = best_mixtures(hulls, self.constraints, self.objective, self.tol or 0.0)
-        self.estimator_, self.hulls_ = estimator, hulls
+        self.hulls_, self.mixtures_ = self._optimize(scores, labels, weights, members)
+        self.estimator_, self._n_small_batches = estimator, 0
         self.classes_, self.pos_label_ = classes, positive
-        self.groups_, self.group_names_ = groups.index.tolist(), list(groups.index.names)
+        self.groups_, self.group_names_ = members.index.tolist(), list(members.index.names)
         return self
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the fitted estimator saw."""
+        return int(self.estimator_.n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The names of those columns."""
+        return self.estimator_.feature_names_in_
 
     def predict(self, X: Any, *, sensitive_features: Any, random_state: Any = None) -> NDArray[Any]:
         """Draw a label for each row. `random_state` replaces the estimator's own for this call."""
@@ -152,6 +185,10 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if isinstance(seed, Integral):
             # The seed alone would hand the first row of every batch the same draw.
             seed = [seed, zlib.crc32(scores.astype("<f4").tobytes())]
+            if len(scores) < _SMALL_BATCH and random_state is None:
+                # Equal rows, asked about one at a time, must not all get the same draw.
+                self._n_small_batches += 1
+                seed.append(self._n_small_batches)
         selected = as_generator(seed).random(len(selection)) < selection
         return self.classes_[(selected == (self.pos_label_ == self.classes_[1])).astype(np.intp)]
 
@@ -199,9 +236,41 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return plot_hulls(self.groups_, self.hulls_, self.mixtures_, self.constraints, ax)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.non_deterministic = True  # a row's draw depends on its batch
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _optimize(
+        self, scores: Floats, labels: NDArray[np.bool_], weights: Floats, groups: Groups
+    ) -> tuple[list[Hull], list[Floats]]:
+        def hull(rows: NDArray[np.intp]) -> Hull:
+            rows = rows[weights[rows] > 0]
+            return roc_hull(scores[rows], labels[rows], weights[rows], flip=self.flip)
+
+        hulls, tol = [hull(rows) for rows in groups.rows()], self.tol or 0.0
+        best = best_mixtures(hulls, self.constraints, self.objective, tol)
+        # Any hull can reach any level of one rate, so only equalized odds lets one limit the rest.
+        if self.constraints == "equalized_odds" and len(groups) > 1:
+            sides = [weights * labels / weights.max(), weights * ~labels / weights.max()]
+            counts = np.array([groups.sum(side) ** 2 / groups.sum(side**2) for side in sides])
+            pooled = hull(np.arange(len(scores)))
+            hulls, best = allow_for_noise(hulls, counts, pooled, best, self.objective, tol)
+        if best.missed.any():
+            warnings.warn(
+                f"Too few rows to fix the rates of {listed(groups.index[best.missed].tolist())}, "
+                "so equalized odds holds there only to within sampling error. Merge small groups, "
+                "or give more rows.",
+                stacklevel=3,
+            )
+        return hulls, best.mixtures
+
     def _check_options(self) -> None:
         _check_choice("constraints", self.constraints, list(CONSTRAINTS))
-        _check_choice("predict_method", self.predict_method, ["auto", *_METHODS])
+        _check_choice("predict_method", self.predict_method, ["auto", *METHODS])
         one_rate = self.constraints not in ("equalized_odds", "no_bias_amplification")
         _check_choice("objective", self.objective, _ACCURACIES + (_RATES if one_rate else []))
         if self.tol is not None and not 0 <= check_scalar(self.tol, "tol", Real) <= 1:
@@ -209,6 +278,8 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def _check_groups(self, groups: Groups, labels: NDArray[np.bool_], weights: Floats) -> None:
         """Refuse a group in which a constrained rate is undefined."""
+        if not weights[labels].any() or not weights[~labels].any():
+            raise ValueError("This takes two classes, but sample_weight leaves only one class.")
         needed = {
             "true_positive_rate": ("positive ", labels),
             "false_positive_rate": ("negative ", ~labels),
@@ -220,8 +291,6 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                     f"{self.constraints} needs {kind}rows, with weight, in every group, but there "
                     f"are none in {listed(empty)}. Merge small groups, or give more rows."
                 )
-        if not weights[labels].any() or not weights[~labels].any():
-            raise ValueError("This takes two classes, but sample_weight leaves only one class.")
 
     def _selection(self, X: Any, sensitive_features: Any, **aligned: Any) -> tuple[Floats, Floats]:
         """Return each row's score, and its probability of being selected."""
@@ -238,7 +307,7 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 f"sensitive_features has groups that fit never saw: {listed(unseen)}. "
                 f"It saw {listed(self.groups_)}."
             )
-        scores = _scores(self.estimator_, self.predict_method, X, self.classes_, self.pos_label_)
+        scores = get_scores(self.estimator_, self.predict_method, X, self.classes_, self.pos_label_)
         check_aligned(X=scores, sensitive_features=groups.codes)
         selection = np.empty(len(scores))
         for group, rows in zip(groups.index.tolist(), groups.rows(), strict=True):
@@ -257,22 +326,3 @@ def _check_choice(name: str, value: Any, choices: list[str]) -> None:
 def _encode(X: Any, sensitive_features: Any, **aligned: Any) -> Groups:
     # X may be anything that the estimator takes, so only its index is checked here.
     return encode_groups(sensitive_features, X=if_indexed(X), **aligned)
-
-
-def _scores(estimator: Any, method: str, X: Any, classes: NDArray[Any], positive: Any) -> Floats:
-    """Return scores that rise toward the `positive` class."""
-    if method == "auto":
-        method = next((name for name in _METHODS if hasattr(estimator, name)), "predict")
-    output = np.asarray(getattr(estimator, method)(X))
-    own = np.asarray(getattr(estimator, "classes_", classes)).tolist()
-    if set(own) != set(classes.tolist()):
-        raise ValueError(
-            f"The estimator's classes are {listed(own)}, but y has {listed(classes.tolist())}."
-        )
-    if method == "predict_proba":
-        output = output[:, own.index(positive)]
-    elif method == "predict" and hasattr(estimator, "classes_"):
-        output = output == positive
-    elif positive != own[1]:
-        output = -output.astype(np.float64)
-    return as_numbers(output, f"The estimator's {method}")

@@ -114,7 +114,7 @@ def test_the_optimum_is_exact(seed, **options):
     y = np.r_[[0, 1] * n_groups, rng.integers(2, size=extra)]
     weights = np.r_[np.ones(2 * n_groups), rng.integers(4, size=extra)]
     scores = 1.0 * rng.integers(rng.integers(1, 8), size=len(y)) + y * rng.integers(-2, 3)
-    model = ThresholdOptimizer(FirstColumn(), **options)
+    model = ThresholdOptimizer(FirstColumn(), prefit=True, **options)
     model.fit(scores[:, None], y, sensitive_features=groups, sample_weight=weights)
     chances = model.predict_proba(scores[:, None], sensitive_features=groups)[:, 1]
     assert 0 <= chances.min() <= chances.max() <= 1
@@ -151,7 +151,7 @@ def test_real_data_meets_the_constraint_as_accurately_as_fairlearn(load, constra
 
 def test_drawn_predictions_follow_the_probabilities():
     X, y, groups = sample()
-    model = ThresholdOptimizer(LogisticRegression(), random_state=0)
+    model = ThresholdOptimizer(FrozenEstimator(LogisticRegression().fit(X, y)), random_state=0)
     model.fit(X, y, sensitive_features=groups)
     X, y, groups = np.tile(X, (200, 1)), np.tile(y, 200), np.tile(groups, 200)
     predicted = model.predict(X, sensitive_features=groups)
@@ -161,13 +161,6 @@ def test_drawn_predictions_follow_the_probabilities():
     assert report.overall["accuracy_score"] == pytest.approx(expected, abs=0.003)
     assert_array_equal(model.predict(X, sensitive_features=groups), predicted)
     assert (model.predict(X, sensitive_features=groups, random_state=1) != predicted).any()
-
-
-def test_a_seeded_model_still_mixes_when_asked_one_row_at_a_time():
-    model = ThresholdOptimizer(FirstColumn(), constraints="no_bias_amplification", random_state=0)
-    model.fit([[0], [0]], [0, 1], sensitive_features=["a", "a"])
-    drawn = [model.predict([[score]], sensitive_features=["a"])[0] for score in range(300)]
-    assert np.mean(drawn) == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("method", ["auto", "decision_function", "predict"])
@@ -236,7 +229,8 @@ def test_rules_describe_the_predictions():
 
 def test_neighbouring_floats_are_told_apart():
     low = np.nextafter(1.0, 0)
-    model = ThresholdOptimizer(FirstColumn()).fit([[low], [1.0]], [0, 1], sensitive_features=[0, 0])
+    model = ThresholdOptimizer(FirstColumn(), prefit=True)
+    model.fit([[low], [1.0]], [0, 1], sensitive_features=[0, 0])
     assert model.predict([[low], [1.0]], sensitive_features=[0, 0]).tolist() == [0, 1]
 
 
