@@ -97,6 +97,28 @@ def test_a_model_that_memorises_is_scored_on_unseen_rows():
     assert not hasattr(memoriser, "classes_")
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_copies_within_a_data_set_are_no_signature(convert):
+    memoriser = KNeighborsClassifier(1)
+    sets = {name: convert(noise(seed).repeat(3, axis=0)) for seed, name in enumerate("ab")}
+    naming = name_that_dataset(sets, estimator=memoriser, curve_points=1)
+    assert naming.accuracy == pytest.approx(0.5, abs=0.1)
+    assert naming.p_value > 0.05
+    unlearnable = {name: (X, np.arange(600) // 3 % 2) for name, X in sets.items()}
+    table = cross_dataset_generalization(unlearnable, estimator=memoriser)
+    assert_allclose(table.scores, 0.5, atol=0.1)
+
+
+@pytest.mark.parametrize("start", [0, 100])
+def test_rows_that_two_data_sets_share_are_not_memorised(start):
+    memoriser, X, y = KNeighborsClassifier(1), noise(0, 400), np.arange(400) % 2
+    parts = {"a": slice(300), "b": slice(start, start + 300)}
+    naming = name_that_dataset({n: X[rows] for n, rows in parts.items()}, estimator=memoriser)
+    assert naming.accuracy == pytest.approx(0.5, abs=0.08)
+    sets = {name: (X[rows], y[rows]) for name, rows in parts.items()}
+    assert_allclose(cross_dataset_generalization(sets, estimator=memoriser).scores, 0.5, atol=0.1)
+
+
 def test_results_are_seeded_and_can_be_pickled():
     sets = {"a": noise(0), "b": noise(1) + 0.3}
     first, again, other = (name_that_dataset(sets, random_state=seed) for seed in (0, 0, 1))

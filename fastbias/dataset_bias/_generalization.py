@@ -7,11 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import check_random_state
 
+from .._folds import make_splits
 from .._labels import as_labels, check_aligned
-from ._shared import check_arguments, check_same, default_estimator, feature_matrices, text_table
+from ._shared import (
+    check_arguments,
+    check_same,
+    default_estimator,
+    feature_matrices,
+    row_codes,
+    stack,
+    text_table,
+)
 
 
 class GeneralizationTable:
@@ -76,8 +84,8 @@ def cross_dataset_generalization(
 ) -> GeneralizationTable:
     """Train on each data set and test on every one.
 
-    Each fold's model is scored on its held-out rows and on the whole of every other data set,
-    so a row of the table compares the same models, always on rows that they did not see.
+    Each fold's model is scored on its held-out rows and on every other data set, less any copies
+    of its training rows. So a row of the table compares the same models, on rows new to them.
 
     Parameters
     ----------
@@ -107,14 +115,25 @@ def cross_dataset_generalization(
         raise TypeError(f"scoring must be one scorer, got {scoring!r}.")
     scorer = check_scoring(estimator, scoring)
 
-    checked = list(zip(matrices, labels, strict=True))
-    scores = np.zeros((len(checked), len(checked)))
-    for source, (X, y) in enumerate(checked):
-        for train, test in StratifiedKFold(cv, shuffle=True, random_state=rng).split(X, y):
+    codes = np.split(row_codes(stack(matrices)), np.cumsum([len(y) for y in labels])[:-1])
+    table = []
+    for source, (X, y) in enumerate(zip(matrices, labels, strict=True)):
+        scores = []
+        for train, test in make_splits(cv, X, y, None, rng):
             model = clone(estimator).fit(X[train], y[train])
-            test_sets = [*checked[:source], (X[test], y[test]), *checked[source + 1 :]]
-            scores[source] += [scorer(model, *test_set) for test_set in test_sets]
-    return GeneralizationTable(list(datasets), scores / cv)
+            unseen = [np.flatnonzero(~np.isin(each, codes[source][train])) for each in codes]
+            unseen[source] = test
+            tests = zip(matrices, labels, unseen, strict=True)
+            scores.append([_score(scorer, model, *each) for each in tests])
+        table.append(np.nanmean(scores, axis=0))
+    return GeneralizationTable(list(datasets), table)
+
+
+def _score(scorer: Any, model: Any, X: Any, y: NDArray[Any], rows: NDArray[np.intp]) -> float:
+    """Score the model on `rows`, or return NaN if they lack a class."""
+    if len(np.unique(y[rows])) < len(np.unique(y)):
+        return np.nan
+    return float(scorer(model, X if len(rows) == len(y) else X[rows], y[rows]))
 
 
 def _labels(datasets: Mapping[str, Any], cv: int) -> list[NDArray[Any]]:

@@ -7,14 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.stats import binom
 from sklearn.base import clone
 from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
 from sklearn.utils import check_random_state, check_scalar
 
 from .._extras import needs_extra
-from ._shared import check_arguments, default_estimator, feature_matrices, text_table
+from ._shared import (
+    check_arguments,
+    default_estimator,
+    feature_matrices,
+    row_codes,
+    stack,
+    text_table,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,7 +96,8 @@ def name_that_dataset(
     """Train a classifier to tell which data set a row came from.
 
     Each data set is sampled down to the size of the smallest, so that size gives nothing away
-    and chance is 1 / n_datasets.
+    and chance is 1 / n_datasets. Copies within a data set count once, and no model is tested on a
+    row that it saw in another data set.
 
     Parameters
     ----------
@@ -115,19 +122,24 @@ def name_that_dataset(
     rng = check_random_state(random_state)
     estimator = default_estimator(matrices, rng) if estimator is None else estimator
 
-    n_sets, n_rows = len(matrices), min(X.shape[0] for X in matrices)
-    samples = [X[rng.permutation(X.shape[0])[:n_rows]] for X in matrices]
-    X = sparse.vstack(samples, format="csr") if sparse.issparse(samples[0]) else np.vstack(samples)
-    del samples
+    distinct = [np.unique(row_codes(X), return_index=True)[1] for X in matrices]
+    n_sets, n_rows = len(matrices), min(map(len, distinct))
+    X = stack([X[rng.permutation(r)[:n_rows]] for X, r in zip(matrices, distinct, strict=True)])
     y = np.repeat(np.arange(n_sets), n_rows)
     # Each row of this grid holds one row of every data set, so any slice of it is balanced.
     folds = np.array_split(np.arange(len(y)).reshape(n_sets, n_rows).T, cv)
 
-    largest = n_rows - len(folds[0])
+    codes, pools = row_codes(X), []
+    for index, fold in enumerate(folds):
+        others = np.vstack(folds[index + 1 :] + folds[:index])
+        pools.append([rows[~np.isin(codes[rows], codes[fold])] for rows in others.T])
+    largest = min(len(rows) for pool in pools for rows in pool)
+    if n_rows < cv or not largest:
+        raise ValueError(f"Apart from copies, the data sets have too few rows for cv={cv}.")
     sizes = sorted({max(1, largest >> halvings) for halvings in range(curve_points)})
     predicted = np.empty((len(sizes), len(y)), dtype=np.int64)
-    for index, fold in enumerate(folds):
-        others, test = np.vstack(folds[index + 1 :] + folds[:index]), fold.ravel()
+    for fold, pool in zip(folds, pools, strict=True):
+        others, test = np.column_stack([rows[:largest] for rows in pool]), fold.ravel()
         for point, size in enumerate(sizes):
             train = others[:size].ravel()
             predicted[point, test] = clone(estimator).fit(X[train], y[train]).predict(X[test])

@@ -6,12 +6,14 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import check_array, check_scalar
 
+from .._copies import copy_groups
 from .._matrix import check_matrix
 from .._sgd import SGDClassifier
 
@@ -69,6 +71,18 @@ def feature_matrices(datasets: Mapping[str, Any], cv: int, *, allow_nan: bool) -
         # Going through COO sums duplicate entries, in a copy.
         return [sparse.coo_array(X).tocsr() for X in matrices.values()]
     return list(matrices.values())
+
+
+def stack(matrices: list[Any]) -> Any:
+    if sparse.issparse(matrices[0]):
+        return sparse.vstack(matrices, format="csr")
+    return np.vstack(matrices)
+
+
+def row_codes(X: Any) -> NDArray[np.intp]:
+    """Number the rows, giving one number to copies that a model could memorise."""
+    codes = copy_groups(X)
+    return np.arange(X.shape[0]) if codes is None else codes
 
 
 def check_same(what: str, values: Mapping[str, Any]) -> None:
