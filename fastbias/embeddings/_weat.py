@@ -65,7 +65,8 @@ def weat(
     vectors : mapping of word to vector
         Anything with `in` and `[]`.
     S, T : iterable of str
-        The target words, such as sciences and arts. The two may differ in size.
+        The target words, such as sciences and arts. The two may differ in size. A word listed
+        twice in one of them counts once, since it is no further evidence.
     A, B : iterable of str
         The attribute words, such as male and female terms.
     alternative : {"greater", "less", "two-sided"}
@@ -91,6 +92,7 @@ def weat(
     sets = {name: word_list(words, name) for name, words in zip("STAB", (S, T, A, B), strict=True)}
     dropped = absent_words(vectors, missing, **sets)
     S, T, A, B = ([word for word in words if word in vectors] for words in sets.values())
+    S, T = list(dict.fromkeys(S)), list(dict.fromkeys(T))
 
     units = unit_vectors(vectors, S + T + A + B)
     targets, a_units, b_units = np.split(units, np.cumsum([len(S) + len(T), len(A)]))

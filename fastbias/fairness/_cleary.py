@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+from scipy import stats
 
-from .._extras import needs_extra
 from ._checks import as_numbers, check_confidence, if_indexed
-from ._groups import check_several, encode_groups, listed, split_columns
+from ._groups import Groups, check_several, encode_groups, listed, split_columns
+from ._tally import Floats
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,8 +23,8 @@ class ClearyTest:
         Each group's `count` and `mean_residual` from the common line, with its `ci_low`,
         `ci_high` and `p_value`. A positive residual means that the line predicts too low.
     tests : DataFrame
-        The F `statistic` and `p_value` for a difference between groups in `slopes`, in
-        `intercepts` given common slopes, and in `either`.
+        The `statistic` and `p_value` for a difference between groups in `slopes`, in `intercepts`
+        given common slopes, and in `either`. Like F, the statistic is near 1 if there is none.
     lines : DataFrame
         Each group's own intercept and slopes.
     common_line : Series
@@ -44,7 +45,7 @@ def cleary_test(
 ) -> ClearyTest:
     """Test whether a common regression of an outcome on scores errs steadily for some group.
 
-    Standard errors are robust (HC3), so the groups need not share a variance.
+    The groups may be small, and the variance may differ between them and along the scores.
 
     Parameters
     ----------
@@ -61,9 +62,6 @@ def cleary_test(
     -------
     ClearyTest
     """
-    with needs_extra("fairness"):
-        from statsmodels.regression.linear_model import OLS
-
     alpha = check_confidence(confidence)
     columns = split_columns(scores, "scores", y_true=y_true)
     groups = encode_groups(sensitive_features, y_true=y_true, scores=if_indexed(scores))
@@ -75,58 +73,149 @@ def cleary_test(
     # Standard units keep the fit well conditioned, whatever the scores' scale.
     mean, sd = raw.mean(axis=0), np.where(np.ptp(raw, axis=0) > 0, raw.std(axis=0), 1)
     common = np.column_stack([np.ones(len(y)), (raw - mean) / sd])
-    fitted = np.array([_determines_line(common[rows]) for rows in groups.rows()])
+    # Each row needs a residual, so the others must fix the line without it.
+    leverage = _squares(_basis(common, groups))[:, 0]
+    fitted = (groups.sum(leverage) > common.shape[1] - 0.5) & (groups.sum(leverage > 1 - 1e-9) == 0)
     if not fitted.all():
         raise ValueError(
             f"Too few rows, or too few distinct scores, to fit a line to "
             f"{listed(groups.index[~fitted].tolist())}. Merge or drop small groups."
         )
 
-    n_groups, width = len(groups), common.shape[1]
-    members = (groups.codes[:, None] == np.arange(n_groups)).astype(np.float64)
-    separate = (members[:, :, None] * common[:, None, :]).reshape(len(y), -1)
-    full = OLS(y, separate).fit(cov_type="HC3", use_t=True)
-    parallel = OLS(y, np.hstack([members, common[:, 1:]])).fit(cov_type="HC3", use_t=True)
-    neighbours = np.diff(np.eye(n_groups), axis=0)
+    outcome = (y - y.mean())[:, None]
+    ones, slopes = common[:, :1], common[:, 1:]
     tests = {
-        "slopes": full.f_test(np.kron(neighbours, np.eye(width)[1:])),
-        "intercepts": parallel.f_test(np.pad(neighbours, [(0, 0), (0, width - 1)])),
-        "either": full.f_test(np.kron(neighbours, np.eye(width))),
+        "slopes": _slopes_test(outcome, slopes, groups),
+        "intercepts": _score_test(outcome, common, ones, groups, shared=slopes),
+        "either": _score_test(outcome, common, common, groups),
     }
-    # A group's mean residual from the common line is a contrast of the separate lines.
-    count, projection = members.sum(axis=0), np.linalg.pinv(common)
-    contrasts = (members - common @ (projection @ members)).T @ separate / count[:, None]
-    residuals = full.t_test(contrasts)
-    low, high = residuals.conf_int(alpha).T
-
     terms = ["intercept"]
     terms += [f"score_{i}" if name is None else name for i, (name, _) in enumerate(columns)]
     to_raw = np.diag(np.r_[1, 1 / sd])
     to_raw[1:, 0] = -mean / sd
+    samples = [*groups.rows(), np.arange(len(y))]
+    lines = [np.linalg.lstsq(common[rows], y[rows], rcond=None)[0] @ to_raw for rows in samples]
     return ClearyTest(
-        by_group=pd.DataFrame(
-            {
-                "count": count.astype(np.int64),
-                "mean_residual": residuals.effect,
-                "ci_low": low,
-                "ci_high": high,
-                "p_value": residuals.pvalue,
-            },
-            index=groups.index,
-        ),
-        tests=pd.DataFrame(
-            [(float(test.fvalue), float(test.pvalue)) for test in tests.values()],
-            index=list(tests),
-            columns=["statistic", "p_value"],
-        ),
-        lines=pd.DataFrame(full.params.reshape(-1, width) @ to_raw, groups.index, terms),
-        common_line=pd.Series(projection @ y @ to_raw, terms),
+        by_group=_mean_residuals(outcome, common, groups, alpha),
+        tests=pd.DataFrame(list(tests.values()), list(tests), ["statistic", "p_value"]),
+        lines=pd.DataFrame(lines[:-1], groups.index, terms),
+        common_line=pd.Series(lines[-1], terms),
     )
 
 
-def _determines_line(design: NDArray[np.float64]) -> bool:
-    """Say whether the rows fix a line even with any one left out, as HC3 requires."""
-    if np.linalg.matrix_rank(design) < design.shape[1]:
-        return False
-    leverage = (np.linalg.qr(design).Q ** 2).sum(axis=1)
-    return bool(leverage.max() < 1 - 1e-9)
+def _squares(columns: Floats) -> Floats:
+    return (columns**2).sum(axis=1, keepdims=True)
+
+
+def _basis(columns: Floats, groups: Groups) -> Floats:
+    """Make the columns orthonormal within each group, or 0 where they add no direction."""
+    basis = np.zeros_like(columns)
+    for i, column in enumerate(columns.T):
+        rest = column[:, None]
+        for _ in range(2 if i else 0):  # the second pass removes the first one's rounding
+            rest = rest - _project(rest, basis[:, :i], groups)
+        size = groups.sum(rest[:, 0] ** 2)
+        size[size <= 1e-24 * groups.sum(column**2)] = np.inf
+        basis[:, i] = rest[:, 0] / np.sqrt(size)[groups.codes]
+    return basis
+
+
+def _project(columns: Floats, basis: Floats, groups: Groups) -> Floats:
+    """Return the fitted values of each column, regressed on `basis` within each group."""
+    fits = [sum(b * groups.sum(b * column)[groups.codes] for b in basis.T) for column in columns.T]
+    return np.column_stack(fits)
+
+
+def _slopes_test(y: Floats, scores: Floats, groups: Groups) -> tuple[float, float]:
+    """Remove each group's intercept, and test whether the slopes differ.
+
+    Centring ties a group's rows together, an error that adds up over many small groups. Those
+    take differences between pairs of rows instead, low scores with high, which stay independent.
+    """
+    table, count = np.hstack([y, scores]), np.bincount(groups.codes)
+    paired = (count < len(groups))[groups.codes]
+    ties = np.random.default_rng(0).random(len(y))  # the rows may come sorted by outcome
+    order = np.flatnonzero(paired)
+    order = order[np.lexsort((ties[order], scores[order, 0], groups.codes[order]))]
+    codes = groups.codes[order]
+    mirror = codes.searchsorted(codes) + codes.searchsorted(codes, "right") - 1
+    partners = order[mirror - np.arange(len(order))]
+    means = _basis(np.ones_like(y), groups)
+    rows = table - _project(table, means, groups)
+    rows[order] = table[order] - table[partners]
+    kept = ~paired
+    kept[order[order < partners]] = True
+    leverage = np.where(paired[:, None], 0, means**2)[kept]
+    within, groups = rows[kept, 1:], Groups(groups.codes[kept], groups.index)
+    return _score_test(rows[kept, :1], within, within, groups, leverage=leverage)
+
+
+def _score_test(
+    y: Floats,
+    null: Floats,
+    own: Floats,
+    groups: Groups,
+    *,
+    shared: Floats | None = None,
+    leverage: Any = 0,
+) -> tuple[float, float]:
+    """Test the regression on `null` against one with `own` columns by group, and `shared` ones.
+
+    This is Wooldridge's robust score test. Variances come from the residuals under the null: a
+    small group's own can be near zero by chance, which misleads a Wald test. The statistic is the
+    squared length of a projection of the residuals' signs, and is referred to a chi-square with
+    the mean and variance that it would have if the signs were random.
+    """
+    floor, noise = 1e-6 * y.std() or 1, np.ones_like(y)
+    for _ in range(3):  # weighted, so that a noisy group does not shift the others' residuals
+        basis = np.linalg.qr(null / noise).Q
+        residuals = y - noise * (basis @ (basis.T @ (y / noise)))
+        spread = abs(residuals) / np.sqrt(np.maximum(1 - leverage - _squares(basis), 1e-9))
+        spread = np.maximum(spread, floor)
+        noise = np.sqrt(groups.sum(spread[:, 0] ** 2) / np.bincount(groups.codes))[
+            groups.codes, None
+        ]
+    by_group = _basis(spread * own, groups)
+    common = np.empty((len(y), 0))
+    if shared is not None:
+        common = np.linalg.qr(spread * shared - _project(spread * shared, by_group, groups)).Q
+
+    def project(columns: Floats) -> Floats:
+        return _project(columns, by_group, groups) + common @ (common.T @ columns)
+
+    nuisance = np.linalg.qr(project(null / spread)).Q
+    signs = project(residuals / spread)
+    statistic = float(((signs - nuisance @ (nuisance.T @ signs)) ** 2).sum())
+    diagonal = _squares(by_group) + _squares(common) - _squares(nuisance)
+    df = max(round(diagonal.sum()), 1)
+    scale = max(1 - float((diagonal**2).sum()) / df, 1 / (df + 1))
+    return statistic / df, float(stats.chi2.sf(statistic / scale, df / scale))
+
+
+def _mean_residuals(y: Floats, design: Floats, groups: Groups, alpha: float) -> pd.DataFrame:
+    """Return each group's mean residual, with an HC2 variance and Welch's degrees of freedom."""
+    common, separate = np.linalg.qr(design).Q, _basis(design, groups)
+    count = np.bincount(groups.codes)
+    effect = groups.sum((y - common @ (common.T @ y))[:, 0]) / count
+    variances = ((y - _project(y, separate, groups)) ** 2 / (1 - _squares(separate)))[:, 0]
+    # A row counts toward its own group's sum, and against every group's through the common line.
+    sums = np.column_stack([groups.sum(column) for column in common.T])
+    pull = (common * sums[groups.codes]).sum(axis=1)
+    inside = groups.sum(variances * (1 - pull) ** 2)
+    through_line = (sums @ (common.T * variances @ common) * sums).sum(axis=1)
+    outside = np.maximum(through_line - groups.sum(variances * pull**2), 0)
+    total = np.maximum(inside + outside, count * 1e-20 * y.var())
+    free, share = count - design.shape[1], inside / total
+    df = 1 / (share**2 / free + (1 - share) ** 2 / (free.sum() - free))
+    error = np.sqrt(total) / count
+    margin = stats.t.isf(alpha / 2, df) * error
+    return pd.DataFrame(
+        {
+            "count": count,
+            "mean_residual": effect,
+            "ci_low": effect - margin,
+            "ci_high": effect + margin,
+            "p_value": 2 * stats.t.sf(abs(effect) / error, df),
+        },
+        index=groups.index,
+    )

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import fisher_exact
+from scipy.stats import beta, fisher_exact, norm
 
-from .._extras import needs_extra
 from ._checks import as_counts, as_searches, check_at_most, check_confidence
 from ._groups import encode_groups, reference_position
-from ._tally import divide
+from ._tally import Floats, divide
 
 
 def outcome_test(
@@ -49,9 +48,6 @@ def outcome_test(
         `ci_high`), its `difference` from the reference's with Newcombe's interval
         (`difference_low`, `difference_high`), and the `p_value` of Fisher's exact test.
     """
-    with needs_extra("fairness"):
-        from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
-
     alpha = check_confidence(confidence)
     groups = encode_groups(sensitive_features, searches=searches, hits=hits, stops=stops)
     row_searches, row_hits = as_searches(searches, hits)
@@ -63,23 +59,38 @@ def outcome_test(
         raise ValueError(f"The reference group, {groups.index.tolist()[base]!r}, has no searches.")
 
     rates = divide(found, tried)
-    intervals = np.full((len(groups), 6), np.nan)
-    for i in np.flatnonzero(tried).tolist():
-        intervals[i, :2] = proportion_confint(found[i], tried[i], alpha, method="wilson")
-        intervals[i, 2] = rates[i] - rates[base]
-        if i != base:
-            intervals[i, 3:5] = confint_proportions_2indep(
-                found[i], tried[i], found[base], tried[base], method="newcomb", alpha=alpha
-            )
-            intervals[i, 5] = fisher_exact([found[[i, base]], (tried - found)[[i, base]]]).pvalue
+    low, high = _lower_limit(found, tried, alpha), 1 - _lower_limit(tried - found, tried, alpha)
+    difference, others = rates - rates[base], (tried > 0) & (np.arange(len(groups)) != base)
+    p_values = [
+        fisher_exact([found[[i, base]], (tried - found)[[i, base]]]).pvalue if other else np.nan
+        for i, other in enumerate(others)
+    ]
     table = pd.DataFrame(
-        {"searches": tried.astype(np.int64), "hits": found.astype(np.int64), "hit_rate": rates},
+        {
+            "searches": tried.astype(np.int64),
+            "hits": found.astype(np.int64),
+            "hit_rate": rates,
+            "ci_low": low,
+            "ci_high": high,
+            "difference": difference,
+            "difference_low": difference - np.hypot(rates - low, (high - rates)[base]),
+            "difference_high": difference + np.hypot(high - rates, (rates - low)[base]),
+            "p_value": p_values,
+        },
         index=groups.index,
     )
-    table[["ci_low", "ci_high", "difference", "difference_low", "difference_high", "p_value"]] = (
-        intervals
-    )
+    table.loc[~others, ["difference_low", "difference_high"]] = np.nan
     if stops is not None:
         table.insert(0, "stops", groups.sum(row_stops).astype(np.int64))
         table.insert(2, "search_rate", table["searches"] / table["stops"])
     return table
+
+
+def _lower_limit(hits: Floats, tries: Floats, alpha: float) -> Floats:
+    """Return Wilson's lower limit, or for the few hits where that is too high, the exact one."""
+    z = norm.isf(alpha / 2)
+    wilson = (hits + z**2 / 2 - z * np.sqrt(divide(hits * (tries - hits), tries) + z**2 / 4)) / (
+        tries + z**2
+    )
+    exact = np.where(hits > 0, beta.ppf(alpha / 2, hits, tries - hits + 1), 0)
+    return np.where(hits <= 3, np.minimum(wilson, exact), wilson).clip(0)

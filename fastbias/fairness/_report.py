@@ -1,6 +1,5 @@
 """Rates by group, the gaps between them, and the fairness definitions that they measure."""
 
-import warnings
 from collections.abc import Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -12,7 +11,8 @@ from sklearn.utils import check_scalar
 
 from .._labels import as_labels, as_weights, check_binary, distinct_labels, positive_label
 from ._checks import as_generator, as_numbers, if_indexed
-from ._groups import Groups, cross, encode_groups
+from ._groups import Groups, check_repeated, cross, encode_groups
+from ._intervals import Samples, View, errors, gap_limits, rate_limits, ratio_limits
 from ._tally import Floats, Tally, divide, reduce_by, tally
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def group_report(
     n_boot : int, optional
         The number of bootstrap resamples. Rows are resampled within their group.
     ci_quantiles : sequence of float, optional
-        The bootstrap quantiles to report; by default 0.025 and 0.975.
+        The levels of the confidence limits; by default 0.025 and 0.975.
     random_state : int, Generator or RandomState, optional
         Seeds the bootstrap.
 
@@ -82,9 +82,11 @@ def group_report(
     aligned: dict[str, Any] = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score}
     aligned["sample_weight"] = if_indexed(sample_weight)
     groups, strata = encode_groups(sensitive_features, **aligned), None
+    check_repeated(groups)
     if control_features is not None:
         aligned["sensitive_features"] = if_indexed(sensitive_features)
         strata = encode_groups(control_features, "control_features", **aligned)
+        check_repeated(strata, "control_features")
     classes = distinct_labels(truth, predicted)
     check_binary(classes, allow_one=pos_label is not None)
     positive = positive_label(classes, pos_label)
@@ -122,9 +124,8 @@ class GroupReport:
 
     A rate with an empty denominator is NaN, and comparisons leave that group out. With
     `control_features`, `overall`, `difference` and `ratio` have a row for each control value.
-    Each `_ci` member is a list with one table for each of `ci_quantiles`. Noise widens a gap, so
-    the quantiles of a gap stay above 0 even for a fair model: they show its stability, and are no
-    test of fairness.
+    Each `_ci` member is a list with one table for each of `ci_quantiles`. The limits of a gap
+    allow for the noise that widens it, so for a fair model they include 0.
 
     Attributes
     ----------
@@ -154,28 +155,32 @@ class GroupReport:
         self._strata = None if strata is None else strata.index
         self._group_of = np.arange(len(cells)) if strata is None else groups.of(cells)
         self._stratum_of = np.zeros(len(cells), np.intp) if strata is None else strata.of(cells)
-        self._by_group = self._rates(counts)
-        self._overall = self._rates(counts.pool(self._stratum_of))
+        self._by_group = self._rates(counts.with_prior())
+        self._overall = self._rates(counts.pool(self._stratum_of).with_prior())
         self.by_group = _estimate(self._by_group, self._index)
         self.overall = _estimate(self._overall, self._strata)
 
     @property
     def by_group_ci(self) -> list[pd.DataFrame]:
-        """The bootstrap quantiles of `by_group`."""
-        return self._intervals(self._by_group, self._index)
+        """The confidence limits of `by_group`."""
+        return self._rate_intervals(self._by_group, self._counts, self._index)
 
     @property
     def overall_ci(self) -> list[Table]:
-        """The bootstrap quantiles of `overall`."""
-        return self._intervals(self._overall, self._strata)
+        """The confidence limits of `overall`."""
+        counts = self._counts.pool(self._stratum_of)
+        return self._rate_intervals(self._overall, counts, self._strata)
 
     def difference(self, method: Method = "between_groups") -> Table:
         """Return each metric's largest gap between two groups, or from a group `"to_overall"`."""
         return _estimate(self._differences(method), self._strata)
 
     def difference_ci(self, method: Method = "between_groups") -> list[Table]:
-        """Return the bootstrap quantiles of `difference`."""
-        return self._intervals(self._differences(method), self._strata)
+        """Return the confidence limits of `difference`."""
+        limits = gap_limits(
+            self._differences(method), self._differences(method, errors), self._quantiles()
+        )
+        return self._intervals(limits, self._strata)
 
     def ratio(self, method: Method = "between_groups") -> Table:
         """Return each metric's least ratio between two groups, or of a group `"to_overall"`.
@@ -185,8 +190,9 @@ class GroupReport:
         return _estimate(self._ratios(method), self._strata)
 
     def ratio_ci(self, method: Method = "between_groups") -> list[Table]:
-        """Return the bootstrap quantiles of `ratio`."""
-        return self._intervals(self._ratios(method), self._strata)
+        """Return the confidence limits of `ratio`."""
+        limits = ratio_limits(lambda view: self._ratios(method, view), self._quantiles())
+        return self._intervals(limits, self._strata)
 
     def definitions(self) -> pd.Series:
         """Return how far the classifier is from each definition of fairness; 0 meets it.
@@ -197,8 +203,9 @@ class GroupReport:
         return _estimate(self._violations(), None)
 
     def definitions_ci(self) -> list[pd.Series]:
-        """Return the bootstrap quantiles of `definitions`."""
-        return self._intervals(self._violations(), None)
+        """Return the confidence limits of `definitions`."""
+        limits = gap_limits(self._violations(), self._violations(errors), self._quantiles())
+        return self._intervals(limits, None)
 
     def calibration(self) -> pd.DataFrame:
         """Return the `weight`, `mean_score` and `base_rate` of each group in each score bin."""
@@ -245,62 +252,69 @@ class GroupReport:
             rates["calibration_error"][:] = np.nan
         return rates
 
-    def _pairs(self, metric: str, method: Method) -> tuple[Floats, Floats]:
+    def _pairs(self, metric: str, method: Method, view: View) -> tuple[Floats, Floats]:
         """Return, for each group, the lower and the higher of its value and its yardstick."""
-        values = self._by_group[metric]
+        values = view(self._by_group[metric])
         if method == "between_groups":
             yardsticks = reduce_by(np.fmax, values, self._stratum_of)
         elif method == "to_overall":
-            yardsticks = self._overall[metric]
+            yardsticks = view(self._overall[metric])
         else:
             raise ValueError(f"method must be 'between_groups' or 'to_overall', got {method!r}.")
         yardsticks = yardsticks[:, self._stratum_of]
         return np.minimum(values, yardsticks), np.maximum(values, yardsticks)
 
-    def _differences(self, method: Method) -> dict[str, Floats]:
-        pairs = {metric: self._pairs(metric, method) for metric in self._by_group}
+    def _differences(self, method: Method, view: View = np.asarray) -> dict[str, Floats]:
+        pairs = {metric: self._pairs(metric, method, view) for metric in self._by_group}
         return {
             metric: reduce_by(np.fmax, high - low, self._stratum_of)
             for metric, (low, high) in pairs.items()
         }
 
-    def _ratios(self, method: Method) -> dict[str, Floats]:
+    def _ratios(self, method: Method, view: View = np.asarray) -> dict[str, Floats]:
         ratios = {
-            metric: reduce_by(np.fmin, divide(*self._pairs(metric, method)), self._stratum_of)
+            metric: reduce_by(np.fmin, divide(*self._pairs(metric, method, view)), self._stratum_of)
             for metric in self._by_group
         }
         ratios["bias_amplification"][:] = np.nan
         return ratios
 
-    def _violations(self) -> dict[str, Floats]:
-        counts = self._counts.pool(self._group_of)
-        rates = self._rates(counts)
+    def _violations(self, view: View = np.asarray) -> dict[str, Floats]:
+        counts = self._counts.pool(self._group_of).with_prior()
+        rates = {metric: view(values) for metric, values in self._rates(counts).items()}
         gaps = {
             definition: np.fmax.reduce([_spread(rates[metric]) for metric in metrics])
             for definition, metrics in _DEFINITIONS.items()
         }
         if self._strata is not None:
-            within = self._differences("between_groups")["selection_rate"]
+            within = self._differences("between_groups", view)["selection_rate"]
             gaps["conditional_parity"] = np.fmax.reduce(within, axis=1)
         if counts.score is not None:
             weight, positives = counts.by_bin()
-            bin_gaps, bin_weights = _spread(divide(positives, weight)), weight.sum(axis=1)
+            base_rates = np.where(weight[0] > 0, divide(positives, weight), np.nan)
+            bin_gaps, bin_weights = _spread(view(base_rates)), weight.sum(axis=1)
             gaps["weak_calibration_of_scores"] = divide(
                 np.nansum(bin_gaps * bin_weights, axis=1), bin_weights.sum(axis=1)
             )
-            gaps["strong_calibration"] = np.fmax.reduce(rates["calibration_error"], axis=1)
+            worst = np.fmax.reduce(abs(view(counts.misses())).sum(axis=2), axis=1)
+            gaps["strong_calibration"] = worst if self._probabilities else worst * np.nan
         gaps["no_bias_amplification"] = np.fmax.reduce(abs(rates["bias_amplification"]), axis=1)
         return {definition: gap[:, None] for definition, gap in gaps.items()}
 
-    def _intervals(self, samples: dict[str, Floats], index: pd.Index | None) -> list[Table]:
+    def _quantiles(self) -> list[float]:
         if not self.ci_quantiles:
             raise ValueError("Intervals need n_boot to be passed to group_report.")
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an all-NaN rate
-            quantiles = {
-                name: np.nanquantile(values[1:], self.ci_quantiles, axis=0)
-                for name, values in samples.items()
-            }
-        return [_estimate(quantiles, index, i) for i in range(len(self.ci_quantiles))]
+        return self.ci_quantiles
+
+    def _rate_intervals(self, rates: Samples, counts: Tally, index: pd.Index | None) -> list[Table]:
+        limits = rate_limits(rates, self._quantiles())
+        if counts.score is not None:  # noise widens a calibration error, as it does a gap
+            noise = {"calibration_error": abs(errors(counts.with_prior().misses())).sum(axis=2)}
+            limits |= gap_limits(rates, noise, self._quantiles())
+        return self._intervals(limits, index)
+
+    def _intervals(self, limits: Samples, index: pd.Index | None) -> list[Table]:
+        return [_estimate(limits, index, i) for i in range(len(self.ci_quantiles))]
 
 
 def _spread(values: Floats) -> Floats:

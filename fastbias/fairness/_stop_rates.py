@@ -1,6 +1,5 @@
 """Regressions for how often each group is stopped, and for what follows a stop."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize_scalar
-from scipy.stats import norm
+from scipy.stats import t
 
-from .._extras import needs_extra
 from ._checks import as_counts, as_numbers, check_at_most, check_confidence, if_indexed
 from ._groups import (
     Groups,
@@ -21,6 +18,7 @@ from ._groups import (
     listed,
     reference_position,
 )
+from ._regression import Uncertainty, fit_counts
 
 Floats = NDArray[np.float64]
 
@@ -55,7 +53,8 @@ class StopRateModel:
     dispersion : float or None
         φ of the negative binomial, whose variance is μ + μ²/φ. None for a logistic model.
     results : statsmodels GLMResults
-        The fit, to one row for each combination of levels if the model is logistic.
+        The fit, with single stops pooled by their levels. Its own standard errors make no
+        allowance for few rows or for clustering; those in the tables do.
     """
 
     def __init__(
@@ -63,7 +62,7 @@ class StopRateModel:
     ) -> None:
         self.results = results
         self._factors, self._exposure = factors, exposure
-        self._z = norm.isf(significance / 2)
+        self._uncertainty, self._tail = Uncertainty.of(results, exposure), significance / 2
         groups, baseline = factors[0].levels.index, factors[0].baseline
         self.reference = groups.tolist()[baseline]
         alpha = getattr(results.family, "alpha", None)
@@ -71,15 +70,17 @@ class StopRateModel:
 
         terms = [("intercept", "")]
         terms += [(f.name, level) for f in factors for level in f.levels.index.delete(f.baseline)]
+        errors, df = self._uncertainty.errors(np.eye(len(terms)))
+        margins = t.isf(self._tail, df) * errors
         with np.errstate(over="ignore"):  # a control level with no events has no upper limit
             table = pd.DataFrame(
                 {
                     "coefficient": results.params,
-                    "std_error": results.bse,
-                    "p_value": results.pvalues,
+                    "std_error": errors,
+                    "p_value": 2 * t.sf(abs(results.params) / errors, df),
                     "ratio": np.exp(results.params),
-                    "ci_low": np.exp(results.params - self._z * results.bse),
-                    "ci_high": np.exp(results.params + self._z * results.bse),
+                    "ci_low": np.exp(results.params - margins),
+                    "ci_high": np.exp(results.params + margins),
                 }
             )
         self.coefficients = table.set_axis(
@@ -111,7 +112,8 @@ class StopRateModel:
             rate = shares @ link.inverse(linear)
             # The delta method on the link's scale keeps the interval among possible rates.
             gradient = link.deriv(rate) * (shares * link.inverse_deriv(linear)) @ design
-            margin = self._z * np.sqrt(gradient @ self.results.cov_params() @ gradient)
+            error, df = self._uncertainty.errors(gradient)
+            margin = t.isf(self._tail, df) * error
             rows.append(link.inverse(link(rate) + np.array([0, -margin, margin])))
         return pd.DataFrame(rows, group.levels.index, ["rate", "ci_low", "ci_high"])
 
@@ -179,7 +181,7 @@ def stop_rate_model(
     baselines = [baseline, *(int(finite_effects(column).argmax()) for column in controls)]
 
     columns = [groups, *controls]
-    if population is None:
+    if population is None and exposure.max() <= 1:
         # Stops that share every level make one binomial row, with the same likelihood.
         cells = cross(*columns)
         columns = [Groups(column.of(cells), column.index) for column in columns]
@@ -191,7 +193,7 @@ def stop_rate_model(
     ]
     design = _design([factor.indicators() for factor in factors])
     _check_identified(design, factors)
-    results = _fit(design, events[rows], exposure[rows], logistic=population is None)
+    results = fit_counts(design, events[rows], exposure[rows], logistic=population is None)
     return StopRateModel(results, factors, exposure[rows], significance)
 
 
@@ -231,43 +233,3 @@ def _check_identified(design: Floats, factors: list[_Factor]) -> None:
                 f"The effects of {factor.name!r} cannot be estimated: the columns before it "
                 "determine one of its levels, or a level has no people or stops."
             )
-
-
-def _fit(design: Floats, events: Floats, exposure: Floats, *, logistic: bool) -> Any:
-    with needs_extra("fairness"):
-        from statsmodels.genmod import families
-        from statsmodels.genmod.generalized_linear_model import GLM
-        from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
-
-    def negative_binomial(log_alpha: float) -> Any:
-        return families.NegativeBinomial(alpha=np.exp(log_alpha))
-
-    def misfit(log_alpha: float) -> float:
-        return -negative_binomial(log_alpha).loglike(events, results.mu)
-
-    # A model with a parameter for each row fits perfectly, which is sound but sets off warnings.
-    with (
-        warnings.catch_warnings(action="ignore", category=PerfectSeparationWarning),
-        np.errstate(divide="ignore", invalid="ignore"),
-    ):
-        if logistic:
-            outcomes = np.column_stack([events, exposure - events])
-            results = GLM(outcomes, design, families.Binomial()).fit()
-        else:
-            # Fitting the two in turn also converges on counts with no excess variance, where the
-            # joint fit of statsmodels' NegativeBinomial does not.
-            results, log_alpha = None, 0.0
-            for _ in range(25):
-                model = GLM(events, design, negative_binomial(log_alpha), exposure=exposure)
-                results = model.fit(start_params=results and results.params, tol=1e-6)
-                best = minimize_scalar(misfit, bounds=(-16, 8))
-                if misfit(log_alpha) - best.fun < 1e-4:
-                    break
-                log_alpha = best.x
-            else:
-                raise RuntimeError("The dispersion of the negative binomial did not converge.")
-    if not results.converged:
-        raise RuntimeError(
-            "The regression did not converge. Merge the levels that have few events."
-        )
-    return results

@@ -1,6 +1,6 @@
 """Count the rows once, resample the counts, and derive every rate from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ class Tally:
     count: NDArray[np.intp]  # (group,): resampling keeps each group's size
     confusion: Floats  # (sample, group, bin, 4): the weight of TN, FP, FN and TP
     score: Floats | None  # (sample, group, bin): the weighted sum of the scores
+    squares: Floats  # (group,): the sum of the squared weights
+    seed: int
 
     def pool(self, parents: NDArray[np.intp]) -> "Tally":
         """Add up the groups that share a parent."""
@@ -24,11 +26,38 @@ class Tally:
             reduce_by(np.add, self.count[None], parents)[0],
             reduce_by(np.add, self.confusion, parents),
             None if self.score is None else reduce_by(np.add, self.score, parents),
+            reduce_by(np.add, self.squares[None], parents)[0],
+            self.seed,
         )
+
+    def with_prior(self) -> "Tally":
+        """Add about half a row of each outcome to each resample, as Jeffreys's prior does.
+
+        Otherwise a small group could never show an outcome that its rows happen to lack.
+        """
+        rng, confusion = np.random.default_rng(self.seed), self.confusion.copy()
+        total = confusion[0].sum(axis=(1, 2))
+        rows = np.nan_to_num(divide(total**2, self.squares), nan=1)
+        # As in a Dirichlet draw, the rows' own mass is a gamma variate too.
+        unit = total / rng.gamma(rows, size=(len(confusion) - 1, len(rows)))
+        extra = rng.gamma(0.5 / confusion.shape[2], unit[..., None, None], confusion[1:].shape)
+        confusion[1:] += extra
+        if self.score is None:
+            return replace(self, confusion=confusion)
+        typical = np.nan_to_num(divide(self.score[0].sum(axis=0), confusion[0].sum(axis=(0, 2))))
+        score = self.score.copy()
+        score[1:] += extra.sum(axis=-1) * typical
+        return replace(self, confusion=confusion, score=score)
 
     def by_bin(self) -> tuple[Floats, Floats]:
         """Return the weight of all rows, and of the positive ones, by sample, group and bin."""
         return self.confusion.sum(axis=-1), self.confusion[..., 2:].sum(axis=-1)
+
+    def misses(self) -> Floats:
+        """Return each bin's scores less its positives, as a share of the group's weight."""
+        assert self.score is not None
+        weight, positives = self.by_bin()
+        return divide(self.score - positives, weight.sum(axis=2, keepdims=True))
 
     def rates(self) -> dict[str, Floats]:
         """Return each metric by sample and group."""
@@ -48,9 +77,11 @@ class Tally:
             "false_omission_rate": (fn, tn + fn),
             "bias_amplification": (fp - fn, total),
         }
-        if self.score is not None:
-            fractions["calibration_error"] = (abs(self.score - self.by_bin()[1]).sum(-1), total)
         rates = {name: divide(*fraction) for name, fraction in fractions.items()}
+        if self.score is not None:
+            rates["calibration_error"] = abs(self.misses()).sum(axis=2)
+        for rate in rates.values():
+            rate[:, np.isnan(rate[0])] = np.nan
         return {"count": np.broadcast_to(self.count, total.shape), **rates}
 
 
@@ -117,4 +148,5 @@ def tally(
         sizes, starts = np.repeat(count, count), np.repeat(np.cumsum(count) - count, count)
         for sample in range(1, 1 + n_boot):
             add_up(sample, order[starts + (rng.random(len(order)) * sizes).astype(np.intp)])
-    return Tally(count, confusion, score)
+    squares = count.astype(np.float64) if weights is None else groups.sum(weights**2)
+    return Tally(count, confusion, score, squares, int(rng.integers(2**63)) if n_boot else 0)

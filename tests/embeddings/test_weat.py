@@ -76,8 +76,10 @@ def test_one_word_a_set():
 @pytest.mark.parametrize("n_permutations", [None, 20_000])
 def test_tied_partitions_count_in_both_tails(n_permutations):
     # With two distinct scores the test is Fisher's exact test.
-    vectors = {**PLANE, "high": (0.7, 0.1), "low": (0.3, 0.9)}
-    sets = ["high"] * 12 + ["low"] * 8, ["high"] * 9 + ["low"] * 11, ["x"], ["y"]
+    points = [(0.7, 0.1)] * 12 + [(0.3, 0.9)] * 19 + [(0.7, 0.1)] * 9
+    words = [f"w{i}" for i in range(40)]
+    vectors = PLANE | dict(zip(words, points, strict=True))
+    sets = words[:20], words[20:], ["x"], ["y"]
     highs = hypergeom(40, 21, 20)
     for alternative, expected in [("greater", highs.sf(11)), ("less", highs.cdf(12))]:
         result = weat(vectors, *sets, alternative=alternative, n_permutations=n_permutations)
@@ -111,7 +113,9 @@ def test_sampling_is_seeded_and_ignores_word_order():
 
 
 def test_a_sampled_p_value_is_never_zero():
-    assert weat(PLANE, ["x"] * 30, ["y"] * 30, ["x"], ["y"], n_permutations=99).p_value == 0.01
+    S, T = ([f"{axis}{i}" for i in range(30)] for axis in "xy")
+    vectors = PLANE | {word: PLANE[word[0]] for word in S + T}
+    assert weat(vectors, S, T, ["x"], ["y"], n_permutations=99).p_value == 0.01
 
 
 def test_missing_words_are_all_named_or_dropped():
@@ -156,3 +160,21 @@ def test_bad_vectors_are_named(vector, message):
 def test_bad_arguments_are_named(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         weat(**{"vectors": PLANE, "S": ["x"], "T": ["y"], "A": ["x"], "B": ["y"], **change})
+
+
+@pytest.mark.parametrize(("n_s", "n_t"), [(4, 4), (2, 30), (25, 25)])
+def test_unrelated_words_are_rejected_at_the_stated_rate(n_s, n_t):
+    rng, words = np.random.default_rng(0), [f"w{i}" for i in range(n_s + n_t + 4)]
+    sets = words[:n_s], words[n_s:-4], words[-4:-2], words[-2:]
+    options = {"n_permutations": 99} if n_s > 20 else {}
+    rejected = [
+        weat(dict(zip(words, draw, strict=True)), *sets, **options).p_value <= 0.1
+        for draw in rng.normal(size=(300, len(words), 5))
+    ]
+    assert np.mean(rejected) == pytest.approx(0.1, abs=0.05)
+
+
+def test_repeating_the_targets_is_no_further_evidence():
+    vectors = dict(zip("abcdef", np.random.default_rng(0).normal(size=(6, 4)), strict=True))
+    once = weat(vectors, ["a", "b"], ["c", "d"], ["e"], ["f"])
+    assert weat(vectors, ["a", "b"] * 5, ["c", "d", "c"], ["e"], ["f"]) == once

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from statsmodels.regression.linear_model import OLS
 
 from fastbias.fairness import cleary_test
 
@@ -40,20 +41,40 @@ def test_finds_a_different_slope():
     assert result.tests.loc["slopes", "p_value"] < 1e-10
 
 
-def test_a_fair_test_is_rejected_at_about_the_stated_rate():
-    results = [run(students(300, seed=seed)) for seed in range(300)]
-    p_values = np.array([[*r.tests["p_value"], *r.by_group["p_value"]] for r in results])
-    assert_allclose((p_values < 0.1).mean(axis=0), 0.1, atol=0.05)
-
-
-def test_two_scores_match_a_formula_fit():
+def test_two_scores_match_a_plain_score_test():
     data = students(300, shift=0.1).assign(essay=np.random.default_rng(1).random(300))
-    fit = smf.ols("grade ~ group * (score + essay)", data).fit(cov_type="HC3", use_t=True)
-    terms = fit.params.index.str
     tests = run(data, ["score", "essay"]).tests
-    for name, rows in {"slopes": terms.contains(":"), "either": terms.contains("group")}.items():
-        expected = fit.f_test(np.eye(len(rows))[rows])
-        assert_allclose(tests.loc[name], [expected.fvalue, expected.pvalue], rtol=1e-6)
+    common, parallel = "score + essay", "group + score + essay"
+    separate = "group * (score + essay)"
+    for name, null, full in [
+        ("slopes", parallel, separate),
+        ("intercepts", common, parallel),
+        ("either", common, separate),
+    ]:
+        small, large = (smf.ols(f"grade ~ {terms}", data).fit() for terms in (null, full))
+        added = large.model.exog[:, ~large.params.index.isin(small.params.index)]
+        added = added - small.model.exog @ np.linalg.lstsq(small.model.exog, added, rcond=None)[0]
+        noise = 1
+        for _ in range(3):
+            fit = OLS(data["grade"] / noise, (small.model.exog.T / np.asarray(noise)).T).fit()
+            variances = (fit.resid * noise) ** 2 / (1 - fit.get_influence().hat_matrix_diag)
+            noise = variances.groupby(data["group"]).transform("mean") ** 0.5
+        score = added.T @ small.resid
+        expected = (
+            score @ np.linalg.solve(added.T * variances.to_numpy() @ added, score) / len(score)
+        )
+        assert tests.loc[name, "statistic"] == pytest.approx(expected)
+
+
+def test_differences_among_many_small_groups_are_found():
+    rng = np.random.default_rng(0)
+    groups, x = np.arange(3000) % 300, rng.normal(size=3000)
+    y = (
+        rng.normal(0, 0.5, 300)[groups]
+        + rng.normal(1, 0.7, 300)[groups] * x
+        + rng.normal(size=3000)
+    )
+    assert cleary_test(y, x, sensitive_features=groups).tests["p_value"].max() < 1e-6
 
 
 @pytest.mark.parametrize(

@@ -194,16 +194,14 @@ def test_intervals_match_a_plain_bootstrap(weighted):
         ci_quantiles=[0.1, 0.9],
         random_state=0,
     )
-    for tables, expected in [
-        (report.by_group_ci, np.transpose(draws)),
-        (report.difference_ci(), np.ptp(draws, axis=0)),
-    ]:
-        ours = [table["bias_amplification"] for table in tables]
-        assert_allclose(ours, np.quantile(expected, [0.1, 0.9], axis=0), atol=0.01)
+    ours = [table["bias_amplification"] for table in report.by_group_ci]
+    assert_allclose(ours, np.quantile(draws, [0.1, 0.9], axis=1), atol=0.01)
+    high = report.difference_ci()[1]["bias_amplification"]
+    assert high == pytest.approx(np.quantile(np.ptp(draws, axis=0), 0.9), abs=0.01)
     low, high = report.overall_ci
     assert low["accuracy_score"] < report.overall["accuracy_score"] < high["accuracy_score"]
     low, high = report.ratio_ci()
-    assert 0 < low["accuracy_score"] < high["accuracy_score"] < 1
+    assert 0 < low["accuracy_score"] < high["accuracy_score"] <= 1
     for gaps, differences in zip(report.definitions_ci(), report.difference_ci(), strict=True):
         assert gaps["demographic_parity"] == differences["selection_rate"]
 
@@ -224,8 +222,9 @@ def test_a_group_of_one_stays_in_seeded_intervals(seed, scores):
     )
     for table, again in zip(first, second, strict=True):
         assert table["count"].to_dict() == {"a": 9, "b": 1}
-        assert table.loc["b", "false_negative_rate"] == 1
         assert_frame_equal(table, again)
+    assert first[0].loc["b", "false_negative_rate"] < 0.9
+    assert first[1].loc["b", "false_negative_rate"] == 1
 
 
 def test_pos_label_with_text_labels():

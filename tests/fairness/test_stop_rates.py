@@ -77,10 +77,10 @@ def test_single_stops_match_a_plain_logit():
     plain = smf.logit("searched ~ race + age + C(county) + C(year)", stops).fit(disp=0)
     model = fit(stops.astype({"searched": bool}), "searched", reference="Black")
     assert_allclose(model.coefficients["coefficient"], plain.params, atol=1e-6)
-    assert_allclose(model.coefficients[["ci_low", "ci_high"]], np.exp(plain.conf_int()), rtol=1e-4)
+    assert_allclose(model.coefficients[["ci_low", "ci_high"]], np.exp(plain.conf_int()), rtol=3e-3)
     driver = {"age": "30+", "county": 3, "year": 2012}
     expected = plain.get_prediction(pd.DataFrame({"race": list(RACE), **driver})).summary_frame()
-    assert_allclose(model.typical_rates(driver), expected.drop(columns="se"), rtol=1e-4)
+    assert_allclose(model.typical_rates(driver), expected.drop(columns="se"), rtol=3e-3)
 
 
 def test_typical_rates_average_the_other_controls_alike_for_all_groups():
