@@ -14,7 +14,6 @@ RACES = np.array(["African-American", "Asian", "Caucasian", "Hispanic", "Native 
 GROUP_FORMS = {
     "integer groups": lambda codes: codes,
     "text groups in a Series": lambda codes: pd.Series(RACES.astype(object)[codes]),
-    "text groups in an array": lambda codes: RACES[codes],
 }
 # Fairlearn's time grows with each metric. It gets five; group_report always computes thirteen.
 METRICS = {

@@ -1,14 +1,15 @@
 """ROC hulls, and the best mixture of their vertices under a fairness constraint (Hardt et al.)."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import isotonic_regression, linprog
+from scipy.optimize import isotonic_regression
 from scipy.special import ndtri
 
-Floats = NDArray[np.float64]
+from ._programme import Floats, solve
 
 # A hull is a record array with a row for each vertex: a rule, and the weight of the negative and
 # of the positive rows that it selects. The rule is score > threshold, or if flipped its opposite.
@@ -111,8 +112,8 @@ def best_mixtures(
     slacks = sparse.eye_array(len(metrics) * n_groups)
     blocks = [sparse.vstack(values), -levels, -slacks]
     anchored = constraints == "no_bias_amplification"
-    level, slack = ((0, 0), (-tol, tol)) if anchored else ((None, None), (0, tol))
-    bounds = [(0, None)] * len(owner) + [level] * len(metrics) + [slack] * slacks.shape[0]
+    level, slack = ((0, 0), (-tol, tol)) if anchored else ((-np.inf, np.inf), (0, tol))
+    bounds = [(0, np.inf)] * len(owner) + [level] * len(metrics) + [slack] * slacks.shape[0]
     gains = _gains(objective, hulls)
     cost = np.r_[-gains, np.zeros(len(metrics) + slacks.shape[0])]
     if leeway is not None:
@@ -122,30 +123,28 @@ def best_mixtures(
         cost = np.r_[cost, np.tile(_LEEWAY_PRICE * weights / weights.sum(), 2 * len(metrics))]
     sums = [by_group(np.ones(len(owner))), *[None] * (len(blocks) - 1)]
     equations = sparse.block_array([blocks, sums])
-    solution = linprog(
-        # The solver's tolerances are absolute: at this scale they are below one row in a billion.
-        1e4 * cost,
-        A_eq=equations,
-        b_eq=np.repeat([0, 1], [slacks.shape[0], n_groups]),
-        bounds=bounds,
-        method="highs-ds" if n_groups < 300 else "highs-ipm",
-        options={"primal_feasibility_tolerance": 1e-10},
-    )
-    if not solution.success:
-        raise RuntimeError(f"The search for thresholds failed: {solution.message}")
-    shares = np.where(solution.x > 1e-13, solution.x, 0)[: len(owner)]
-    misses = solution.x[len(owner) + len(metrics) + slacks.shape[0] :].reshape(-1, n_groups)
+    owners = np.r_[owner, [-1] * len(metrics)]
+    owners = np.r_[owners, np.arange(len(cost) - len(owners)) % n_groups]
+    totals = np.repeat([0.0, 1.0], [slacks.shape[0], n_groups])
+    x = solve(cost, equations, totals, np.array(bounds, dtype=np.float64), owners)
+    shares = np.where(x > 1e-13, x, 0)[: len(owner)]
+    misses = x[len(owner) + len(metrics) + slacks.shape[0] :].reshape(-1, n_groups)
     mixtures = [share / share.sum() for share in np.split(shares, np.cumsum(sizes)[:-1])]
     return Solution(mixtures, float(gains @ shares), misses.sum(axis=0) > 1e-9)
 
 
 def allow_for_noise(
-    hulls: list[Hull], counts: Floats, pooled: Hull, exact: Solution, objective: str, tol: float
+    hulls: list[Hull],
+    counts: Floats,
+    pool: Callable[[], Hull],
+    exact: Solution,
+    objective: str,
+    tol: float,
 ) -> tuple[list[Hull], Solution]:
     """Stop the noise in a small group's hull from holding every group back, under equalized odds.
 
     `counts` has each group's effective number of positive rows, then of negative ones, and
-    `pooled` is the hull of all rows. The `exact` solution stands unless it is clearly worse.
+    `pool` gives the hull of all rows. The `exact` solution stands unless it is clearly worse.
     """
     # The most that a rate is off by, with 95% confidence for all groups at once.
     leeway = -ndtri(0.025 / counts.size) / (2 * np.sqrt(counts))
@@ -156,7 +155,7 @@ def allow_for_noise(
     unknown = np.flatnonzero(eased.missed & (leeway.min(axis=0) > 0.5))
     if not len(unknown):
         return hulls, eased
-    hulls = hulls.copy()
+    hulls, pooled = hulls.copy(), pool()
     for group in unknown:
         own, hulls[group] = hulls[group], pooled.copy()
         for count in ("fp", "tp"):

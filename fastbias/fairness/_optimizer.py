@@ -2,6 +2,7 @@
 
 import warnings
 import zlib
+from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -257,8 +258,8 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if self.constraints == "equalized_odds" and len(groups) > 1:
             sides = [weights * labels / weights.max(), weights * ~labels / weights.max()]
             counts = np.array([groups.sum(side) ** 2 / groups.sum(side**2) for side in sides])
-            pooled = hull(np.arange(len(scores)))
-            hulls, best = allow_for_noise(hulls, counts, pooled, best, self.objective, tol)
+            pool = partial(hull, np.arange(len(scores)))
+            hulls, best = allow_for_noise(hulls, counts, pool, best, self.objective, tol)
         if best.missed.any():
             warnings.warn(
                 f"Too few rows to fix the rates of {listed(groups.index[best.missed].tolist())}, "
