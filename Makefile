@@ -2,7 +2,7 @@
 PYTHON ?= python3
 CUDA ?= 13
 BIN := $(CURDIR)/.venv/bin
-KERNELS := setup.py pyproject.toml $(filter-out %.c,$(wildcard src_ext/*))
+KERNELS := setup.py pyproject.toml $(filter-out %.c,$(wildcard src_ext/*/*))
 
 .PHONY: demo test lint sanitize test-oldest test-install test-gpu docs \
 	bench bench-scale bench-peers bench-quality bench-networks bench-gpu paper
@@ -16,7 +16,7 @@ test: .venv/dev
 lint: .venv/dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	PATH="$(BIN):$$PATH" cython-lint src_ext/*.pyx src_ext/*.pxd
+	PATH="$(BIN):$$PATH" cython-lint src_ext/*/*.pyx src_ext/*/*.pxd
 	"$(BIN)/mypy"
 
 sanitize test-oldest test-install: .venv/dev

@@ -7,7 +7,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 SOURCES = Path("src_ext")
-SHARED = [str(path) for path in sorted(SOURCES.iterdir()) if path.suffix in (".h", ".pxd")]
+FOLDERS = [str(path) for path in sorted(SOURCES.iterdir()) if path.is_dir()]
+SHARED = [str(path) for path in sorted(SOURCES.glob("*/*")) if path.suffix in (".h", ".pxd")]
 # Without contraction every instruction set rounds alike, so results do not depend on the CPU.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
 SANITIZE = (
@@ -20,18 +21,18 @@ extensions = [
     Extension(
         f"fastbias._kernels.{source.stem}",
         [str(source)],
-        include_dirs=[str(SOURCES)],
+        include_dirs=FOLDERS,
         depends=SHARED,
         extra_compile_args=FLAGS + SANITIZE,
         extra_link_args=SANITIZE,
     )
-    for source in sorted(SOURCES.glob("*.pyx"))
+    for source in sorted(SOURCES.glob("*/*.pyx"))
 ]
 
 setup(
     ext_modules=cythonize(
         extensions,
-        include_path=[str(SOURCES)],
+        include_path=FOLDERS,
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,

@@ -13,7 +13,7 @@ from sklearn import datasets
 
 import fastbias as fb
 from benchmarks.paper.protocol import EIGHT_SETS, SEEDS, held_out
-from fastbias._held_out import METHODS, real_splits
+from fastbias._cli.protocol import METHODS, real_splits
 
 COMPARED = {name: METHODS[name] for name in ("logistic", "debiased")}
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import fastbias as fb
 from benchmarks.inputs import dataset
-from fastbias._held_out import real_splits, run_once
+from fastbias._cli.protocol import real_splits, run_once
 
 SOLVERS = {
     "L-BFGS": partial(LogisticRegression, max_iter=1000),

@@ -3,13 +3,15 @@
 from importlib import import_module
 from types import ModuleType
 
-from . import _cpu  # noqa: F401  (first, since it explains a tree that is not compiled)
+from ._utils import cpu as _cpu  # noqa: F401  (first: it explains a tree that is not compiled)
+
+# isort: split
 from ._audit import Report, audit
 from ._debiased import DebiasedClassifier
-from ._metrics import bias_amplification, bias_scorer
 from ._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from ._search import Expert, Grid, score_grid, search_expert
 from ._sgd import SGDClassifier
+from ._shares.metrics import bias_amplification, bias_scorer
 
 __version__ = "0.1.0"
 

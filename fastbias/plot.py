@@ -8,12 +8,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._audit.linear import is_linear, weights_of
-from ._extras import needs_extra
-from ._labels import check_aligned, encode_binary
+from ._base import apply_transformers, split_model
 from ._mitigation import ExpertClassifier
 from ._mitigation.base import Mitigator
 from ._search import score_grid, search_expert
-from ._slice import apply_transformers, split_model
+from ._utils.extras import needs_extra
+from ._utils.labels import check_aligned, encode_binary
 
 with needs_extra("plot"):
     from matplotlib import pyplot as plt

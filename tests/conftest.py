@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from fastbias import _parallel
-from fastbias._cpu import INSTRUCTION_SETS
+from fastbias._utils import threads as _parallel
+from fastbias._utils.cpu import INSTRUCTION_SETS
 from fastbias.datasets._real import _FILES, load
 
 os.environ["MPLBACKEND"] = "Agg"

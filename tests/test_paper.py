@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.paper import figures, protocol, table
 from benchmarks.paper.__main__ import with_tables
-from fastbias._held_out import METHODS, Shift, real_splits, synthetic_split
+from fastbias._cli.protocol import METHODS, Shift, real_splits, synthetic_split
 from fastbias.datasets import make_asymmetric
 
 

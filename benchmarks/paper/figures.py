@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 import fastbias as fb
 from fastbias import theory
-from fastbias._held_out import METHODS, synthetic_split
+from fastbias._cli.protocol import METHODS, synthetic_split
 
 from .protocol import map_runs
 

@@ -1,11 +1,11 @@
-"""Run the held-out protocol of `fastbias._held_out` over many seeds."""
+"""Run the held-out protocol of `fastbias._cli.protocol` over many seeds."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fastbias._held_out import run_once
-from fastbias._parallel import map_fits
+from fastbias._cli.protocol import run_once
+from fastbias._utils.threads import map_fits
 
 SEEDS = range(20)
 FRESH_SEEDS = range(20, 40)

@@ -4,7 +4,7 @@ import numpy as np
 from tqdm import tqdm
 
 import fastbias as fb
-from fastbias._held_out import METHODS, real_splits, synthetic_split
+from fastbias._cli.protocol import METHODS, real_splits, synthetic_split
 
 from .protocol import EIGHT_SETS, FRESH_SEEDS, SEEDS, Runs, held_out
 

@@ -7,15 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from .._base import is_frozen, split_model
 from .._debiased import DebiasedClassifier
-from .._folds import group_codes, held_out_units
-from .._labels import check_aligned, encode_binary, positive_label
-from .._matrix import check_matrix
-from .._mitigation.base import is_frozen
-from .._parallel import check_n_jobs
-from .._products import Floats
-from .._separation import held_out_scores
-from .._slice import split_model
+from .._utils.aliases import Floats
+from .._utils.folds import group_codes, held_out_units
+from .._utils.labels import check_aligned, encode_binary, positive_label
+from .._utils.matrix import check_matrix
+from .._utils.threads import check_n_jobs
+from ..theory._separation import held_out_scores
 from .baseline import as_numbers, tree_scores
 from .errors import Errors
 from .gaps import Gap, find_gap

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from .._matrix import Matrix, check_matrix
-from .._products import Floats
-from .._separation import deal
+from .._utils.aliases import Floats, Matrix
+from .._utils.matrix import check_matrix
+from ..theory._separation import deal
 
 _TREE_ROWS = 2000
 _TREE_COLUMNS = 200

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from .._products import Floats
+from .._utils.aliases import Floats
 
 LEVEL = 0.95
 

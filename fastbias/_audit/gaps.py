@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from .._products import Floats
+from .._utils.aliases import Floats
 from .errors import LEVEL, correlation_within, sum_variances
 
 _NEGLIGIBLE = 0.01

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._matrix import Matrix, check_matrix
-from .._slice import apply_transformers, split_model, transformed_names
+from .._base import apply_transformers, split_model, transformed_names
+from .._utils.aliases import Matrix
+from .._utils.matrix import check_matrix
 
 _FEATURES_NAMED = 10
 

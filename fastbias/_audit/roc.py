@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from .._products import Floats
+from .._utils.aliases import Floats
 
 
 class RocCurve:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import erfcx
 
 from .._kernels import logistic
-from .._parallel import check_cancelled
-from .._products import Floats
+from .._utils.aliases import Floats
+from .._utils.threads import check_cancelled
 
 
 class Cut(NamedTuple):

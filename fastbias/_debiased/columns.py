@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._cpu import instruction_set
-from .._folds import Integers
 from .._kernels import standardised
-from .._matrix import Matrix, raise_not_finite
-from .._memory import aligned_zeros
-from .._parallel import check_cancelled, map_threads, spans, thread_count
-from .._products import Floats
+from .._utils.aliases import Floats, Integers, Matrix
+from .._utils.cpu import instruction_set
+from .._utils.matrix import raise_not_finite
+from .._utils.memory import aligned_zeros
+from .._utils.threads import check_cancelled, map_threads, spans, thread_count
 
 SPARSE_BELOW = 0.1  # the share of non-zeros under which sparse products are the quickest
 _STRIP = 2048  # columns whose sums stay in the cache

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 from sklearn.utils import Tags, check_random_state
 
-from .._folds import deal_folds, group_codes, held_out_units
-from .._labels import check_aligned, encode_binary
-from .._linear import LinearClassifier
-from .._parallel import check_n_jobs
-from .._params import check_count, check_flag, check_number
+from .._base import LinearClassifier
+from .._utils.arguments import check_count, check_flag, check_number
+from .._utils.folds import deal_folds, group_codes, held_out_units
+from .._utils.labels import check_aligned, encode_binary
+from .._utils.threads import check_n_jobs
 from .calibrate import choose_cut
 from .legacy import clipped_probabilities
 from .train import train

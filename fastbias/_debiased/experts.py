@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._folds import Integers
-from .._parallel import map_fits
-from .._products import Floats
 from .._search import search_expert
+from .._utils.aliases import Floats, Integers
+from .._utils.threads import map_fits
 from .path import Blend
 from .priors import Focus, Problem, fit_columns
 from .teams import make_teams

@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._cpu import instruction_set
 from .._kernels import standardised
 from .._kernels.logistic import N_LANES, Descent, Multiplier
-from .._matrix import Matrix
-from .._memory import aligned_empty, aligned_zeros
-from .._parallel import check_cancelled, share_out, thread_count
-from .._products import Floats
+from .._utils.aliases import Floats, Matrix
+from .._utils.cpu import instruction_set
+from .._utils.memory import aligned_empty, aligned_zeros
+from .._utils.threads import check_cancelled, share_out, thread_count
 from .columns import Columns
 from .teams import Team
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.logistic import N_LANES
-from .._memory import aligned_empty
-from .._parallel import check_cancelled, spans
-from .._products import Floats
+from .._utils.aliases import Floats
+from .._utils.memory import aligned_empty
+from .._utils.threads import check_cancelled, spans
 from .calibrate import platt
 from .forms import FeatureForm, GramForm
 from .teams import Team

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from .._folds import Integers
 from .._kernels.logistic import N_LANES
-from .._matrix import Matrix, stored_values
-from .._memory import fits_in_memory
-from .._products import Floats
+from .._utils.aliases import Floats, Integers, Matrix
+from .._utils.matrix import stored_values
+from .._utils.memory import fits_in_memory
 from .columns import Columns
 from .forms import FeatureForm, GramForm
 from .path import Blend, Form, follow_path

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._folds import Integers
 from .._kernels.logistic import N_LANES
-from .._products import Floats
+from .._utils.aliases import Floats, Integers
 
 
 class Team(NamedTuple):

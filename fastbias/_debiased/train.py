@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._folds import Integers
 from .._kernels.logistic import N_LANES
 from .._kernels.standardised import PANEL_WIDTH
-from .._matrix import Matrix, stored_values
-from .._memory import fits_in_memory, require_memory
-from .._parallel import map_fits, spans
-from .._products import Floats
+from .._utils.aliases import Floats, Integers, Matrix
+from .._utils.matrix import stored_values
+from .._utils.memory import fits_in_memory, require_memory
+from .._utils.threads import map_fits, spans
 from . import experts
 from .calibrate import platt
 from .columns import SPARSE_BELOW, Columns, gross_outliers, measure_columns

@@ -8,20 +8,18 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import TransformerMixin, clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._labels import check_aligned, encode_binary
-from .._linear import LinearClassifier
-from .._matrix import Matrix, check_finite, check_matrix
-from .._parallel import check_n_jobs
-from .._params import check_flag
+from .._base import LinearClassifier, apply_transformers, is_frozen, split_model, transformed_names
 from .._sgd import papers_learner
-from .._slice import apply_transformers, split_model, transformed_names
+from .._utils.aliases import Mask, Matrix
+from .._utils.arguments import check_flag
+from .._utils.labels import check_aligned, encode_binary
+from .._utils.matrix import check_finite, check_matrix
+from .._utils.threads import check_n_jobs
 from .guard import guarded_repair
 from .linear_fit import LinearFit, fit_linear
 from .validation import Rows
@@ -32,13 +30,6 @@ def _is_logistic(mitigator: "Mitigator") -> bool:
     head = split_model(model)[1]
     logistic = isinstance(head, LogisticRegression) or getattr(head, "loss", None) == "log_loss"
     return head is None or logistic
-
-
-def is_frozen(model: Any) -> bool:
-    """Say whether fitting leaves the model's classifier as it is."""
-    return isinstance(model, FrozenEstimator) or (
-        isinstance(model, Pipeline) and is_frozen(model.steps[-1][1])
-    )
 
 
 class Mitigator(TransformerMixin, LinearClassifier, ABC):
@@ -81,10 +72,10 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         return self
 
     @abstractmethod
-    def _repair(self, fit: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> LinearFit:
+    def _repair(self, fit: LinearFit, features: Matrix, positive: Mask) -> LinearFit:
         """Apply the paper's rule on these rows."""
 
-    def _describe(self, chosen: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> None:
+    def _describe(self, chosen: LinearFit, features: Matrix, positive: Mask) -> None:
         """Set the fitted attributes that are particular to the rule."""
 
     def _check_options(self) -> None:
@@ -141,7 +132,7 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
             model.set_params(**dict.fromkeys(unseeded, self.random_state))
         return model
 
-    def _check_data(self, X: Any, y: Any) -> tuple[Any, NDArray[Any], NDArray[np.bool_]]:
+    def _check_data(self, X: Any, y: Any) -> tuple[Any, NDArray[Any], Mask]:
         """Return X as the estimator should get it, the classes, and which rows have the second."""
         classes, positive = encode_binary(y)
         check_aligned(X=X, y=y)

@@ -3,11 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from .._matrix import Matrix
 from .._search import search_expert
+from .._utils.aliases import Mask, Matrix
 from .base import Mitigator
 from .linear_fit import LinearFit
 
@@ -65,9 +62,9 @@ class ExpertClassifier(Mitigator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _repair(self, fit: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> LinearFit:
+    def _repair(self, fit: LinearFit, features: Matrix, positive: Mask) -> LinearFit:
         expert = search_expert(features, positive, fit.coef, fit.intercept, n_jobs=self.n_jobs)
         return replace(fit, coef=expert.coef)
 
-    def _describe(self, chosen: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> None:
+    def _describe(self, chosen: LinearFit, features: Matrix, positive: Mask) -> None:
         self.alpha_, self.beta_ = int((chosen.coef > 0).sum()), int((chosen.coef < 0).sum())

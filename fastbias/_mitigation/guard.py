@@ -8,13 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtrc
 from scipy.stats import rankdata
 
-from .._folds import Integers
-from .._products import Floats
-from .._threshold import least_biased_threshold
+from .._shares.threshold import least_biased_threshold
+from .._utils.aliases import Floats, Integers, Mask
 from .linear_fit import LinearFit
 from .validation import FOLDS, CrossValidation, Repair, Rows, mean_and_spread, worth_refitting
 
@@ -113,7 +111,7 @@ def _objection(
     return "helps less than an intercept can" if _cost(errors) > _cost(shifted) else None
 
 
-def _placements(scores: Floats, positive: NDArray[np.bool_]) -> Floats:
+def _placements(scores: Floats, positive: Mask) -> Floats:
     """Return the share of the other class that each row is ranked rightly against.
 
     Their mean is the area under the ROC curve, and their spread gives its error (DeLong et al.).

@@ -9,12 +9,14 @@ from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.svm import LinearSVC
 
-from .._matrix import Matrix, check_matrix, stored_values
-from .._parallel import map_fits
+from .._base import is_frozen, split_model
 from .._sgd import SGDClassifier
-from .._slice import split_model
-from .._train import Weights, train
-from .base import Mitigator, is_frozen
+from .._sgd.batch import train
+from .._sgd.jobs import Weights
+from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.matrix import check_matrix, stored_values
+from .._utils.threads import map_fits
+from .base import Mitigator
 from .linear_fit import LinearFit
 
 _SGD = (SGDClassifier, linear_model.SGDClassifier)
@@ -83,12 +85,12 @@ class L1Classifier(Mitigator):
         if self.alphas is not None:
             _check_alphas(self.alphas)
 
-    def _penalties(self, features: Matrix, positive: NDArray[np.bool_]) -> NDArray[np.float64]:
+    def _penalties(self, features: Matrix, positive: Mask) -> Floats:
         if self.alphas is None:
             return _zeroing_penalty(features, positive) * _DEFAULT_PATH
         return _check_alphas(self.alphas)
 
-    def _repair(self, fit: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> LinearFit:
+    def _repair(self, fit: LinearFit, features: Matrix, positive: Mask) -> LinearFit:
         head, alphas = split_model(fit.model)[1], self._penalties(features, positive)
         path = _compiled_path if isinstance(head, SGDClassifier) else _refitted_path
         ends = path(head, features, head.classes_[positive.astype(np.intp)], alphas, self.n_jobs)
@@ -100,11 +102,11 @@ class L1Classifier(Mitigator):
         allowed = (k for k, key in enumerate(keys) if key[1] <= keys[0][1])
         return fits[min(allowed, key=keys.__getitem__)]
 
-    def _describe(self, chosen: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> None:
+    def _describe(self, chosen: LinearFit, features: Matrix, positive: Mask) -> None:
         self.alphas_, self.alpha_ = self._penalties(features, positive), chosen.penalty
 
 
-def _check_alphas(alphas: ArrayLike) -> NDArray[np.float64]:
+def _check_alphas(alphas: ArrayLike) -> Floats:
     values = np.array(alphas, ndmin=1)
     valid = values.ndim == 1 and values.size and values.dtype.kind in "iuf"
     if not (valid and np.isfinite(values).all() and (values > 0).all()):
@@ -127,7 +129,7 @@ def _check_learner(learner: Any) -> None:
         )
 
 
-def _zeroing_penalty(X: Matrix, positive: NDArray[np.bool_]) -> float:
+def _zeroing_penalty(X: Matrix, positive: Mask) -> float:
     """Return the steepest slope of the mean log loss at zero weights, or 1 if it is flat."""
     residuals = (positive - positive.mean()) / len(positive)
     return float(np.abs(residuals.astype(X.dtype) @ X).max()) or 1.0
@@ -178,9 +180,7 @@ def _l1_parameters(head: Any, alpha: float, n_rows: int) -> dict[str, Any]:
     return parameters | {"penalty": "l1", "l1_ratio": None if head.l1_ratio is None else 1}
 
 
-def _bias_errors_size(
-    fit: LinearFit, X: Matrix, positive: NDArray[np.bool_]
-) -> tuple[int, int, int]:
+def _bias_errors_size(fit: LinearFit, X: Matrix, positive: Mask) -> tuple[int, int, int]:
     predicted = fit.scores(X) > 0
     bias, errors = predicted.sum() - positive.sum(), (predicted != positive).sum()
     return abs(int(bias)), int(errors), int(np.count_nonzero(fit.coef))

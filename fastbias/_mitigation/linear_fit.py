@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._labels import check_binary
-from .._linear import SCORE_OVERFLOW, linear_scores
-from .._matrix import Matrix, check_matrix, raise_not_finite
-from .._slice import apply_transformers, split_model
+from .._base import apply_transformers, linear_scores, split_model
+from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.labels import check_binary
+from .._utils.matrix import SCORE_OVERFLOW, check_matrix, raise_not_finite
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class LinearFit:
         """Return the rows as the weights see them."""
         return check_matrix(apply_transformers(self.transformers, X))
 
-    def scores(self, features: Matrix) -> NDArray[np.float64]:
+    def scores(self, features: Matrix) -> Floats:
         scores = linear_scores(features, self.coef[None], self.intercept)
         if not np.isfinite(scores).all():
             raise_not_finite(features, SCORE_OVERFLOW)
@@ -37,7 +37,7 @@ class LinearFit:
 
 
 def fit_linear(
-    model: Any, X: Any, classes: NDArray[Any], positive: NDArray[np.bool_]
+    model: Any, X: Any, classes: NDArray[Any], positive: Mask
 ) -> tuple[LinearFit, Matrix]:
     """Fit `model`, unless it is frozen. Return its linear part, and the rows as that sees them."""
     if not isinstance(model, FrozenEstimator):

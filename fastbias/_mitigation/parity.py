@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from .._linear import SCORE_OVERFLOW
-from .._matrix import Matrix, raise_not_finite
 from .._search.ranking import rank_features
+from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.matrix import SCORE_OVERFLOW, raise_not_finite
 from .base import Mitigator
 from .linear_fit import LinearFit
 
 
-def parity(coef: ArrayLike, means: NDArray[np.float64]) -> tuple[NDArray[np.bool_], float]:
+def parity(coef: ArrayLike, means: Floats) -> tuple[Mask, float]:
     """Return the features to keep, and the mean score of the others."""
     ranking = rank_features(len(means), coef, 0.0, None)
     each = min(ranking.n_alpha, ranking.n_beta)
@@ -62,12 +62,12 @@ class ParityClassifier(Mitigator):
         self.guard = guard
         self.random_state = random_state
 
-    def _repair(self, fit: LinearFit, features: Matrix, positive: NDArray[np.bool_]) -> LinearFit:
+    def _repair(self, fit: LinearFit, features: Matrix, positive: Mask) -> LinearFit:
         support, dropped = parity(fit.coef, _column_means(features))
         return replace(fit, coef=np.where(support, fit.coef, 0), intercept=fit.intercept - dropped)
 
 
-def _column_means(X: Matrix) -> NDArray[np.float64]:
+def _column_means(X: Matrix) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         if isinstance(X, np.ndarray):
             totals = X.sum(axis=0, dtype=np.float64)

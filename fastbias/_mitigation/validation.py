@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._folds import Integers, make_splits, take_rows
-from .._matrix import Matrix, stored_values
-from .._memory import fits_in_memory
-from .._parallel import map_fits
-from .._products import Floats
+from .._base import split_model
 from .._sgd import SGDClassifier
-from .._slice import split_model
+from .._utils.aliases import Floats, Integers, Mask, Matrix
+from .._utils.folds import make_splits, take_rows
+from .._utils.matrix import stored_values
+from .._utils.memory import fits_in_memory
+from .._utils.threads import map_fits
 from .linear_fit import LinearFit, fit_linear
 
-Repair = Callable[[LinearFit, Matrix, NDArray[np.bool_]], LinearFit]
+Repair = Callable[[LinearFit, Matrix, Mask], LinearFit]
 
 FOLDS = 5
 _CHEAP_TO_COPY = 1 << 24  # values
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     X: Any
     features: Matrix
     classes: NDArray[Any]
-    positive: NDArray[np.bool_]
+    positive: Mask
 
 
 class Fold(NamedTuple):
@@ -39,7 +39,7 @@ class Fold(NamedTuple):
     fit: LinearFit
     train: Integers
     test: Integers
-    positive: NDArray[np.bool_]
+    positive: Mask
     scores: Floats
     standard_scores: Floats
 

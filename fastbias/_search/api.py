@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._memory import require_memory
-from .._params import check_number
+from .._utils.aliases import Floats, Mask
+from .._utils.arguments import check_number
+from .._utils.memory import require_memory
 from .backend import Cell, Positions
 from .driver import best_cell
 from .problem import Problem, open_problem
@@ -26,7 +27,7 @@ class Expert:
 
     alpha: int
     beta: int
-    support: NDArray[np.bool_]
+    support: Mask
     coef: NDArray[Any]
     intercept: float
     train_bias: float
@@ -41,8 +42,8 @@ class Grid:
 
     alphas: NDArray[np.int64]
     betas: NDArray[np.int64]
-    bias: NDArray[np.float64]
-    accuracy: NDArray[np.float64]
+    bias: Floats
+    accuracy: Floats
 
 
 def search_expert(

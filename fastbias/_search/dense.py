@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import dense_sums
-from .._memory import aligned_empty, aligned_zeros, fits_in_memory
+from .._utils.aliases import Floats, Mask
+from .._utils.memory import aligned_empty, aligned_zeros, fits_in_memory
 from .backend import Counts, Positions, Tiles
-from .local import Floats, LocalBackend, Spans
+from .local import LocalBackend, Spans
 from .ranking import Ranking
 
 _GROUP = 8
@@ -17,7 +18,7 @@ _GROUP = 8
 
 class DenseBackend(LocalBackend):
     def __init__(
-        self, X: NDArray[Any], positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int | None
+        self, X: NDArray[Any], positive: Mask, ranking: Ranking, n_jobs: int | None
     ) -> None:
         super().__init__(X, positive, ranking, n_jobs)
         self.walker = self._make_walker()

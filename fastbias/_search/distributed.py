@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._extras import needs_extra
-from .._matrix import check_matrix
-from .._memory import fits_in_memory
+from .._utils.aliases import Mask
+from .._utils.extras import needs_extra
+from .._utils.matrix import check_matrix
+from .._utils.memory import fits_in_memory
 from .backend import Backend, Cell, Counts, Positions, Tiles
 from .ranking import Ranking
 from .rescoring import BLAS_ROWS, count_as_predict, rescore
@@ -32,7 +33,7 @@ class DaskBackend:
     def __init__(
         self,
         X: Any,
-        positive: NDArray[np.bool_],
+        positive: Mask,
         ranking: Ranking,
         open_chunk: Callable[..., Backend],
     ) -> None:
@@ -74,7 +75,7 @@ class DaskBackend:
         return _sum([request(block) for block in self.blocks])
 
 
-def _predict_chunk(chunk: Any, positive: NDArray[np.bool_], coef: Any, intercept: Any) -> Counts:
+def _predict_chunk(chunk: Any, positive: Mask, coef: Any, intercept: Any) -> Counts:
     return count_as_predict(check_matrix(chunk), positive, coef, intercept)
 
 

@@ -7,26 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._cpu import instruction_set
 from .._kernels import grid
-from .._linear import SCORE_OVERFLOW
-from .._matrix import Matrix, raise_not_finite, stored_values
-from .._memory import aligned_zeros, require_memory
-from .._parallel import share_out, spans, thread_count
+from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.cpu import instruction_set
+from .._utils.matrix import SCORE_OVERFLOW, raise_not_finite, stored_values
+from .._utils.memory import aligned_zeros, require_memory
+from .._utils.threads import share_out, spans, thread_count
 from .backend import Cell, Counts, Positions, Tiles
 from .ranking import Ranking
 from .rescoring import count_as_predict, rescore, rounding_bound
 
-Floats = NDArray[np.float64]
 Spans = Iterable[slice]
 
 _QUICK_TO_READ = 1 << 15  # values
 
 
 class LocalBackend(ABC):
-    def __init__(
-        self, X: Matrix, positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int | None
-    ) -> None:
+    def __init__(self, X: Matrix, positive: Mask, ranking: Ranking, n_jobs: int | None) -> None:
         self.X, self.positive, self.ranking, self.n_jobs = X, positive, ranking, n_jobs
         self.isa = instruction_set()
         # A round may cost a pass over X, so a larger X earns larger rounds.

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._device import is_on_gpu, on_host
-from .._labels import check_aligned, encode_binary
-from .._matrix import check_matrix, check_sides
-from .._parallel import check_n_jobs
+from .._utils.aliases import Mask
+from .._utils.device import is_on_gpu
+from .._utils.labels import check_aligned, encode_binary
+from .._utils.matrix import check_matrix, check_sides
+from .._utils.threads import check_n_jobs
 from .backend import Backend
 from .dense import DenseBackend
 from .ranking import Ranking, rank_features
@@ -40,7 +40,7 @@ def open_problem(
     is_dask = hasattr(X, "dask") and hasattr(X, "chunks")
     on_gpu = is_on_gpu(X)
     X = _check_dask(X) if is_dask else _check_gpu(X) if on_gpu else check_matrix(X)
-    y, coef, intercept, influence = map(on_host, (y, coef, intercept, influence))
+    y, coef, intercept, influence = map(_on_host, (y, coef, intercept, influence))
     _, positive = encode_binary(y)
     check_aligned(X=X, y=positive)
     ranking = rank_features(X.shape[1], coef, intercept, influence)
@@ -51,7 +51,7 @@ def open_problem(
         # Dask already runs a chunk on each of its threads.
         backend = DaskBackend(X, positive, ranking, partial(_open_chunk, n_jobs=n_jobs or 1))
     elif on_gpu:
-        from ..cuda._backend import CudaBackend
+        from .gpu import CudaBackend
 
         backend = CudaBackend(X, positive, ranking)
     else:
@@ -60,18 +60,25 @@ def open_problem(
     return Problem(backend, ranking, (len(positive) - n_positive, n_positive))
 
 
-def _local_backend(
-    X: Any, positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int | None
-) -> Backend:
+def _local_backend(X: Any, positive: Mask, ranking: Ranking, n_jobs: int | None) -> Backend:
     kind = DenseBackend if isinstance(X, np.ndarray) else SparseBackend
     return kind(X, positive, ranking, n_jobs)
 
 
-def _open_chunk(chunk: Any, positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int) -> Backend:
+def _open_chunk(chunk: Any, positive: Mask, ranking: Ranking, n_jobs: int) -> Backend:
     X, expected = check_matrix(chunk), (len(positive), len(ranking.coef))
     if X.shape != expected:
         raise ValueError(f"A chunk of X has shape {X.shape}, but its Dask array says {expected}.")
     return _local_backend(X, positive, ranking, n_jobs)
+
+
+def _on_host(values: Any) -> Any:
+    """Return labels or weights as NumPy can read them, wherever they are."""
+    if is_on_gpu(values):
+        from ..cuda._arrays import to_numpy
+
+        return to_numpy(values)
+    return values.detach().cpu() if hasattr(values, "detach") else values
 
 
 def _check_dask(X: Any) -> Any:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._kernels import order
-from .._memory import require_memory
+from .._utils.aliases import Floats, Mask
+from .._utils.memory import require_memory
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Ranking:
     n_alpha: int
     n_beta: int
 
-    def weights(self) -> NDArray[np.float64]:
+    def weights(self) -> Floats:
         """Return the weights of `columns`, negated on the β side.
 
         A row is then predicted positive where its α sum exceeds its β sum.
@@ -33,13 +34,13 @@ class Ranking:
         weights[self.n_alpha : self.n_alpha + self.n_beta] *= -1
         return weights
 
-    def support(self, alpha: int, beta: int) -> NDArray[np.bool_]:
+    def support(self, alpha: int, beta: int) -> Mask:
         support = np.zeros(len(self.coef), dtype=bool)
         support[self.columns[:alpha]] = True
         support[self.columns[self.n_alpha : self.n_alpha + beta]] = True
         return support
 
-    def masked(self, support: NDArray[np.bool_]) -> NDArray[Any]:
+    def masked(self, support: Mask) -> NDArray[Any]:
         weights = self.coef * support
         weights += 0  # turns −0 into 0
         return weights

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._linear import SCORE_OVERFLOW, linear_scores
-from .._matrix import Matrix, raise_not_finite, stored_values
-from .._parallel import spans
+from .._base import linear_scores
+from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.matrix import SCORE_OVERFLOW, raise_not_finite, stored_values
+from .._utils.threads import spans
 from .backend import Cell, Counts, Positions
 from .ranking import Ranking
 
@@ -32,7 +33,7 @@ def rescore(
     return counts[:, :2]
 
 
-def rounding_bound(X: Matrix, ranking: Ranking, sizes: NDArray[np.float64]) -> NDArray[np.float64]:
+def rounding_bound(X: Matrix, ranking: Ranking, sizes: Floats) -> Floats:
     """Return how far two orders of summing may differ, for rows whose terms total `sizes`."""
     precision = np.finfo(np.result_type(X.dtype, ranking.coef.dtype))
     sizes = sizes + abs(float(ranking.intercept))
@@ -40,9 +41,7 @@ def rounding_bound(X: Matrix, ranking: Ranking, sizes: NDArray[np.float64]) -> N
     return np.where(sizes < float(precision.max) / 2, 2 * (X.shape[1] + 2) * per_term, np.inf)
 
 
-def count_as_predict(
-    X: Matrix, positive: NDArray[np.bool_], coef: NDArray[Any], intercept: Any
-) -> Counts:
+def count_as_predict(X: Matrix, positive: Mask, coef: NDArray[Any], intercept: Any) -> Counts:
     """Return the false and true positives of X @ coef + intercept > 0."""
     # Go by blocks where NumPy would copy X to float64, or would keep Ctrl-C waiting.
     copies = isinstance(X, np.ndarray) and X.dtype.itemsize < coef.dtype.itemsize

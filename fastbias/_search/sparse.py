@@ -7,19 +7,17 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from .._kernels import sparse_sums
-from .._matrix import Matrix
-from .._memory import aligned_zeros, require_memory
+from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.memory import aligned_zeros, require_memory
 from .backend import Counts, Positions, Tiles
-from .local import Floats, LocalBackend, Spans
+from .local import LocalBackend, Spans
 from .ranking import Ranking
 
 _SORT_COST = 64  # for each stored value
 
 
 class SparseBackend(LocalBackend):
-    def __init__(
-        self, X: Matrix, positive: NDArray[np.bool_], ranking: Ranking, n_jobs: int | None
-    ) -> None:
+    def __init__(self, X: Matrix, positive: Mask, ranking: Ranking, n_jobs: int | None) -> None:
         super().__init__(X, positive, ranking, n_jobs)
         n, d = X.shape
         require_memory(12 * X.nnz + 32 * n + 16 * d, "The search")

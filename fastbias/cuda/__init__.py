@@ -1,6 +1,6 @@
 """CUDA kernels, through CuPy. The search and `fastbias.deep` use them for data on a GPU."""
 
-from .._extras import needs_extra
+from .._utils.extras import needs_extra
 
 with needs_extra("cuda12", "cuda13"):
     from ._accumulator import InfluenceAccumulator

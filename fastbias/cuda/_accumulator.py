@@ -6,8 +6,9 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from .._device import is_on_gpu
-from .._params import check_count
+from .._utils.aliases import Floats
+from .._utils.arguments import check_count
+from .._utils.device import is_on_gpu
 from ._arrays import as_cupy, as_matrix, dtype_name, hand_back
 from ._launch import BLOCK, WARP, ceil_div, kernel, launch
 
@@ -51,7 +52,7 @@ class InfluenceAccumulator:
             hand_back(self._counts, activations, gradients, labels)
         self._n_rows += a.shape[0]
 
-    def totals(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    def totals(self) -> tuple[NDArray[np.int64], Floats]:
         """Return `(counts, sums)` in NumPy. The rows of `sums[k]` are Σa, Σa², Σg and Σg·a."""
         if self._sums is None:
             raise ValueError("The accumulator is empty: add a batch first.")

@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from .._device import is_on_gpu
+from .._utils.device import is_on_gpu
 
 
 @dataclass(frozen=True)

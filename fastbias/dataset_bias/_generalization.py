@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
-from .._folds import make_splits
-from .._labels import as_labels, check_aligned
+from .._utils.folds import make_splits
+from .._utils.labels import as_labels, check_aligned
 from ._shared import (
     check_arguments,
     check_same,

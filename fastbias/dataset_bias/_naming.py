@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
 from sklearn.utils import check_random_state, check_scalar
 
-from .._extras import needs_extra
+from .._utils.extras import needs_extra
 from ._shared import (
     check_arguments,
     default_estimator,

@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import check_array, check_scalar
 
-from .._copies import copy_groups
-from .._matrix import check_matrix
 from .._sgd import SGDClassifier
+from .._utils.copies import copy_groups
+from .._utils.matrix import check_matrix
 
 
 def default_estimator(matrices: list[Any], rng: np.random.RandomState) -> Any:

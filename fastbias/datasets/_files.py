@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._labels import as_labels, check_aligned, encode_binary
-from .._matrix import Matrix, check_finite, check_matrix
+from .._utils.aliases import Matrix
+from .._utils.labels import as_labels, check_aligned, encode_binary
+from .._utils.matrix import check_finite, check_matrix
 from ._matlab import read_mat, read_mat_in_child
 
 _NAMES = ("X", "x", "Y", "y")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.datasets import fetch_file, get_data_home
 
-from .._matrix import Matrix
+from .._utils.aliases import Matrix
 from ._files import majority_as_one, read_file
 
 _FILES = {

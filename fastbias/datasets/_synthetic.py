@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._memory import require_memory
-from .._params import check_count, check_number
+from .._utils.arguments import check_count, check_number
+from .._utils.memory import require_memory
 
 
 def make_asymmetric(

@@ -1,6 +1,6 @@
 """Measure influence inside a PyTorch classifier, and remove its bias amplification."""
 
-from .._extras import needs_extra
+from .._utils.extras import needs_extra
 
 with needs_extra("torch"):
     from ._audit import audit

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .._audit import Report
 from .._audit import audit as audit_classifier
-from .._linear import LinearClassifier
+from .._base import LinearClassifier
 from ._batches import Forward, check_model, to_numpy
 from ._features import collect
 from ._head import HeadReader, check_classes, rows_of_pair

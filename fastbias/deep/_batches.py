@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset, IterableDataset
 from tqdm.auto import tqdm
 
-from .._labels import as_labels
-from .._params import check_flag
+from .._utils.arguments import check_flag
+from .._utils.labels import as_labels
 
 Forward: TypeAlias = Callable[[nn.Module, Any], Any]
 

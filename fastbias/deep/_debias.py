@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from .._mitigation.guard import bias_evidence
 from .._mitigation.parity import parity
-from .._params import check_choice, check_flag
 from .._search import Expert, search_expert
+from .._utils.arguments import check_choice, check_flag
 from ._batches import Forward, check_model
 from ._copy import check_editable, edited_copy
 from ._features import collect

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .._memory import require_memory
+from .._utils.memory import require_memory
 from ._batches import Forward, check_labels, check_model, copied, evaluating, stream, to_numpy
 from ._head import HeadReader
 

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .._params import check_choice, check_flag
+from .._utils.arguments import check_choice, check_flag
 from ._batches import Forward, check_labels, check_model, evaluating, run_batch, stream
 from ._head import HeadReader, check_classes, find_layer, one_logit_a_class
 from ._statistics import LayerStatistics, new_accumulator, summarise

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._memory import require_memory
+from .._utils.memory import require_memory
 from ._batches import to_numpy
 
 

@@ -1,6 +1,6 @@
 """Group fairness: rates by group, fair thresholds, and tests for bias in stops and searches."""
 
-from .._extras import needs_extra
+from .._utils.extras import needs_extra
 
 with needs_extra("fairness"):
     from ._cleary import ClearyTest, cleary_test

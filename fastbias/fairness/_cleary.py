@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from .._utils.aliases import Floats
 from ._checks import as_numbers, check_confidence, if_indexed
 from ._groups import Groups, check_several, encode_groups, listed, split_columns
-from ._tally import Floats
 
 
 @dataclass(frozen=True, repr=False)

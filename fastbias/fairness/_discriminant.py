@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from .._extras import needs_extra
+from .._utils.aliases import Floats
+from .._utils.extras import needs_extra
 
 with needs_extra("bayes"):
     import jax
@@ -24,8 +25,6 @@ with needs_extra("bayes"):
     from numpyro import diagnostics
     from numpyro.distributions import HalfNormal, Normal
     from numpyro.infer import MCMC, NUTS, init_to_median
-
-Floats = NDArray[np.float64]
 
 
 class Cells(NamedTuple):

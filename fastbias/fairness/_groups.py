@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._labels import check_aligned
+from .._utils.labels import check_aligned
 
 _FEW_VALUES = 20  # a numeric column with no more than this is never taken for a measurement
 

@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.optimize import isotonic_regression
 from scipy.special import ndtri
 
-from ._programme import Floats, solve
+from .._utils.aliases import Floats
+from ._programme import solve
 
 # A hull is a record array with a row for each vertex: a rule, and the weight of the negative and
 # of the positive rows that it selects. The rule is score > threshold, or if flipped its opposite.

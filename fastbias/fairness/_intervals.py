@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ._tally import Floats, divide
+from .._utils.aliases import Floats
+from ._tally import divide
 
 Samples = dict[str, Floats]
 View = Callable[[Floats], Floats]  # applied to each rate before the groups are compared

@@ -14,8 +14,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._folds import make_splits, take_rows
-from .._labels import (
+from .._utils.aliases import Floats
+from .._utils.folds import make_splits, take_rows
+from .._utils.labels import (
     as_labels,
     as_weights,
     check_aligned,
@@ -25,7 +26,7 @@ from .._labels import (
 )
 from ._checks import as_generator, if_indexed
 from ._groups import Groups, check_repeated, encode_groups, listed
-from ._hulls import CONSTRAINTS, Floats, Hull, allow_for_noise, best_mixtures, roc_hull
+from ._hulls import CONSTRAINTS, Hull, allow_for_noise, best_mixtures, roc_hull
 from ._scores import METHODS, fit_folds, get_scores
 
 if TYPE_CHECKING:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._extras import needs_extra
-from ._hulls import Floats, Hull
+from .._utils.aliases import Floats
+from .._utils.extras import needs_extra
+from ._hulls import Hull
 
 with needs_extra("plot"):
     from matplotlib import pyplot as plt

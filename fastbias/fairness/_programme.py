@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.sparse.linalg import splu
 
-Floats = NDArray[np.float64]
+from .._utils.aliases import Floats
 
 _BLOCK = 250  # groups; HiGHS's time grows with their square
 

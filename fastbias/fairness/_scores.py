@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from .._folds import take_rows
+from .._utils.aliases import Floats
+from .._utils.folds import take_rows
 from ._checks import as_numbers
 from ._groups import listed
-from ._hulls import Floats
 
 METHODS = ["predict_proba", "decision_function", "predict"]
 

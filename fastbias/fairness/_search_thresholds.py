@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
+from .._utils.aliases import Floats
 from ._checks import (
     as_counts,
     as_generator,
@@ -20,7 +21,7 @@ from ._checks import (
     if_indexed,
 )
 from ._groups import Groups, cross, encode_groups, listed, reference_position
-from ._tally import Floats, divide
+from ._tally import divide
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

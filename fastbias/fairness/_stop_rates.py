@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import t
 
+from .._utils.aliases import Floats
 from ._checks import as_counts, as_numbers, check_at_most, check_confidence, if_indexed
 from ._groups import (
     Groups,
@@ -19,8 +20,6 @@ from ._groups import (
     reference_position,
 )
 from ._regression import Uncertainty, fit_counts
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from .._utils.aliases import Floats
 from ._groups import Groups
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

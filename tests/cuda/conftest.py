@@ -33,8 +33,9 @@ def cupy():
 
 def forget_cuda():
     vars(fastbias).pop("cuda", None)
-    for name in [name for name in sys.modules if name.startswith("fastbias.cuda")]:
-        del sys.modules[name]
+    for name in list(sys.modules):
+        if name.startswith(("fastbias.cuda", "fastbias._search.gpu")):
+            del sys.modules[name]
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 import fastbias as fb
 from tests import reference
-from tests import test_search as cpu
+from tests.search import test_search as cpu
 
 
 @pytest.fixture(autouse=True)

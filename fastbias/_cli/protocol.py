@@ -1,0 +1,88 @@
+"""The held-out protocol, and the methods that it compares.
+
+Run s splits the rows 3 to 1, stratified, with seed s, and trains with seed s. The majority class
+is 1. Nothing is chosen on the test rows.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from .._debiased import DebiasedClassifier
+from .._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
+from .._sgd import papers_learner
+from .._utils.aliases import Floats, Matrix
+from ..datasets import make_asymmetric
+
+Labels: TypeAlias = NDArray[np.int64]
+Split: TypeAlias = tuple[Matrix, Matrix, Labels, Labels]  # X_train, X_test, y_train, y_test
+Method: TypeAlias = Callable[[int], Any]  # from a seed to a model
+
+
+class Shift:
+    """The paper's learner, with its intercept moved to predict the training prior."""
+
+    def __init__(self, seed: int) -> None:
+        self.model = papers_learner(seed)
+
+    def fit(self, X: Matrix, y: Labels) -> Self:
+        scores = np.sort(self.model.fit(X, y).decision_function(X))
+        zeros = np.count_nonzero(y == 0)
+        self.threshold = scores[zeros - 1 : zeros + 1].mean()
+        return self
+
+    def predict(self, X: Matrix) -> Labels:
+        return (self.model.decision_function(X) > self.threshold).astype(np.int64)
+
+
+class Logistic:
+    """StandardScaler and LogisticRegression. Sparse X is scaled but not centred."""
+
+    def __init__(self, seed: int) -> None:
+        self.model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+
+    def fit(self, X: Matrix, y: Labels) -> Any:
+        return self.model.set_params(standardscaler__with_mean=not sparse.issparse(X)).fit(X, y)
+
+
+METHODS: dict[str, Method] = {
+    "learner": papers_learner,
+    "parity": lambda seed: ParityClassifier(guard=False, random_state=seed),
+    "expert": lambda seed: ExpertClassifier(guard=False, random_state=seed),
+    "l1": lambda seed: L1Classifier(guard=False, random_state=seed),
+    "guarded": lambda seed: ExpertClassifier(random_state=seed),
+    "shift": Shift,
+    "logistic": Logistic,
+    "debiased": lambda seed: DebiasedClassifier(random_state=seed),
+}
+
+
+def real_splits(X: Matrix, y: Labels) -> Callable[[int], Split]:
+    return lambda seed: tuple(train_test_split(X, y, stratify=y, random_state=seed))
+
+
+def synthetic_split(seed: int) -> Split:
+    """Draw the paper's synthetic set: 100 training rows, and 2,000 test rows."""
+    X, y = make_asymmetric(2100, 1000, 3, random_state=seed)
+    return X[:100], X[100:], y[:100], y[100:]
+
+
+def run_once(split: Split, methods: Mapping[str, Method], seed: int) -> Floats:
+    """Return each method's test bias and accuracy, in percent, and its seconds to fit."""
+    X, X_test, y, y_test = split
+    figures = []
+    for make in methods.values():
+        started = time.perf_counter()
+        model = make(seed).fit(X, y)
+        seconds = time.perf_counter() - started
+        excess = model.predict(X_test) - y_test
+        figures.append((100 * excess.mean(), 100 * (excess == 0).mean(), seconds))
+    return np.array(figures)

@@ -1,0 +1,101 @@
+"""Run many fits on one X: on threads, over shared passes, and on one shared Gram matrix."""
+
+import math
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from .._utils.aliases import Matrix
+from .._utils.matrix import stored_values
+from .._utils.memory import require_memory
+from .._utils.threads import check_cancelled, map_threads, thread_count
+from .fit import Fit
+from .jobs import Job, Weights
+from .products import GRAM_SPEEDUP, gram_bytes, gram_matrix
+
+_MAX_GRAM_ROWS = 3000  # 72 MB
+_CACHED_BYTES = 2 << 20
+_MIN_GRAM_VALUES = 1 << 15  # below this an epoch's cost is not in reading X
+
+
+def train(X: Matrix, jobs: Sequence[Job], n_jobs: int | None) -> list[Weights]:
+    """Return each job's weights. A dense X must have contiguous rows."""
+    n, d = X.shape
+    vectors = sum(
+        2 + (job.settings.l1_fraction > 0) + 2 * bool(job.settings.average) for job in jobs
+    )
+    switch = _gram_epoch(X, jobs)
+    for_weights = vectors * d * X.dtype.itemsize
+    if switch == math.inf and not _same_order(jobs):
+        # Nothing is shared, so each thread needs the per-row arrays of only one fit at a time.
+        n_threads = _thread_count(jobs, math.inf, stored_values(X), n_jobs)
+        require_memory(for_weights + Fit.ROW_BYTES * n * n_threads, "Training")
+        return map_threads(lambda job: _train_alone(X, job), jobs, n_threads)
+    for_gram = gram_bytes(X, n_jobs) if switch < math.inf else 0
+    require_memory(for_weights + Fit.ROW_BYTES * n * len(jobs) + for_gram, "Training")
+    fits = [Fit(X, job) for job in jobs]
+    _advance(fits, switch, stored_values(X), n_jobs)
+    if unfinished := [fit for fit in fits if not fit.done]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = gram_matrix(X, n_jobs)
+        # Squares can overflow where the ordinary form does not; it also names NaN in X.
+        if np.isfinite(gram.diagonal()).all():
+            for fit in unfinished:
+                fit.use_gram(gram)
+        _advance(unfinished, math.inf, gram.size, n_jobs)
+    n_threads = thread_count(n_jobs, len(fits) * stored_values(X)) if unfinished else 1
+    return map_threads(lambda fit: fit.result(n_jobs), fits, n_threads)
+
+
+def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:
+    """Return the epoch after which to switch to the Gram form, from the shapes alone."""
+    n, d = X.shape
+    if (
+        not isinstance(X, np.ndarray)
+        or n > min(d // 4, _MAX_GRAM_ROWS)
+        or X.size < _MIN_GRAM_VALUES
+        or any(job.settings.l1_fraction for job in jobs)
+    ):
+        return math.inf
+    # In ordinary epochs: this fit's part of the matrix, and the passes in and out of the form.
+    cost = n / (2 * GRAM_SPEEDUP * len(jobs)) + 2
+    # An ordinary epoch is several times slower once the weights no longer stay in the cache.
+    cost = math.ceil(cost / 4 if d * X.itemsize > _CACHED_BYTES else cost)
+    longest = max(job.settings.max_iter for job in jobs)
+    if all(job.settings.tol is None for job in jobs):
+        return 0 if longest > cost else math.inf
+    # The fit may stop at any time, so wait until it has spent what the switch costs.
+    return cost if longest > 2 * cost else math.inf
+
+
+def _same_order(jobs: Sequence[Job]) -> bool:
+    return len({job.seed for job in jobs}) == 1
+
+
+def _thread_count(
+    jobs: Sequence[Job], last_epoch: float, epoch_work: int, n_jobs: int | None
+) -> int:
+    # Threads need slices long enough that they seldom wait for the GIL.
+    epochs = min(last_epoch, jobs[0].settings.max_iter, 20) if epoch_work >= 1 << 17 else 0
+    return min(thread_count(n_jobs, len(jobs) * epochs * epoch_work), len(jobs))
+
+
+def _train_alone(X: Matrix, job: Job) -> Weights:
+    fit = Fit(X, job)
+    _interleave([fit], math.inf)
+    return fit.result(1)
+
+
+def _advance(fits: list[Fit], last_epoch: float, epoch_work: int, n_jobs: int | None) -> None:
+    jobs = [fit.job for fit in fits]
+    n_threads = _thread_count(jobs, last_epoch, epoch_work, n_jobs)
+    n_tasks = n_threads if _same_order(jobs) else len(fits)
+    tasks = [fits[first::n_tasks] for first in range(n_tasks)]
+    map_threads(lambda task: _interleave(task, last_epoch), tasks, n_threads)
+
+
+def _interleave(fits: list[Fit], last_epoch: float) -> None:
+    """Let fits with one order of rows take turns on each slice of it, while that is in cache."""
+    for _ in zip_longest(*(fit.advance(last_epoch) for fit in fits)):
+        check_cancelled()

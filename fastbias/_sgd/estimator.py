@@ -1,0 +1,361 @@
+"""SGDClassifier: scikit-learn's interface to the compiled trainer.
+
+Errors and warnings begin with scikit-learn's words, since programs match and filter on them.
+"""
+
+import warnings
+from dataclasses import fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import LinearClassifier
+from .._utils.aliases import Matrix
+from .._utils.arguments import check_flag, check_number
+from .._utils.labels import as_labels, as_weights, check_aligned, distinct_labels
+from .._utils.threads import check_n_jobs
+from .batch import train
+from .jobs import Job, Weights, draw_seeds_and_validation, starting_weights
+from .settings import LOSSES, Settings
+
+
+def papers_learner(random_state: Any = None, n_jobs: int | None = None) -> "SGDClassifier":
+    """Return the learner of Leino et al.: scikit-learn's default in 2018, with the log loss."""
+    return SGDClassifier(
+        loss="log_loss", max_iter=5, tol=None, random_state=random_state, n_jobs=n_jobs
+    )
+
+
+def _has_probabilities(model: "SGDClassifier") -> bool:
+    if model.loss not in ("log_loss", "modified_huber"):
+        raise AttributeError(f"probability estimates are not available for loss={model.loss!r}")
+    return True
+
+
+class SGDClassifier(LinearClassifier):
+    """A linear classifier trained by SGD: scikit-learn's model from the same seed, sooner.
+
+    It takes the parameters of `sklearn.linear_model.SGDClassifier`, with the same defaults: see
+    https://scikit-learn.org/stable/modules/generated/sklearn.linear_model.SGDClassifier.html.
+    Only these two differ.
+
+    Parameters
+    ----------
+    n_jobs : int, default=None
+        The most threads to use. None allows the CPU quota. The model does not depend on it.
+    verbose : int, default=0
+        Above 0, print one line an epoch.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) beyond two classes
+        The weights, in X's dtype.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The constant in each score.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_iter_ : int
+        The epochs run by the longest binary fit.
+    t_ : float
+        One more than the number of steps taken.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had string names.
+
+    Examples
+    --------
+    >>> import fastbias as fb
+    >>> X, y = [[-2, -1], [-1, -2], [1, 2], [2, 1]], ["no", "no", "yes", "yes"]
+    >>> fb.SGDClassifier(random_state=0).fit(X, y).predict([[3, 3]]).tolist()
+    ['yes']
+    """
+
+    loss_functions = LOSSES
+
+    def __init__(
+        self,
+        loss: str = "hinge",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 0.0001,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 0.001,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        learning_rate: str = "optimal",
+        eta0: float = 0.01,
+        power_t: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: dict[Any, float] | str | None = None,
+        warm_start: bool = False,
+        average: bool | int = False,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.epsilon = epsilon
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.average = average
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train for up to `max_iter` epochs, from zero or from the weights given.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to train on.
+        y : array-like of shape (n_samples,)
+            Their labels. Pandas arguments must have the same index.
+        coef_init, intercept_init : array-like, optional
+            The starting weights, shaped like `coef_` and `intercept_`. They are not changed.
+        sample_weight : array-like of shape (n_samples,), optional
+            A non-negative factor for each row's step.
+
+        Returns
+        -------
+        self
+        """
+        settings = self._settings()
+        matrix, labels = self._check_data(X, y, sample_weight, reset=True)
+        classes = distinct_labels(labels)
+        if self.warm_start and hasattr(self, "coef_"):
+            coef_init = self.coef_ if coef_init is None else coef_init
+            intercept_init = self.intercept_ if intercept_init is None else intercept_init
+        starts = starting_weights(matrix, classes, coef_init, intercept_init)
+        jobs = self._jobs(matrix, labels, classes, sample_weight, settings, starts)
+        self._keep(train(matrix, jobs, self.n_jobs), classes, 1.0, len(labels))
+        if self.tol is not None and self.n_iter_ == self.max_iter:
+            warnings.warn(
+                "Maximum number of iteration reached before convergence. Consider increasing "
+                f"max_iter to improve the fit. It is {self.max_iter}; scaling X may also help.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        if self.power_t < 0:
+            warnings.warn(
+                "Negative values for `power_t` are deprecated: they make the steps grow.",
+                FutureWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train one more epoch on these rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to train on.
+        y : array-like of shape (n_samples,)
+            Their labels. Pandas arguments must have the same index.
+        classes : array-like of shape (n_classes,), optional
+            Every label that any batch may have. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), optional
+            A non-negative factor for each row's step.
+
+        Returns
+        -------
+        self
+        """
+        settings = replace(self._settings(), max_iter=1)
+        if self.early_stopping:
+            raise ValueError("early_stopping should be False with partial_fit.")
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight 'balanced' is not supported for partial_fit. In order to use "
+                "'balanced' weights, use compute_class_weight('balanced', classes=classes, y=y). "
+                "In place of y you can use a large enough sample of the full training set target "
+                "to properly estimate the class frequency distributions. Pass the resulting "
+                "weights as the class_weight parameter."
+            )
+        first_call = not hasattr(self, "classes_")
+        if first_call and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        known = self.classes_ if classes is None else np.unique(as_labels(classes, "classes"))
+        if not first_call and not np.array_equal(known, self.classes_):
+            raise ValueError(f"classes={known} is not the same as before: {self.classes_}.")
+        matrix, labels = self._check_data(X, y, sample_weight, reset=first_call)
+        if unknown := set(distinct_labels(labels).tolist()) - set(known.tolist()):
+            raise ValueError(f"y has labels that are not in classes: {sorted(unknown)}.")
+        t = getattr(self, "t_", 1.0)
+        starts = [replace(start, t=t) for start in self._resume(matrix, known)]
+        jobs = self._jobs(matrix, labels, known, sample_weight, settings, starts)
+        self._keep(train(matrix, jobs, self.n_jobs), known, t, len(labels))
+        return self
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return each class's probability, for the log and modified Huber losses.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+        """
+        scores = self.decision_function(X)
+        proba = expit(scores) if self.loss == "log_loss" else (np.clip(scores, -1, 1) + 1) / 2
+        if proba.ndim == 1:
+            return np.column_stack([1 - proba, proba])
+        proba[~proba.any(axis=1)] = 1
+        return proba / proba.sum(axis=1, keepdims=True)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+        """
+        return np.log(self.predict_proba(X))
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array, as `fit` does.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+    def _settings(self) -> Settings:
+        check_flag("early_stopping", self.early_stopping)
+        check_flag("warm_start", self.warm_start)
+        check_number("validation_fraction", self.validation_fraction, 0, 1, strict=True)
+        check_n_jobs(self.n_jobs)
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+
+    def _check_data(
+        self, X: Any, y: Any, sample_weight: Any, *, reset: bool
+    ) -> tuple[Matrix, NDArray[Any]]:
+        matrix, labels = self._check_X(X, reset=reset, by_rows=True), as_labels(y)
+        # Only pandas objects have more to compare than the validated arrays.
+        check_aligned(
+            X=X if hasattr(X, "iloc") else matrix,
+            y=y if hasattr(y, "iloc") else labels,
+            sample_weight=sample_weight if hasattr(sample_weight, "iloc") else None,
+        )
+        return matrix, labels
+
+    def _jobs(
+        self,
+        X: Matrix,
+        labels: NDArray[Any],
+        classes: NDArray[Any],
+        sample_weight: ArrayLike | None,
+        settings: Settings,
+        starts: list[Weights],
+    ) -> list[Job]:
+        """Return one binary fit, or one a class."""
+        by_class = np.ones(len(classes))
+        if self.class_weight is not None:
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=labels)
+            if not np.isfinite(by_class).all():
+                raise ValueError("class_weight contains NaN or infinity.")
+        fraction = self.validation_fraction if self.early_stopping else None
+        seeds, validation = draw_seeds_and_validation(
+            labels, len(classes), fraction, self.random_state
+        )
+        weights = as_weights(sample_weight, len(labels), allow_all_zero=self.early_stopping)
+        if validation is not None and not weights[validation].any():
+            raise ValueError(
+                "The sample weights for validation set are all zero, consider using a different "
+                "random state."
+            )
+        first, rest = (1, by_class[0]) if len(classes) == 2 else (0, 1.0)
+        return [
+            Job(settings, labels, classes[k], weights, (rest, by_class[k]), seed, start, validation)
+            for k, (seed, start) in enumerate(zip(seeds, starts, strict=True), first)
+        ]
+
+    def _resume(self, X: Matrix, classes: NDArray[Any]) -> list[Weights]:
+        coef, intercept = getattr(self, "coef_", None), getattr(self, "intercept_", None)
+        shown = starting_weights(X, classes, coef, intercept)
+        if not self.average or getattr(self, "_unaveraged", None) is None:
+            return shown
+        return [
+            Weights(last.coef, last.intercept, average.coef, average.intercept)
+            for last, average in zip(
+                starting_weights(X, classes, *self._unaveraged), shown, strict=True
+            )
+        ]
+
+    def _keep(self, ends: list[Weights], classes: NDArray[Any], t: float, n_rows: int) -> None:
+        self.classes_ = classes
+        self.n_iter_ = max(end.epochs for end in ends)
+        self.t_ = t + self.n_iter_ * n_rows
+        coef, intercept = np.array([e.coef for e in ends]), np.array([e.intercept for e in ends])
+        averaged = [(k, end) for k, end in enumerate(ends) if end.average_coef is not None]
+        self._unaveraged: Any = (coef.copy(), intercept.copy()) if averaged else None
+        for k, end in averaged:
+            coef[k], intercept[k] = end.average_coef, end.average_intercept
+        self.coef_ = coef
+        self.intercept_ = intercept.astype(coef.dtype) if averaged or len(ends) > 1 else intercept

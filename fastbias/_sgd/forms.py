@@ -1,0 +1,77 @@
+"""The two forms of a fit's weights: one value a feature, or one coefficient a row."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.sgd import Stepper
+from .._utils.aliases import Floats, Matrix
+from .._utils.memory import aligned_zeros
+from .products import combine_rows, row_dots
+
+Rows = NDArray[np.int64]
+
+
+class FeatureForm:
+    """The ordinary form. A step costs a pass over the row."""
+
+    def __init__(
+        self, X: Matrix, coef: NDArray[Any], average: NDArray[Any] | None, has_l1: bool
+    ) -> None:
+        self.X = X
+        self.w = aligned_zeros(coef.shape, X.dtype)
+        self.w[:] = coef
+        self.average = np.array(() if average is None else average, dtype=X.dtype)
+        self.l1_applied = np.zeros(len(coef) * has_l1, X.dtype)
+
+    def step(self, stepper: Stepper, rows: Rows) -> int:
+        X, vectors = self.X, (self.w, self.average, self.l1_applied)
+        if isinstance(X, np.ndarray):
+            return stepper.dense(X, rows, *vectors)
+        return stepper.sparse(X.data, X.indices, X.indptr, rows, *vectors)
+
+    def dots(self, rows: Rows) -> Floats:
+        X = self.X[rows]
+        return row_dots(X, self.w) if isinstance(X, np.ndarray) else X @ self.w
+
+    def finish(self, stepper: Stepper, n_jobs: int | None) -> tuple[NDArray[Any], NDArray[Any]]:
+        stepper.apply_scale(self.w, self.average)
+        return self.w, self.average
+
+
+class GramForm:
+    """Without L1, steps only rescale the weights and add rows, so they need only X Xᵀ.
+
+    Vectors are coefficients of the rows, then of the w and the average that the form started from.
+    """
+
+    def __init__(self, start: FeatureForm, gram: Floats) -> None:
+        self.start, self.gram = start, gram
+        n = len(gram)
+        self.all_dots = aligned_zeros((n,))
+        if start.w.any():
+            self.all_dots[:] = row_dots(start.X, start.w)
+        self.w = np.zeros(n + 2)
+        self.w[n] = 1
+        self.average = np.zeros(n + 2 if start.average.size else 0)
+        self.average[n + 1 :] = 1
+
+    def step(self, stepper: Stepper, rows: Rows) -> int:
+        return stepper.gram(self.gram, rows, self.all_dots, self.w, self.average)
+
+    def dots(self, rows: Rows) -> Floats:
+        return self.all_dots[rows]
+
+    def finish(self, stepper: Stepper, n_jobs: int | None) -> tuple[NDArray[Any], NDArray[Any]]:
+        stepper.apply_scale(self.w, self.average)
+        start = self.start
+
+        def expand(dual: Floats) -> NDArray[Any]:
+            vector = combine_rows(start.X, dual[:-2], n_jobs)
+            for factor, origin in zip(dual[-2:], (start.w, start.average), strict=True):
+                if origin.any():
+                    vector += factor * origin
+            return vector.astype(start.X.dtype, copy=False)
+
+        return expand(self.w), expand(self.average) if self.average.size else start.average

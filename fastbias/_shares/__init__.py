@@ -1,0 +1,1 @@
+"""Class shares: how often each class is predicted, against how often it occurs."""

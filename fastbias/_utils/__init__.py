@@ -1,0 +1,1 @@
+"""Input checks, folds, memory and threads: what every other part stands on."""

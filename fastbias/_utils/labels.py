@@ -1,0 +1,148 @@
+"""Validate labels and per-row weights, and code two classes as booleans."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import column_or_1d
+
+from .aliases import Floats, Mask
+from .matrix import refuse_anndata, transposed_advice
+
+
+def check_aligned(**columns: Any) -> None:
+    """Refuse columns of unequal length, or pandas objects whose indexes differ. None is skipped."""
+    given = {name: column for name, column in columns.items() if column is not None}
+    for name, column in given.items():
+        refuse_anndata(column, name)
+    lengths = {name: _length(column) for name, column in given.items()}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        message = f"Found inconsistent numbers of samples: {listed}."
+        for name, column in given.items():
+            shape = _shape(column)
+            if len(shape) == 2 and {n for key, n in lengths.items() if key != name} == {shape[1]}:
+                raise ValueError(f"{message} {transposed_advice(name, shape)}")
+        raise ValueError(message)
+    indexed = [(name, column.index) for name, column in given.items() if hasattr(column, "iloc")]
+    for name, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise ValueError(
+                f"The indexes of {indexed[0][0]} and {name} differ, so their rows may not match. "
+                "Align them with .loc, or pass .to_numpy() to match rows by position."
+            )
+
+
+def _shape(column: Any) -> tuple[int, ...]:
+    if isinstance(column, list | tuple):  # its rows may be ragged, so it is not converted
+        has_rows = column and isinstance(column[0], list | tuple)
+        return (len(column), len(column[0])) if has_rows else (len(column),)
+    return column.shape if hasattr(column, "shape") else np.asarray(column).shape
+
+
+def _length(column: Any) -> int:
+    shape = _shape(column)
+    if not shape:
+        raise ValueError(f"Expected one value a row, got {column!r}.")
+    return int(shape[0])
+
+
+def as_labels(y: ArrayLike | None, name: str = "y") -> NDArray[Any]:
+    """Return `y` as a non-empty 1-D array of class labels with none missing."""
+    if y is None:
+        raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
+    labels = np.asarray(y)
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
+    if labels.size == 0:
+        raise ValueError(f"{name} has no rows.")
+    if labels.dtype.kind in "US" and isinstance(y, list | tuple):
+        # NumPy would turn a NaN among strings into the label "nan".
+        _check_objects(np.asarray(y, dtype=object).ravel(), name)
+    elif labels.dtype.kind == "O" and not _check_objects(labels, name):
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    if labels.dtype.kind == "f":
+        if not np.isfinite(labels).all():
+            raise ValueError(f"Input {name} contains NaN or infinity.")
+        if (labels != np.floor(labels)).any():
+            raise ValueError(f"Unknown label type: {name} is continuous, not class labels.")
+    return labels
+
+
+def _check_objects(labels: NDArray[np.object_], name: str) -> bool:
+    """Refuse missing or mixed labels, and say whether they are text."""
+    distinct = set(labels)
+    if all(isinstance(label, str | bytes) for label in distinct):
+        return True
+    if all(isinstance(label, int | float | np.number | np.bool_) for label in distinct):
+        return False
+    raise ValueError(
+        f"Unknown label type: {name} has missing values (NaN or None) or mixes types: "
+        f"{_listed(sorted(distinct, key=repr))}."
+    )
+
+
+def _listed(labels: Any) -> str:
+    shown = [repr(label.item() if isinstance(label, np.generic) else label) for label in labels[:8]]
+    return "[" + ", ".join(shown) + (", ...]" if len(labels) > 8 else "]")
+
+
+def distinct_labels(*columns: NDArray[Any]) -> NDArray[Any]:
+    """Return the sorted labels that occur in any column, in linear time if there are two."""
+    if len({column.dtype.kind in "USO" for column in columns}) > 1:
+        raise ValueError("The labels mix text and numbers.")
+    found = []
+    for column in columns:
+        others = column[column != column[0]]
+        found += [column[:1], others[:1] if (others == others[:1]).all() else np.unique(others)]
+    return np.unique(np.concatenate(found))
+
+
+def check_binary(classes: NDArray[Any], *, allow_one: bool = False) -> None:
+    """Refuse anything but two classes."""
+    if len(classes) > 2:
+        raise ValueError(
+            "Only binary classification is supported: this takes two classes, "
+            f"but got {len(classes)}: {_listed(classes)}."
+        )
+    if len(classes) < 2 and not allow_one:
+        raise ValueError(f"This takes two classes, but got only one class: {_listed(classes)}.")
+
+
+def encode_binary(y: ArrayLike | None, name: str = "y") -> tuple[NDArray[Any], Mask]:
+    """Return the two sorted classes of `y`, and whether each row has the second."""
+    labels = as_labels(y, name)
+    classes = distinct_labels(labels)
+    check_binary(classes)
+    return classes, labels == classes[1]
+
+
+def positive_label(classes: NDArray[Any], pos_label: Any) -> Any:
+    """Return `pos_label`, or by default the last of the sorted `classes`."""
+    if pos_label is None:
+        return classes[-1]
+    if pos_label not in classes.tolist():
+        raise ValueError(f"pos_label={pos_label!r} is not among the labels {_listed(classes)}.")
+    return pos_label
+
+
+def as_weights(
+    sample_weight: ArrayLike | None, n_rows: int, *, allow_all_zero: bool = False
+) -> Floats:
+    """Return one finite, non-negative weight a row, not all zero. None weighs each row 1."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, expected ({n_rows},).")
+    if not np.isfinite(weights).all():
+        raise ValueError("Input sample_weight contains NaN or infinity.")
+    if (weights < 0).any():
+        raise ValueError("Negative values in data passed to sample_weight.")
+    if not (allow_all_zero or weights.any()):
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights

@@ -1,0 +1,194 @@
+"""Validate X, once, into a form that the kernels can read safely."""
+
+import re
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._kernels.probe import scan_indices
+from .aliases import Matrix
+from .memory import require_memory
+from .threads import spans
+
+SCORE_OVERFLOW = "The scores overflow: the values of X or the weights are too large. Scale X."
+MAX_SIDE = 2**31 - 1
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_DATE_ADVICE = "Turn dates and durations into numbers, such as days since a fixed date."
+_TEXT_ADVICE = "Encode text and categories, with OneHotEncoder for instance, and fill any gaps."
+
+
+def check_matrix(X: Any, *, by_rows: bool = False) -> Matrix:
+    """Return X as a Matrix, copied only if it must be. `by_rows` makes each row contiguous.
+
+    The values are not read: the kernels notice NaN and infinity on their first pass, and their
+    callers then use `raise_not_finite`.
+    """
+    refuse_anndata(X, "X")
+    if hasattr(X, "iloc") and X.ndim == 2:
+        X = _unwrap_frame(X)
+    if sparse.issparse(X):
+        return _check_sparse(X)
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("Input X has masked (missing) values.")
+    if isinstance(X, np.ndarray):
+        check_sides(X.shape)
+        if X.dtype.kind in "mM":
+            raise ValueError(f"X must hold numbers, but has dtype {X.dtype}. {_DATE_ADVICE}")
+        if X.dtype not in _FLOATS:
+            require_memory(8 * X.size, f"Converting X from {X.dtype} to float64")
+    if not (type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size):
+        order = "C" if by_rows and getattr(X, "dtype", _FLOATS[0]) not in _FLOATS else None
+        try:
+            X = check_array(X, dtype=_FLOATS, order=order, ensure_all_finite=False, input_name="X")
+        except (TypeError, ValueError) as error:
+            _explain_non_numbers(X, error)
+            raise
+    if not X.flags.aligned or (by_rows and X.shape[1] > 1 and X.strides[1] != X.itemsize):
+        require_memory(X.nbytes, "Copying X into row-major order")
+        X = np.array(X, order="C")
+    return X
+
+
+def refuse_anndata(X: Any, name: str) -> None:
+    """Refuse an AnnData, which NumPy would take for a sequence nested without end."""
+    if hasattr(type(X), "obs") and hasattr(type(X), "X"):
+        raise ValueError(f"{name} is an {type(X).__name__}, not a matrix. Pass its .X instead.")
+
+
+def transposed_advice(name: str, shape: tuple[int, ...]) -> str:
+    return f"{name} has shape {shape}, and may be transposed: it needs a row for each sample (.T)."
+
+
+def check_sides(shape: tuple[int, ...]) -> None:
+    if any(side > MAX_SIDE for side in shape):
+        raise ValueError(f"X may have at most {MAX_SIDE:,} rows and columns, got shape {shape}.")
+
+
+def stored_values(X: Matrix) -> int:
+    """Return how many values one pass over X reads."""
+    return int(X.size if isinstance(X, np.ndarray) else X.nnz)
+
+
+def check_finite(X: Matrix) -> None:
+    """Refuse NaN and infinity, without a temporary as large as X."""
+    values = X if isinstance(X, np.ndarray) else X.data
+    if values.size:
+        for span in spans(len(values), values.size, 1):
+            finite = np.isfinite(values[span])
+            if not finite.all():
+                first = np.unravel_index(finite.argmin(), finite.shape)
+                column = first[-1] if values is X else X.indices[span][first]
+                cause = "NaN" if np.isnan(values[span][first]) else "infinity"
+                raise ValueError(
+                    f"Input X contains {cause}, in column {column} (counting from 0). Drop those "
+                    "rows, or replace the values, with SimpleImputer for instance."
+                )
+
+
+def raise_not_finite(X: Matrix, overflow_message: str) -> NoReturn:
+    """Name the cause of a score that is not finite: X itself, or else an overflow."""
+    check_finite(X)
+    raise ValueError(overflow_message)
+
+
+def _unwrap_frame(frame: Any) -> Any:
+    """Refuse dates, and turn a DataFrame of sparse columns into a matrix."""
+    dtypes = set(frame.dtypes)
+    if any(dtype.kind in "mM" for dtype in dtypes):
+        _refuse_columns(frame, "mM", _DATE_ADVICE)
+    if not dtypes or not all(hasattr(d, "fill_value") and d.kind in "biuf" for d in dtypes):
+        return frame
+    # pandas leaves out the fill value, which is often NaN; SciPy leaves out only zeros.
+    if not all(isinstance(d.fill_value, Real | np.bool_) and d.fill_value == 0 for d in dtypes):
+        require_memory(8 * frame.size, "Expanding X, whose sparse columns have a non-zero fill,")
+        return frame.sparse.to_dense()
+    if len(dtypes) > 1:
+        frame = frame.astype(type(dtypes.pop())(np.float64, 0.0))
+    return frame.sparse.to_coo()
+
+
+def _explain_non_numbers(X: Any, error: Exception) -> None:
+    """Raise a clearer error if converting X failed on a value that is not a number."""
+    if "float" not in str(error):
+        return
+    is_date = re.search(r"not '(datetime|Time|Period)", str(error))
+    advice = _DATE_ADVICE if is_date else _TEXT_ADVICE
+    if hasattr(X, "iloc") and X.ndim == 2:
+        _refuse_columns(X, "OSU", advice)
+    raise type(error)(f"X must hold numbers: {error}. {advice}") from error
+
+
+def _refuse_columns(frame: Any, kinds: str, advice: str) -> None:
+    found = [f"{name!r} ({dtype})" for name, dtype in frame.dtypes.items() if dtype.kind in kinds]
+    if found:
+        listed = ", ".join(found[:5]) + (", ..." if len(found) > 5 else "")
+        raise ValueError(f"X must hold numbers, but these columns do not: {listed}. {advice}")
+
+
+def _check_sparse(X: Any) -> Matrix:
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"X must be 2-D, with at least 1 sample and 1 feature, got {X.shape}.")
+    check_sides(X.shape)
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
+    # SciPy's conversions trust the indices, so they are checked first.
+    if X.format == "coo":
+        _check_coordinates(X)
+    elif X.format in ("csc", "bsr"):
+        _checked_indices(X)
+    dtype = X.dtype if X.dtype in _FLOATS else np.dtype(np.float64)
+    if X.format != "csr":
+        require_memory(24 * X.shape[0] + 16 * X.nnz, f"Converting X from {X.format} to CSR")
+    X = X.tocsr()
+    indices, indptr, canonical = _checked_indices(X)
+    # A new matrix over the same arrays: its cached flags are ours, and the caller's stay as is.
+    clean = sparse.csr_array((1, X.shape[1]), dtype=dtype)
+    clean.resize(X.shape)
+    clean.data = np.require(X.data[: indptr[-1]], dtype, ["C", "A"])
+    clean.indices, clean.indptr = indices, indptr
+    if not canonical:
+        clean = clean.copy()
+        clean.sum_duplicates()
+    return clean
+
+
+def _check_coordinates(X: Any) -> None:
+    for positions, side in zip(X.coords, X.shape, strict=True):
+        if positions.shape != X.data.shape or positions.dtype.kind not in "iu":
+            _corrupt("its indices are not one integer for each value")
+        if positions.size and (positions.min() < 0 or positions.max() >= side):
+            _corrupt(f"its indices are not all in [0, {side})")
+
+
+def _checked_indices(X: Any) -> tuple[Any, Any, bool]:
+    """Return a compressed matrix's indices and indptr in one dtype, and whether they are sorted."""
+    major, minor = X.shape[::-1] if X.format == "csc" else X.shape
+    if X.format == "bsr":
+        major, minor = major // X.blocksize[0], minor // X.blocksize[1]
+    indices, indptr = np.asarray(X.indices), np.asarray(X.indptr)
+    if indices.dtype.kind not in "iu" or indptr.dtype.kind not in "iu":
+        _corrupt("its indices and indptr are not integers")
+    if indices.ndim != 1 or X.data.ndim != (3 if X.format == "bsr" else 1):
+        _corrupt("its indices or data have the wrong number of dimensions")
+    if indptr.shape != (major + 1,):
+        _corrupt(f"indptr has shape {indptr.shape}, not ({major + 1},)")
+    if indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
+        _corrupt("indptr does not rise from 0")
+    if len(indices) != len(X.data) or indptr[-1] > len(indices):
+        _corrupt("indptr, indices and data disagree on the number of values")
+    dtype = np.int32 if indices.dtype == indptr.dtype == np.int32 else np.int64
+    indices, indptr = (
+        np.require(indices[: indptr[-1]], dtype, ["C", "A"]),
+        np.require(indptr, dtype, ["C", "A"]),
+    )
+    inside, canonical = scan_indices(indices, indptr, minor)
+    if not inside:
+        _corrupt(f"its indices are not all in [0, {minor})")
+    return indices, indptr, canonical
+
+
+def _corrupt(cause: str) -> NoReturn:
+    raise ValueError(f"The sparse matrix X is corrupt: {cause}.")

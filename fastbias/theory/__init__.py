@@ -1,0 +1,108 @@
+"""The bias that even the best classifier has, for two Gaussian classes (Proposition 1)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import linalg
+from scipy.special import logit, ndtr
+
+from .._utils.arguments import check_number
+from .._utils.folds import group_codes, held_out_units
+from .._utils.labels import check_aligned, encode_binary
+from .._utils.matrix import check_matrix
+from ._separation import held_out_scores
+
+__all__ = ["bayes_accuracy", "bayes_bias", "bayes_weights", "mahalanobis_distance"]
+
+
+def bayes_bias(prior: ArrayLike, distance: ArrayLike) -> Any:
+    """Return the bias amplification of the Bayes-optimal classifier (Proposition 1).
+
+    `prior` is the share of the positive class, and `distance` the Mahalanobis distance between
+    the class means. Arrays broadcast; two numbers give a float.
+    """
+    false_positives, false_negatives = _bayes_errors(prior, distance)
+    return false_positives - false_negatives
+
+
+def bayes_accuracy(prior: ArrayLike, distance: ArrayLike) -> Any:
+    """Return the accuracy of the Bayes-optimal classifier. The arguments are `bayes_bias`'s."""
+    false_positives, false_negatives = _bayes_errors(prior, distance)
+    return 1 - false_positives - false_negatives
+
+
+def _bayes_errors(prior: ArrayLike, distance: ArrayLike) -> tuple[Any, Any]:
+    p, d = np.asarray(prior, dtype=np.float64), np.asarray(distance, dtype=np.float64)
+    if not ((p >= 0) & (p <= 1)).all():
+        raise ValueError(f"prior must lie in [0, 1], got {prior!r}.")
+    if not (d >= 0).all():
+        raise ValueError(f"distance must be at least 0, got {distance!r}.")
+    # Keeping both finite and above zero gives the formula's limits at the ends.
+    d, log_odds = np.clip(d, 1e-300, 1e3), np.clip(logit(p), -1e3, 1e3)
+    return (1 - p) * ndtr(log_odds / d - d / 2), p * ndtr(-log_odds / d - d / 2)
+
+
+def bayes_weights(
+    mean0: ArrayLike, mean1: ArrayLike, covariance: ArrayLike, *, prior: float = 0.5
+) -> tuple[NDArray[np.float64], float]:
+    """Return the `coef` and `intercept` of the Bayes-optimal classifier (Eq. 8).
+
+    The classes have means `mean0` and `mean1`, and class 1 has the share `prior`. They share
+    `covariance`: a matrix, a variance for each feature, or one variance for all. The log-odds of
+    class 1 are `X @ coef + intercept`.
+    """
+    check_number("prior", prior, 0, 1, strict=True)
+    low, high, spread = (np.asarray(a, dtype=np.float64) for a in (mean0, mean1, covariance))
+    if (
+        low.ndim != 1
+        or high.shape != low.shape
+        or spread.shape not in ((), low.shape, low.shape * 2)
+    ):
+        raise ValueError(
+            "mean0 and mean1 must have one shape (d,), and covariance (d, d), (d,) or (); "
+            f"got {low.shape}, {high.shape} and {spread.shape}."
+        )
+    if not all(np.isfinite(a).all() for a in (low, high, spread)):
+        raise ValueError("mean0, mean1 or covariance contains NaN or infinity.")
+    if spread.ndim == 2:
+        if not np.allclose(spread, spread.T):
+            raise ValueError("covariance must be symmetric.")
+        try:
+            coef = linalg.cho_solve(linalg.cho_factor(spread), high - low)
+        except linalg.LinAlgError as error:
+            raise ValueError("covariance must be positive definite.") from error
+    elif (spread > 0).all():
+        coef = (high - low) / spread
+    else:
+        raise ValueError("The variances in covariance must be above 0.")
+    return coef, float(logit(prior) - coef @ (low + high) / 2)
+
+
+def mahalanobis_distance(X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> float:
+    """Estimate the Mahalanobis distance between the means of the two classes in `y`.
+
+    The distance between sample means grows with the number of features, even on pure noise. This
+    measures the classes along directions learnt from other rows, so it stays near zero on noise,
+    and errs low when there are too few rows to find the best direction.
+
+    X is dense or sparse. Copies of a row, and rows with the same value in `groups`, are held out
+    together.
+    """
+    matrix, (_, positive) = check_matrix(X), encode_binary(y)
+    check_aligned(X=X, y=y, groups=groups)
+    codes = group_codes(groups, len(positive))
+    if (units := held_out_units(matrix, positive, codes)) is not None:
+        codes = units
+    sizes = [len(np.unique(codes[rows])) for rows in (positive, ~positive)]
+    if min(sizes) < 2:
+        raise ValueError("Each class needs at least 2 rows, in different groups if there are any.")
+    scores = held_out_scores(matrix, positive, codes)
+    ones, zeros = scores[:, positive], scores[:, ~positive]
+    gaps = ones.mean(axis=1) - zeros.mean(axis=1)
+    variances = positive.mean() * ones.var(axis=1) + (~positive).mean() * zeros.var(axis=1)
+    with np.errstate(divide="ignore"):
+        square = (gaps[gaps > 0] ** 2 / variances[gaps > 0]).max(initial=0)
+    # On noise each gap has variance 2 (1/n₀ + 1/n₁), and the best of several is twice that.
+    return math.sqrt(max(square - 4 * (1 / sizes[0] + 1 / sizes[1]), 0))
