@@ -11,11 +11,13 @@ from ._debiased import DebiasedClassifier
 from ._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from ._search import Expert, Grid, score_grid, search_expert
 from ._sgd import SGDClassifier
-from ._shares.metrics import bias_amplification, bias_scorer
+from ._shares.metrics import ClassBias, bias_amplification, bias_scorer, class_bias
+from ._utils.exports import publish
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ClassBias",
     "DebiasedClassifier",
     "Expert",
     "ExpertClassifier",
@@ -27,9 +29,11 @@ __all__ = [
     "audit",
     "bias_amplification",
     "bias_scorer",
+    "class_bias",
     "score_grid",
     "search_expert",
 ]
+publish(__name__)
 
 _LAZY = ("cuda", "dataset_bias", "datasets", "deep", "embeddings", "fairness", "plot", "theory")
 

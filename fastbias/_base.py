@@ -1,4 +1,4 @@
-"""What every linear classifier here shares: input checks and prediction."""
+"""The linear base class, and how any fitted model is sliced and scored."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._utils.aliases import Matrix
 from ._utils.matrix import (
-    SCORE_OVERFLOW,
     check_finite,
     check_matrix,
     raise_not_finite,
     transposed_advice,
 )
+
+SCORE_METHODS = ("decision_function", "predict_proba")
 
 
 def linear_scores(X: Matrix, coef: Any, intercept: Any) -> NDArray[Any]:
@@ -56,7 +57,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if sparse.issparse(self.coef_):  # a dense one carries any NaN in X to the scores
             check_finite(matrix)
         if not np.isfinite(scores).all():
-            raise_not_finite(matrix, SCORE_OVERFLOW)
+            raise_not_finite(matrix)
         return scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -134,3 +135,38 @@ def is_frozen(model: Any) -> bool:
     return isinstance(model, FrozenEstimator) or (
         isinstance(model, Pipeline) and is_frozen(model.steps[-1][1])
     )
+
+
+def is_linear(model: Any) -> bool:
+    """Say whether a model is fitted, and ends in a linear classifier."""
+    head = split_model(model)[1]
+    return all(hasattr(head, name) for name in ("coef_", "intercept_", "classes_"))
+
+
+def weights_of(head: Any) -> NDArray[Any]:
+    return np.ravel(head.coef_.toarray() if sparse.issparse(head.coef_) else head.coef_)
+
+
+def get_scores(
+    model: Any, X: Any, methods: Sequence[str] = SCORE_METHODS, **options: Any
+) -> tuple[NDArray[Any], str]:
+    """Return a fitted model's scores from the first of `methods` that it has, and that method.
+
+    There is a column for each of `classes_`, or with two classes one score for the second.
+    """
+    by_pairs = getattr(split_model(model)[1], "decision_function_shape", None) == "ovo"
+    if by_pairs and len(model.classes_) > 2:
+        methods = [name for name in methods if name != "decision_function"]
+    method = next((name for name in methods if hasattr(model, name)), None)
+    if method is None:
+        raise TypeError(
+            f"The model must have a {' or a '.join(methods)} method that scores each class, "
+            f"and this {type(model).__name__} has not."
+        )
+    scores = np.asarray(getattr(model, method)(X, **options))
+    scores = scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False)
+    if np.isnan(scores).any():
+        raise ValueError(f"The model's scores, from {method}, contain NaN.")
+    if scores.ndim == 2 and scores.shape[1] == 2 and method == "decision_function":
+        return scores[:, 1] - scores[:, 0], method
+    return scores[:, -1] if scores.ndim == 2 and scores.shape[1] <= 2 else scores, method

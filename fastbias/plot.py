@@ -7,13 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ._audit.linear import is_linear, weights_of
-from ._base import apply_transformers, split_model
+from ._base import apply_transformers, get_scores, is_linear, split_model, weights_of
 from ._mitigation import ExpertClassifier
 from ._mitigation.base import Mitigator
 from ._search import score_grid, search_expert
 from ._utils.extras import needs_extra
-from ._utils.labels import check_aligned, encode_binary
+from ._utils.target import Target
 
 with needs_extra("plot"):
     from matplotlib import pyplot as plt
@@ -142,12 +141,8 @@ def scores(model: Any, X: Any, y: ArrayLike, *, before: Any = None) -> Figure:
 
 def _scores_and_cut(model: Any, X: Any) -> tuple[NDArray[np.float64], float]:
     """Return the scores of the second class, and the threshold that the model applies to them."""
-    if hasattr(model, "decision_function"):
-        values, cut = np.ravel(model.decision_function(X)), 0.0
-    elif hasattr(model, "predict_proba"):
-        values, cut = np.asarray(model.predict_proba(X))[:, 1], 0.5
-    else:
-        raise TypeError("model must have a decision_function or a predict_proba method.")
+    values, method = get_scores(model, X)
+    cut = 0.5 if method == "predict_proba" else 0.0
     predicted = model.predict(X) == model.classes_[1]
     if ((values > cut) != predicted).any():  # a tuned threshold
         cut = values[~predicted].max(initial=np.nextafter(values.min(), -np.inf))
@@ -175,8 +170,8 @@ def _linear(model: Any) -> tuple[list[Any], Any]:
 
 
 def _second_class(model: Any, X: Any, y: ArrayLike) -> NDArray[np.bool_]:
-    classes, positive = encode_binary(y)
-    check_aligned(X=X, y=y)
+    target = Target.of(y, binary=True, X=X)
+    classes, positive = target.classes, target.positive
     if classes.tolist() != model.classes_.tolist():
         raise ValueError(f"y has the classes {classes}, but the model has {model.classes_}.")
     return positive

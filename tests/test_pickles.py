@@ -37,6 +37,18 @@ def test_every_estimator_has_a_pickle():
     assert estimators | {"ThresholdOptimizer"} <= {path.stem for path in FILES}
 
 
+def test_a_scorer_pickled_by_the_first_release_finds_its_function():
+    assert pickle.loads(b"cfastbias._metrics\n_absolute_bias\n.")([0, 1], [0, 0]) == 0.5
+    assert b"fastbias._metrics" in pickle.dumps(fb.bias_scorer)
+
+
+@pytest.mark.parametrize("name", [name for name in fb.__all__ if name.endswith("Classifier")])
+def test_a_new_pickle_names_nothing_private(name):
+    X, y = fb.datasets.make_asymmetric(60, 8, 3, random_state=0)
+    model = getattr(fb, name)(*[fb.SGDClassifier()] * (name == "OffsetClassifier")).fit(X, y)
+    assert b"fastbias._" not in pickle.dumps(model)
+
+
 def simple_parameters(model):
     return {name: value for name, value in model.get_params(False).items() if name != "estimator"}
 

@@ -11,8 +11,9 @@ from .._base import is_frozen, split_model
 from .._debiased import DebiasedClassifier
 from .._utils.aliases import Floats
 from .._utils.folds import group_codes, held_out_units
-from .._utils.labels import check_aligned, encode_binary, positive_label
+from .._utils.labels import check_aligned, positive_label
 from .._utils.matrix import check_matrix
+from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from ..theory._separation import held_out_scores
 from .baseline import as_numbers, tree_scores
@@ -55,7 +56,8 @@ def audit(
     """
     _check_model(model, cv)
     check_n_jobs(n_jobs)
-    classes, second = encode_binary(y)
+    target = Target.of(y, binary=True)
+    classes, second = target.classes, target.positive
     _check_rows(X, y, groups, sensitive_features)
     labels = classes.tolist()
     if positive_label(classes, pos_label) == labels[0]:

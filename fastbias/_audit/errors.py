@@ -1,15 +1,13 @@
 """Bias and its sampling error, pooled and for each refit."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from .._shares.intervals import LEVEL, adjusted_wald
 from .._utils.aliases import Floats
-
-LEVEL = 0.95
 
 
 class Errors:
@@ -58,15 +56,6 @@ class Errors:
         gaps = self.biases - np.average(self.biases, weights=self._refit_rows)
         statistic = self._refit_rows @ gaps**2 / variance
         return bool(special.chdtrc(len(self.sizes) - 1, statistic) < 0.01)
-
-
-def adjusted_wald(bias: Any, error_rate: Any, n_rows: Any) -> tuple[Any, Any]:
-    """Return Bonett and Price's centre and standard error for a difference of paired shares.
-
-    They add one error of each kind, so that the interval holds up when errors are few.
-    """
-    centre, rate = bias * n_rows / (n_rows + 2), (error_rate * n_rows + 2) / (n_rows + 2)
-    return centre, np.sqrt((rate - centre**2) / (n_rows + 2))
 
 
 def correlation_within(residuals: Floats, groups: NDArray[np.intp]) -> float:

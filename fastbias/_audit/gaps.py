@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from .._shares.intervals import LEVEL
 from .._utils.aliases import Floats
-from .errors import LEVEL, correlation_within, sum_variances
+from .errors import correlation_within, sum_variances
 
 _NEGLIGIBLE = 0.01
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._base import apply_transformers, split_model, transformed_names
+from .._base import apply_transformers, split_model, transformed_names, weights_of
 from .._utils.aliases import Matrix
 from .._utils.matrix import check_matrix
 
@@ -25,16 +25,6 @@ class Feature:
     name: str
     weight: float
     push: float
-
-
-def is_linear(model: Any) -> bool:
-    """Say whether a model is fitted, and ends in a linear classifier."""
-    head = split_model(model)[1]
-    return all(hasattr(head, name) for name in ("coef_", "intercept_", "classes_"))
-
-
-def weights_of(head: Any) -> NDArray[Any]:
-    return np.ravel(head.coef_.toarray() if sparse.issparse(head.coef_) else head.coef_)
 
 
 def as_matrix(X: Any) -> Matrix:

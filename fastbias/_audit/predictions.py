@@ -13,12 +13,11 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._base import apply_transformers, split_model
+from .._base import apply_transformers, is_linear, split_model
 from .._utils.aliases import Floats
 from .._utils.folds import make_splits, take_rows
 from .._utils.labels import as_labels, check_aligned, distinct_labels
 from .._utils.threads import map_fits
-from .linear import is_linear
 
 _SPLITS_AT_ONCE = 64  # each holds the numbers of nearly all the rows
 

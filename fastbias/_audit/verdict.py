@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from .._shares.intervals import LEVEL
 from ..theory import bayes_bias
-from .errors import LEVEL, Errors
+from .errors import Errors
 from .gaps import Gap
 from .remedy import Remedy
 from .roc import RocCurve

@@ -19,7 +19,9 @@ from sklearn.preprocessing import StandardScaler
 from .._debiased import DebiasedClassifier
 from .._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from .._sgd import papers_learner
+from .._shares.confusion import Confusion
 from .._utils.aliases import Floats, Matrix
+from .._utils.target import Target
 from ..datasets import make_asymmetric
 
 Labels: TypeAlias = NDArray[np.int64]
@@ -83,6 +85,6 @@ def run_once(split: Split, methods: Mapping[str, Method], seed: int) -> Floats:
         started = time.perf_counter()
         model = make(seed).fit(X, y)
         seconds = time.perf_counter() - started
-        excess = model.predict(X_test) - y_test
-        figures.append((100 * excess.mean(), 100 * (excess == 0).mean(), seconds))
+        counts = Confusion.of(Target.of(y_test, classes=[0, 1]), model.predict(X_test))
+        figures.append((100 * counts.class_bias[1], 100 * counts.accuracy, seconds))
     return np.array(figures)

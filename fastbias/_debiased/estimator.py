@@ -1,16 +1,18 @@
 """DebiasedClassifier: a linear model, calibrated and thresholded out of fold."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, check_scalar
 
 from .._base import LinearClassifier
-from .._utils.arguments import check_count, check_flag, check_number
+from .._utils.arguments import check_finite_scalar
 from .._utils.folds import deal_folds, group_codes, held_out_units
-from .._utils.labels import check_aligned, encode_binary
+from .._utils.labels import check_aligned
+from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .calibrate import choose_cut
 from .legacy import clipped_probabilities
@@ -80,12 +82,13 @@ class DebiasedClassifier(LinearClassifier):
         Rows with the same value in `groups`, such as replicates or one patient's samples, are held
         out together. Each class must occur in at least two rows, and in at least two groups.
         """
-        check_count("cv", self.cv, 2)
-        check_number("max_accuracy_loss", self.max_accuracy_loss, 0, 1)
-        check_flag("prune", self.prune)
+        check_scalar(self.cv, "cv", Integral, min_val=2)
+        check_finite_scalar(self.max_accuracy_loss, "max_accuracy_loss", min_val=0, max_val=1)
+        check_scalar(self.prune, "prune", (bool, np.bool_))
         check_n_jobs(self.n_jobs)
         matrix = self._check_X(X, reset=True, by_rows=True)
-        classes, positive = encode_binary(y)
+        target = Target.of(y, binary=True)
+        classes, positive = target.classes, target.positive
         check_aligned(X=X if hasattr(X, "shape") else matrix, y=y, groups=groups)
         random = check_random_state(self.random_state)
         given = None if groups is None else group_codes(groups, len(positive))

@@ -9,20 +9,19 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.base import TransformerMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import Tags, get_tags
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_scalar, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import LinearClassifier, apply_transformers, is_frozen, split_model, transformed_names
 from .._sgd import papers_learner
-from .._utils.aliases import Mask, Matrix
-from .._utils.arguments import check_flag
-from .._utils.labels import check_aligned, encode_binary
+from .._utils.aliases import Matrix
 from .._utils.matrix import check_finite, check_matrix
+from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .guard import guarded_repair
-from .linear_fit import LinearFit, fit_linear
-from .validation import Rows
+from .linear_fit import LinearFit, Rows, fit_linear
 
 
 def _is_logistic(mitigator: "Mitigator") -> bool:
@@ -54,32 +53,35 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         self
         """
         self._check_options()
-        X, classes, positive = self._check_data(X, y)
-        original, features = fit_linear(self._learner(), X, classes, positive)
+        rows = self._check_data(X, y)
+        original, features = fit_linear(self._learner(), rows)
         if self.guard:
             learner = None if is_frozen(self.estimator) else self._learner()
-            rows = Rows(X, features, classes, positive)
             chosen, reason = guarded_repair(
-                original, self._repair, rows, learner, self.random_state, self.n_jobs
+                original, self._repair, rows, features, learner, self.random_state, self.n_jobs
             )
         else:
-            chosen, reason = self._repair(original, features, positive), "The guard is off."
+            chosen, reason = self._repair(original, features, rows.target), "The guard is off."
         self.estimator_, self.transformers_ = original.model, original.transformers
-        self.classes_, self.coef_, self.intercept_ = classes, chosen.coef[None], chosen.intercept
+        self.classes_, self.coef_, self.intercept_ = (
+            rows.target.classes,
+            chosen.coef[None],
+            chosen.intercept,
+        )
         self.support_ = chosen.coef != 0
         self.pruned_, self.reason_ = not np.array_equal(chosen.coef, original.coef), reason
-        self._describe(chosen, features, positive)
+        self._describe(chosen, features, rows.target)
         return self
 
     @abstractmethod
-    def _repair(self, fit: LinearFit, features: Matrix, positive: Mask) -> LinearFit:
+    def _repair(self, fit: LinearFit, features: Matrix, target: Target) -> LinearFit:
         """Apply the paper's rule on these rows."""
 
-    def _describe(self, chosen: LinearFit, features: Matrix, positive: Mask) -> None:
+    def _describe(self, chosen: LinearFit, features: Matrix, target: Target) -> None:
         """Set the fitted attributes that are particular to the rule."""
 
     def _check_options(self) -> None:
-        check_flag("guard", self.guard)
+        check_scalar(self.guard, "guard", (bool, np.bool_))
         check_n_jobs(self.n_jobs)
 
     @available_if(_is_logistic)
@@ -132,26 +134,22 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
             model.set_params(**dict.fromkeys(unseeded, self.random_state))
         return model
 
-    def _check_data(self, X: Any, y: Any) -> tuple[Any, NDArray[Any], Mask]:
-        """Return X as the estimator should get it, the classes, and which rows have the second."""
-        classes, positive = encode_binary(y)
-        check_aligned(X=X, y=y)
+    def _check_data(self, X: Any, y: Any) -> Rows:
+        target = Target.of(y, binary=True, X=X)
         if self.estimator is None:
-            X = self._check_X(X, reset=True, by_rows=True)
-        else:
-            self._check_raw(X, reset=True)
-        return X, classes, positive
-
-    def _check_raw(self, X: Any, *, reset: bool) -> None:
-        """Check input for another estimator, which may take text or mixed columns."""
-        if sparse.issparse(X):
-            check_matrix(X)  # others crash on corrupt indices
-        validate_data(self, X, reset=reset, skip_check_array=True)
+            matrix = self._check_X(X, reset=True, by_rows=True)
+            return Rows(matrix, target, matrix)
+        validate_data(self, X, skip_check_array=True)
+        # Other libraries crash on corrupt indices. Only a model that wraps others may take text.
+        wraps = isinstance(self.estimator, Pipeline) or hasattr(self.estimator, "estimator")
+        return Rows(X, target, check_matrix(X) if sparse.issparse(X) or not wraps else None)
 
     def _features(self, X: Any) -> Matrix:
         if not self.transformers_:
             return super()._features(X)
-        self._check_raw(X, reset=False)
+        if sparse.issparse(X):
+            check_matrix(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
         return check_matrix(apply_transformers(self.transformers_, X))
 
     def __sklearn_tags__(self) -> Tags:

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from .._search import search_expert
-from .._utils.aliases import Mask, Matrix
+from .._search.api import solve
+from .._search.problem import local_problem
+from .._utils.aliases import Matrix
+from .._utils.target import Target
 from .base import Mitigator
 from .linear_fit import LinearFit
 
@@ -62,9 +64,9 @@ class ExpertClassifier(Mitigator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _repair(self, fit: LinearFit, features: Matrix, positive: Mask) -> LinearFit:
-        expert = search_expert(features, positive, fit.coef, fit.intercept, n_jobs=self.n_jobs)
+    def _repair(self, fit: LinearFit, features: Matrix, target: Target) -> LinearFit:
+        expert = solve(local_problem(features, target, fit.coef, fit.intercept, self.n_jobs))
         return replace(fit, coef=expert.coef)
 
-    def _describe(self, chosen: LinearFit, features: Matrix, positive: Mask) -> None:
+    def _describe(self, chosen: LinearFit, features: Matrix, target: Target) -> None:
         self.alpha_, self.beta_ = int((chosen.coef > 0).sum()), int((chosen.coef < 0).sum())

@@ -13,8 +13,10 @@ from .._base import is_frozen, split_model
 from .._sgd import SGDClassifier
 from .._sgd.batch import train
 from .._sgd.jobs import Weights
-from .._utils.aliases import Floats, Mask, Matrix
+from .._shares.confusion import Confusion
+from .._utils.aliases import Floats, Matrix
 from .._utils.matrix import check_matrix, stored_values
+from .._utils.target import Target
 from .._utils.threads import map_fits
 from .base import Mitigator
 from .linear_fit import LinearFit
@@ -85,25 +87,25 @@ class L1Classifier(Mitigator):
         if self.alphas is not None:
             _check_alphas(self.alphas)
 
-    def _penalties(self, features: Matrix, positive: Mask) -> Floats:
+    def _penalties(self, features: Matrix, target: Target) -> Floats:
         if self.alphas is None:
-            return _zeroing_penalty(features, positive) * _DEFAULT_PATH
+            return _zeroing_penalty(features, target) * _DEFAULT_PATH
         return _check_alphas(self.alphas)
 
-    def _repair(self, fit: LinearFit, features: Matrix, positive: Mask) -> LinearFit:
-        head, alphas = split_model(fit.model)[1], self._penalties(features, positive)
+    def _repair(self, fit: LinearFit, features: Matrix, target: Target) -> LinearFit:
+        head, alphas = split_model(fit.model)[1], self._penalties(features, target)
         path = _compiled_path if isinstance(head, SGDClassifier) else _refitted_path
-        ends = path(head, features, head.classes_[positive.astype(np.intp)], alphas, self.n_jobs)
+        ends = path(head, features, target.labels, alphas, self.n_jobs)
         fits = [fit] + [
             replace(fit, coef=coef, intercept=np.array(intercept, ndmin=1), penalty=alpha)
             for alpha, (coef, intercept) in zip(alphas.tolist(), ends, strict=True)
         ]
-        keys = [_bias_errors_size(candidate, features, positive) for candidate in fits]
+        keys = [_bias_errors_size(candidate, features, target) for candidate in fits]
         allowed = (k for k, key in enumerate(keys) if key[1] <= keys[0][1])
         return fits[min(allowed, key=keys.__getitem__)]
 
-    def _describe(self, chosen: LinearFit, features: Matrix, positive: Mask) -> None:
-        self.alphas_, self.alpha_ = self._penalties(features, positive), chosen.penalty
+    def _describe(self, chosen: LinearFit, features: Matrix, target: Target) -> None:
+        self.alphas_, self.alpha_ = self._penalties(features, target), chosen.penalty
 
 
 def _check_alphas(alphas: ArrayLike) -> Floats:
@@ -129,9 +131,9 @@ def _check_learner(learner: Any) -> None:
         )
 
 
-def _zeroing_penalty(X: Matrix, positive: Mask) -> float:
+def _zeroing_penalty(X: Matrix, target: Target) -> float:
     """Return the steepest slope of the mean log loss at zero weights, or 1 if it is flat."""
-    residuals = (positive - positive.mean()) / len(positive)
+    residuals = (target.codes - target.shares[1]) / len(target)
     return float(np.abs(residuals.astype(X.dtype) @ X).max()) or 1.0
 
 
@@ -139,7 +141,8 @@ def _compiled_path(
     head: SGDClassifier, X: Matrix, labels: NDArray[Any], alphas: NDArray[Any], n_jobs: int | None
 ) -> list[tuple[NDArray[Any], Any]]:
     """Train every penalty from one seed, so that the fits share their passes over X."""
-    X, settings = check_matrix(X, by_rows=True), head._settings()
+    X = check_matrix(X, by_rows=True) if isinstance(X, np.ndarray) else X
+    settings = head._settings()
     start = Weights(np.zeros(X.shape[1], X.dtype))
     (job,) = head._jobs(X, labels, head.classes_, None, settings, [start])
     jobs = [replace(job, settings=replace(settings, penalty="l1", alpha=a)) for a in alphas]
@@ -180,7 +183,6 @@ def _l1_parameters(head: Any, alpha: float, n_rows: int) -> dict[str, Any]:
     return parameters | {"penalty": "l1", "l1_ratio": None if head.l1_ratio is None else 1}
 
 
-def _bias_errors_size(fit: LinearFit, X: Matrix, positive: Mask) -> tuple[int, int, int]:
-    predicted = fit.scores(X) > 0
-    bias, errors = predicted.sum() - positive.sum(), (predicted != positive).sum()
-    return abs(int(bias)), int(errors), int(np.count_nonzero(fit.coef))
+def _bias_errors_size(fit: LinearFit, X: Matrix, target: Target) -> tuple[float, float, int]:
+    counts = Confusion.of(target, fit.scores(X) > 0)
+    return counts.bias, counts.errors, int(np.count_nonzero(fit.coef))

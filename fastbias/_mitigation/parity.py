@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from .._search.ranking import rank_features
 from .._utils.aliases import Floats, Mask, Matrix
-from .._utils.matrix import SCORE_OVERFLOW, raise_not_finite
+from .._utils.moments import column_moments
+from .._utils.target import Target
 from .base import Mitigator
 from .linear_fit import LinearFit
 
@@ -62,17 +63,6 @@ class ParityClassifier(Mitigator):
         self.guard = guard
         self.random_state = random_state
 
-    def _repair(self, fit: LinearFit, features: Matrix, positive: Mask) -> LinearFit:
-        support, dropped = parity(fit.coef, _column_means(features))
+    def _repair(self, fit: LinearFit, features: Matrix, target: Target) -> LinearFit:
+        support, dropped = parity(fit.coef, column_moments(features)[0])
         return replace(fit, coef=np.where(support, fit.coef, 0), intercept=fit.intercept - dropped)
-
-
-def _column_means(X: Matrix) -> Floats:
-    with np.errstate(over="ignore", invalid="ignore"):
-        if isinstance(X, np.ndarray):
-            totals = X.sum(axis=0, dtype=np.float64)
-        else:
-            totals = np.bincount(X.indices, X.data, minlength=X.shape[1])
-    if not np.isfinite(totals).all():
-        raise_not_finite(X, SCORE_OVERFLOW)
-    return totals / X.shape[0]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._utils.aliases import Floats, Mask
-from .._utils.arguments import check_number
+from .._utils.arguments import check_finite_scalar
 from .._utils.memory import require_memory
 from .backend import Cell, Positions
 from .driver import best_cell
@@ -65,7 +65,7 @@ def search_expert(
     to `coef`. `max_accuracy_loss` allows that fraction of the rows as extra errors. `n_jobs` limits
     the threads, and never changes the result.
     """
-    check_number("max_accuracy_loss", max_accuracy_loss, 0, 1)
+    check_finite_scalar(max_accuracy_loss, "max_accuracy_loss", min_val=0, max_val=1)
     return solve(open_problem(X, y, coef, intercept, influence, n_jobs), max_accuracy_loss)
 
 

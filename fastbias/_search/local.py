@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._kernels import grid
 from .._utils.aliases import Floats, Mask, Matrix
 from .._utils.cpu import instruction_set
-from .._utils.matrix import SCORE_OVERFLOW, raise_not_finite, stored_values
+from .._utils.matrix import raise_not_finite, stored_values
 from .._utils.memory import aligned_zeros, require_memory
 from .._utils.threads import share_out, spans, thread_count
 from .backend import Cell, Counts, Positions, Tiles
@@ -107,4 +107,4 @@ class LocalBackend(ABC):
     def _check_sizes(self, sizes: Floats) -> None:
         """If a row's terms have a finite total size, then X and every sum of them are finite."""
         if not np.isfinite(float(sizes.max()) + abs(float(self.ranking.intercept))):
-            raise_not_finite(self.X, SCORE_OVERFLOW)
+            raise_not_finite(self.X)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.aliases import Mask
+from .._utils.aliases import Mask, Matrix
 from .._utils.device import is_on_gpu
-from .._utils.labels import check_aligned, encode_binary
 from .._utils.matrix import check_matrix, check_sides
+from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .backend import Backend
 from .dense import DenseBackend
@@ -41,8 +41,8 @@ def open_problem(
     on_gpu = is_on_gpu(X)
     X = _check_dask(X) if is_dask else _check_gpu(X) if on_gpu else check_matrix(X)
     y, coef, intercept, influence = map(_on_host, (y, coef, intercept, influence))
-    _, positive = encode_binary(y)
-    check_aligned(X=X, y=positive)
+    target = Target.of(y, binary=True, X=X)
+    positive = target.positive
     ranking = rank_features(X.shape[1], coef, intercept, influence)
     backend: Backend
     if is_dask:
@@ -56,8 +56,16 @@ def open_problem(
         backend = CudaBackend(X, positive, ranking)
     else:
         backend = _local_backend(X, positive, ranking, n_jobs)
-    n_positive = int(np.count_nonzero(positive))
-    return Problem(backend, ranking, (len(positive) - n_positive, n_positive))
+    return Problem(backend, ranking, tuple(target.sizes.tolist()))
+
+
+def local_problem(
+    X: Matrix, target: Target, coef: Any, intercept: Any, n_jobs: int | None
+) -> Problem:
+    """Open a search on rows that are already validated."""
+    ranking = rank_features(X.shape[1], coef, intercept, None)
+    backend = _local_backend(X, target.positive, ranking, n_jobs)
+    return Problem(backend, ranking, tuple(target.sizes.tolist()))
 
 
 def _local_backend(X: Any, positive: Mask, ranking: Ranking, n_jobs: int | None) -> Backend:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._base import linear_scores
 from .._utils.aliases import Floats, Mask, Matrix
-from .._utils.matrix import SCORE_OVERFLOW, raise_not_finite, stored_values
+from .._utils.matrix import raise_not_finite, stored_values
 from .._utils.threads import spans
 from .backend import Cell, Counts, Positions
 from .ranking import Ranking
@@ -50,6 +50,6 @@ def count_as_predict(X: Matrix, positive: Mask, coef: NDArray[Any], intercept: A
     for rows in blocks:
         scores = linear_scores(X[rows] if len(blocks) > 1 else X, coef[None], intercept)
         if not np.isfinite(scores).all():
-            raise_not_finite(X, SCORE_OVERFLOW)
+            raise_not_finite(X)
         counts += np.bincount(positive[rows][scores > 0], minlength=2)
     return counts

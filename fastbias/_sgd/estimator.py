@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import compute_class_weight
+from sklearn.utils import check_scalar, compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import LinearClassifier
 from .._utils.aliases import Matrix
-from .._utils.arguments import check_flag, check_number
+from .._utils.arguments import check_finite_scalar
 from .._utils.labels import as_labels, as_weights, check_aligned, distinct_labels
 from .._utils.threads import check_n_jobs
 from .batch import train
@@ -152,9 +152,19 @@ class SGDClassifier(LinearClassifier):
         -------
         self
         """
-        settings = self._settings()
         matrix, labels = self._check_data(X, y, sample_weight, reset=True)
-        classes = distinct_labels(labels)
+        return self._fit(matrix, labels, coef_init, intercept_init, sample_weight)
+
+    def _fit(
+        self,
+        matrix: Matrix,
+        labels: NDArray[Any],
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        settings, classes = self._settings(), distinct_labels(labels)
+        self.n_features_in_ = matrix.shape[1]
         if self.warm_start and hasattr(self, "coef_"):
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
@@ -166,13 +176,13 @@ class SGDClassifier(LinearClassifier):
                 "Maximum number of iteration reached before convergence. Consider increasing "
                 f"max_iter to improve the fit. It is {self.max_iter}; scaling X may also help.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         if self.power_t < 0:
             warnings.warn(
                 "Negative values for `power_t` are deprecated: they make the steps grow.",
                 FutureWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 
@@ -287,9 +297,15 @@ class SGDClassifier(LinearClassifier):
         return self
 
     def _settings(self) -> Settings:
-        check_flag("early_stopping", self.early_stopping)
-        check_flag("warm_start", self.warm_start)
-        check_number("validation_fraction", self.validation_fraction, 0, 1, strict=True)
+        check_scalar(self.early_stopping, "early_stopping", (bool, np.bool_))
+        check_scalar(self.warm_start, "warm_start", (bool, np.bool_))
+        check_finite_scalar(
+            self.validation_fraction,
+            "validation_fraction",
+            min_val=0,
+            max_val=1,
+            include_boundaries="neither",
+        )
         check_n_jobs(self.n_jobs)
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 

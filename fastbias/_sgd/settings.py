@@ -1,9 +1,12 @@
 """SGD's hyperparameters, under scikit-learn's names, and their valid values."""
 
-import math
 from dataclasses import dataclass
+from numbers import Integral
 
-from .._utils.arguments import check_choice, check_count, check_flag, check_number
+import numpy as np
+from sklearn.utils import check_scalar
+
+from .._utils.arguments import check_choice, check_finite_scalar
 
 # The kernels know these by position.
 LOSSES = (
@@ -42,21 +45,22 @@ class Settings:
         check_choice("loss", self.loss, LOSSES)
         check_choice("penalty", self.penalty, ("l2", "l1", "elasticnet", None))
         check_choice("learning_rate", self.learning_rate, SCHEDULES)
-        check_flag("fit_intercept", self.fit_intercept)
-        check_flag("shuffle", self.shuffle)
-        check_count("max_iter", self.max_iter, 1)
-        check_count("n_iter_no_change", self.n_iter_no_change, 1)
-        check_number("verbose", self.verbose, 0)
-        check_number("alpha", self.alpha, 0)
-        check_number("epsilon", self.epsilon, 0)
-        check_number("eta0", self.eta0, 0, strict=self.learning_rate != "optimal")
-        check_number("power_t", self.power_t, -math.inf)
+        check_scalar(self.fit_intercept, "fit_intercept", (bool, np.bool_))
+        check_scalar(self.shuffle, "shuffle", (bool, np.bool_))
+        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+        check_scalar(self.n_iter_no_change, "n_iter_no_change", Integral, min_val=1)
+        check_finite_scalar(self.verbose, "verbose", min_val=0)
+        check_finite_scalar(self.alpha, "alpha", min_val=0)
+        check_finite_scalar(self.epsilon, "epsilon", min_val=0)
+        ends = "left" if self.learning_rate == "optimal" else "neither"
+        check_finite_scalar(self.eta0, "eta0", min_val=0, include_boundaries=ends)
+        check_finite_scalar(self.power_t, "power_t")
         if self.average not in (False, True):
-            check_count("average", self.average, 1)
+            check_scalar(self.average, "average", Integral, min_val=1)
         if self.tol is not None:
-            check_number("tol", self.tol, 0)
+            check_finite_scalar(self.tol, "tol", min_val=0)
         if self.l1_ratio is not None:
-            check_number("l1_ratio", self.l1_ratio, 0, 1)
+            check_finite_scalar(self.l1_ratio, "l1_ratio", min_val=0, max_val=1)
         elif self.penalty == "elasticnet":
             raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
         if self.learning_rate == "optimal" and self.alpha == 0:

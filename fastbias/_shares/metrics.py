@@ -1,19 +1,85 @@
-"""Bias amplification (Eq. 1) as a metric and as a scorer."""
+"""Bias amplification (Eq. 1): of a model, of each class, and as a scorer."""
 
+import sys
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import make_scorer
 
-from .._utils.labels import (
-    as_labels,
-    as_weights,
-    check_aligned,
-    check_binary,
-    distinct_labels,
-    positive_label,
-)
+from .._utils.aliases import Floats
+from .._utils.labels import as_labels, check_aligned, distinct_labels, positive_label
+from .._utils.target import Target, encode
+from .._utils.text import text_table
+from .confusion import Confusion, divide
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassBias:
+    """The result of `class_bias`: arrays with a value for each class.
+
+    Printing it gives the table, and `pandas.DataFrame(vars(result))` a frame. 0 / 0 is NaN.
+
+    Attributes
+    ----------
+    classes : ndarray
+        The labels, sorted.
+    true_share, predicted_share : ndarray
+        How often each class occurs, and how often it is predicted.
+    bias, ratio : ndarray
+        The predicted share minus the true share, and divided by it.
+    recall, precision : ndarray
+        The share of a class's rows that are found, and of its predictions that are right.
+    """
+
+    classes: NDArray[Any]
+    true_share: Floats
+    predicted_share: Floats
+    bias: Floats
+    ratio: Floats
+    recall: Floats
+    precision: Floats
+
+    def __repr__(self) -> str:
+        forms = ("", ".1%", ".1%", "+z.1%", ".2f", ".1%", ".1%")
+        rows = [list(map(format, row, forms)) for row in zip(*vars(self).values(), strict=True)]
+        header = ["class", "occurs", "predicted", "bias", "ratio", "recall", "precision"]
+        return text_table([header, *rows]).replace("nan%", " n/a")
+
+
+def class_bias(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> ClassBias:
+    """Compare how often each class is predicted with how often it occurs.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        The labels and the predictions, of any number of classes.
+    sample_weight : array-like of shape (n_samples,), optional
+        A non-negative weight for each row.
+
+    Returns
+    -------
+    ClassBias
+        Each class's shares, bias, ratio, recall and precision.
+
+    Examples
+    --------
+    >>> import fastbias as fb
+    >>> fb.class_bias(["cat", "dog", "dog", "owl"], ["dog", "dog", "dog", "owl"])
+    class  occurs  predicted    bias  ratio  recall  precision
+    cat     25.0%       0.0%  -25.0%   0.00    0.0%        n/a
+    dog     50.0%      75.0%  +25.0%   1.50  100.0%      66.7%
+    owl     25.0%      25.0%   +0.0%   1.00  100.0%     100.0%
+    """
+    classes, counts = _count(y_true, y_pred, sample_weight)
+    true, predicted = counts.true_shares, counts.predicted_shares
+    ratio = divide(predicted, true)
+    return ClassBias(
+        classes, true, predicted, counts.class_bias, ratio, counts.recall, counts.precision
+    )
 
 
 def bias_amplification(
@@ -23,22 +89,47 @@ def bias_amplification(
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Return how much more often the positive class is predicted than it occurs.
+    """Measure how much more often a class is predicted than it occurs.
 
-    The result is mean(prediction − label), from −1 to 1. The positive class is `pos_label`,
-    or else the second of the sorted labels.
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        The labels and the predictions, of any number of classes.
+    pos_label : label, optional
+        The class to measure. With two classes, the default is the second of the sorted labels.
+    sample_weight : array-like of shape (n_samples,), optional
+        A non-negative weight for each row.
+
+    Returns
+    -------
+    float
+        That class's predicted share minus its true share, from −1 to 1. With more than two
+        classes and no `pos_label`, the model's bias: half the sum of every class's |bias|, which
+        is the share of the predictions that must change for all the shares to match.
+
+    Examples
+    --------
+    >>> import fastbias as fb
+    >>> fb.bias_amplification([0, 0, 1, 1], [0, 1, 1, 1])
+    0.25
+    >>> fb.bias_amplification([0, 1, 2, 2], [2, 2, 2, 2])
+    0.5
     """
-    truth, predicted = as_labels(y_true, "y_true"), as_labels(y_pred, "y_pred")
-    check_aligned(
-        y_true=y_true,
-        y_pred=y_pred,
-        sample_weight=sample_weight if np.ndim(sample_weight) else None,  # type: ignore[arg-type]
-    )
-    classes = distinct_labels(truth, predicted)
-    check_binary(classes, allow_one=True)
-    positive = positive_label(classes, pos_label)
-    excess = (predicted == positive).astype(np.int8) - (truth == positive)
-    return float(np.average(excess, weights=as_weights(sample_weight, len(truth))))
+    classes, counts = _count(y_true, y_pred, sample_weight)
+    if pos_label is None and len(classes) > 2:
+        return float(counts.bias)
+    return float(counts.class_bias[classes.tolist().index(positive_label(classes, pos_label))])
+
+
+def _count(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[NDArray[Any], Confusion]:
+    predicted = as_labels(y_pred, "y_pred")
+    target = Target.of(y_true, sample_weight, name="y_true")
+    check_aligned(y_true=y_true, y_pred=y_pred)
+    classes = distinct_labels(target.classes, predicted)
+    if len(classes) > len(target.classes):
+        codes = np.searchsorted(classes, target.classes)[target.codes]
+        target = Target(classes, codes, target.weights)
+    return classes, Confusion.of(target, encode(predicted, classes, "y_pred"))
 
 
 def _absolute_bias(
@@ -46,5 +137,9 @@ def _absolute_bias(
 ) -> float:
     return abs(bias_amplification(y_true, y_pred, sample_weight=sample_weight))
 
+
+# A pickled search that used the scorer names this function by the path that it had in 0.1.0.
+_absolute_bias.__module__ = "fastbias._metrics"
+sys.modules["fastbias._metrics"] = sys.modules[__name__]
 
 bias_scorer = make_scorer(_absolute_bias, greater_is_better=False)

@@ -1,11 +1,11 @@
-"""Check scalar arguments, with errors that name them."""
+"""The two checks of a scalar argument that scikit-learn's `check_scalar` cannot make."""
 
 import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-import numpy as np
+from sklearn.utils import check_scalar
 
 
 def check_choice(name: str, value: Any, choices: Sequence[str | None]) -> None:
@@ -13,21 +13,7 @@ def check_choice(name: str, value: Any, choices: Sequence[str | None]) -> None:
         raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}.")
 
 
-def check_flag(name: str, value: Any) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, got {value!r}.")
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
-
-
-def check_number(
-    name: str, value: Any, low: float, high: float = math.inf, *, strict: bool = False
-) -> None:
-    """Require a finite number from `low` to `high`, or with `strict` between them."""
-    number = float(value) if isinstance(value, Real) else math.nan
-    if not (math.isfinite(number) and (low < number < high if strict else low <= number <= high)):
-        interval = f"({low}, {high})" if strict else f"[{low}, {high}]"
-        raise ValueError(f"{name} must be a finite number in {interval}, got {value!r}.")
+def check_finite_scalar(value: Any, name: str, **bounds: Any) -> None:
+    """Call `check_scalar` on a real number, and refuse the NaN and infinity that it lets by."""
+    if not math.isfinite(check_scalar(value, name, Real, **bounds)):
+        raise ValueError(f"{name} must be finite, got {value!r}.")

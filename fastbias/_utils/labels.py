@@ -1,4 +1,4 @@
-"""Validate labels and per-row weights, and code two classes as booleans."""
+"""Validate labels and per-row weights."""
 
 from typing import Any
 
@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import column_or_1d
 
-from .aliases import Floats, Mask
+from .aliases import Floats
 from .matrix import refuse_anndata, transposed_advice
+from .text import listed
 
 
 def check_aligned(**columns: Any) -> None:
@@ -17,8 +18,8 @@ def check_aligned(**columns: Any) -> None:
         refuse_anndata(column, name)
     lengths = {name: _length(column) for name, column in given.items()}
     if len(set(lengths.values())) > 1:
-        listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-        message = f"Found inconsistent numbers of samples: {listed}."
+        sizes = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        message = f"Found inconsistent numbers of samples: {sizes}."
         for name, column in given.items():
             shape = _shape(column)
             if len(shape) == 2 and {n for key, n in lengths.items() if key != name} == {shape[1]}:
@@ -80,13 +81,8 @@ def _check_objects(labels: NDArray[np.object_], name: str) -> bool:
         return False
     raise ValueError(
         f"Unknown label type: {name} has missing values (NaN or None) or mixes types: "
-        f"{_listed(sorted(distinct, key=repr))}."
+        f"[{listed(sorted(distinct, key=repr))}]."
     )
-
-
-def _listed(labels: Any) -> str:
-    shown = [repr(label.item() if isinstance(label, np.generic) else label) for label in labels[:8]]
-    return "[" + ", ".join(shown) + (", ...]" if len(labels) > 8 else "]")
 
 
 def distinct_labels(*columns: NDArray[Any]) -> NDArray[Any]:
@@ -105,18 +101,10 @@ def check_binary(classes: NDArray[Any], *, allow_one: bool = False) -> None:
     if len(classes) > 2:
         raise ValueError(
             "Only binary classification is supported: this takes two classes, "
-            f"but got {len(classes)}: {_listed(classes)}."
+            f"but got {len(classes)}: [{listed(classes)}]."
         )
     if len(classes) < 2 and not allow_one:
-        raise ValueError(f"This takes two classes, but got only one class: {_listed(classes)}.")
-
-
-def encode_binary(y: ArrayLike | None, name: str = "y") -> tuple[NDArray[Any], Mask]:
-    """Return the two sorted classes of `y`, and whether each row has the second."""
-    labels = as_labels(y, name)
-    classes = distinct_labels(labels)
-    check_binary(classes)
-    return classes, labels == classes[1]
+        raise ValueError(f"This takes two classes, but got only one class: [{listed(classes)}].")
 
 
 def positive_label(classes: NDArray[Any], pos_label: Any) -> Any:
@@ -124,7 +112,7 @@ def positive_label(classes: NDArray[Any], pos_label: Any) -> Any:
     if pos_label is None:
         return classes[-1]
     if pos_label not in classes.tolist():
-        raise ValueError(f"pos_label={pos_label!r} is not among the labels {_listed(classes)}.")
+        raise ValueError(f"pos_label={pos_label!r} is not among the labels [{listed(classes)}].")
     return pos_label
 
 

@@ -88,7 +88,7 @@ def check_finite(X: Matrix) -> None:
                 )
 
 
-def raise_not_finite(X: Matrix, overflow_message: str) -> NoReturn:
+def raise_not_finite(X: Matrix, overflow_message: str = SCORE_OVERFLOW) -> NoReturn:
     """Name the cause of a score that is not finite: X itself, or else an overflow."""
     check_finite(X)
     raise ValueError(overflow_message)
@@ -124,8 +124,8 @@ def _explain_non_numbers(X: Any, error: Exception) -> None:
 def _refuse_columns(frame: Any, kinds: str, advice: str) -> None:
     found = [f"{name!r} ({dtype})" for name, dtype in frame.dtypes.items() if dtype.kind in kinds]
     if found:
-        listed = ", ".join(found[:5]) + (", ..." if len(found) > 5 else "")
-        raise ValueError(f"X must hold numbers, but these columns do not: {listed}. {advice}")
+        names = ", ".join(found[:5]) + (", ..." if len(found) > 5 else "")
+        raise ValueError(f"X must hold numbers, but these columns do not: {names}. {advice}")
 
 
 def _check_sparse(X: Any) -> Matrix:

@@ -1,8 +1,10 @@
 """CUDA kernels, through CuPy. The search and `fastbias.deep` use them for data on a GPU."""
 
+from .._utils.exports import publish
 from .._utils.extras import needs_extra
 
 with needs_extra("cuda12", "cuda13"):
     from ._accumulator import InfluenceAccumulator
 
 __all__ = ["InfluenceAccumulator"]
+publish(__name__)

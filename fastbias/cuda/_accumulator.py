@@ -1,13 +1,14 @@
 """Per-class sums of activations and gradients, kept on the GPU."""
 
+from numbers import Integral
 from typing import Any
 
 import cupy
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import check_scalar
 
 from .._utils.aliases import Floats
-from .._utils.arguments import check_count
 from .._utils.device import is_on_gpu
 from ._arrays import as_cupy, as_matrix, dtype_name, hand_back
 from ._launch import BLOCK, WARP, ceil_div, kernel, launch
@@ -24,8 +25,8 @@ class InfluenceAccumulator:
     """
 
     def __init__(self, n_features: int, n_classes: int = 1) -> None:
-        check_count("n_features", n_features, 1)
-        check_count("n_classes", n_classes, 1)
+        check_scalar(n_features, "n_features", Integral, min_val=1)
+        check_scalar(n_classes, "n_classes", Integral, min_val=1)
         self._n_features, self._n_classes, self._n_rows = int(n_features), int(n_classes), 0
         self._counts: Any = None
         self._sums: Any = None

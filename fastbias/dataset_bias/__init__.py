@@ -1,5 +1,6 @@
 """Two tests of how far data sets for one task differ (Torralba and Efros, 2011)."""
 
+from .._utils.exports import publish
 from ._generalization import GeneralizationTable, cross_dataset_generalization
 from ._naming import NamingResult, name_that_dataset
 
@@ -9,3 +10,4 @@ __all__ = [
     "cross_dataset_generalization",
     "name_that_dataset",
 ]
+publish(__name__)

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 
 from .._utils.folds import make_splits
 from .._utils.labels import as_labels, check_aligned
+from .._utils.text import text_table
 from ._shared import (
     check_arguments,
     check_same,
@@ -18,7 +19,6 @@ from ._shared import (
     feature_matrices,
     row_codes,
     stack,
-    text_table,
 )
 
 

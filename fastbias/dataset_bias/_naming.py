@@ -13,13 +13,13 @@ from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
 from sklearn.utils import check_random_state, check_scalar
 
 from .._utils.extras import needs_extra
+from .._utils.text import text_table
 from ._shared import (
     check_arguments,
     default_estimator,
     feature_matrices,
     row_codes,
     stack,
-    text_table,
 )
 
 if TYPE_CHECKING:

@@ -91,9 +91,3 @@ def check_same(what: str, values: Mapping[str, Any]) -> None:
             raise ValueError(
                 f"The data sets' {what} differ: {first!r} has {expected}, {second!r} has {found}."
             )
-
-
-def text_table(rows: list[list[Any]]) -> str:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    line = f"{{!s:<{widths[0]}}}" + "".join(f"  {{!s:>{width}}}" for width in widths[1:])
-    return "\n".join(line.format(*row) for row in rows)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._utils.aliases import Matrix
-from .._utils.labels import as_labels, check_aligned, encode_binary
+from .._utils.labels import as_labels, check_aligned
 from .._utils.matrix import check_finite, check_matrix
+from .._utils.target import Target
 from ._matlab import read_mat, read_mat_in_child
 
 _NAMES = ("X", "x", "Y", "y")
@@ -51,7 +52,7 @@ def read_file(path: Path, *, intact: bool) -> tuple[Matrix, NDArray[np.int64]]:
 
 
 def majority_as_one(y: NDArray[Any]) -> NDArray[np.int64]:
-    _, second = encode_binary(y)
+    second = Target.of(y, binary=True).positive
     return (second if 2 * second.sum() >= len(second) else ~second).astype(np.int64)
 
 

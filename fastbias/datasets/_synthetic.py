@@ -1,11 +1,13 @@
 """Gaussian classes whose weak features all point to one class (Eq. 4)."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import check_scalar
 
-from .._utils.arguments import check_count, check_number
+from .._utils.arguments import check_finite_scalar
 from .._utils.memory import require_memory
 
 
@@ -17,10 +19,10 @@ def make_asymmetric(
     The class means are (0, 1, 0, …, 0) and (1, 0, 1, …, 1). The first two features have standard
     deviation 1, and the rest `weak_std`. `random_state` is a seed, a Generator or a RandomState.
     """
-    check_count("n_samples", n_samples, 1)
-    check_count("n_weak", n_weak, 0)
-    check_number("weak_std", weak_std, 0, strict=True)
-    check_number("prior", prior, 0, 1)
+    check_scalar(n_samples, "n_samples", Integral, min_val=1)
+    check_scalar(n_weak, "n_weak", Integral, min_val=0)
+    check_finite_scalar(weak_std, "weak_std", min_val=0, include_boundaries="neither")
+    check_finite_scalar(prior, "prior", min_val=0, max_val=1)
     require_memory(8 * int(n_samples) * (int(n_weak) + 4), "The data set")
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31 - 1)

@@ -1,5 +1,6 @@
 """Measure influence inside a PyTorch classifier, and remove its bias amplification."""
 
+from .._utils.exports import publish
 from .._utils.extras import needs_extra
 
 with needs_extra("torch"):
@@ -18,3 +19,4 @@ __all__ = [
     "influence",
     "layer_statistics",
 ]
+publish(__name__)

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from sklearn.utils import check_scalar
 from torch import Tensor, nn
 from torch.utils.data import Dataset, IterableDataset
 from tqdm.auto import tqdm
 
-from .._utils.arguments import check_flag
 from .._utils.labels import as_labels
 
 Forward: TypeAlias = Callable[[nn.Module, Any], Any]
@@ -48,7 +48,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
 def stream(model: nn.Module, data: Iterable[Any], title: str, progress: bool) -> Iterator[Any]:
     """Yield each batch on the model's device, under a progress bar."""
-    check_flag("progress", progress)
+    check_scalar(progress, "progress", (bool, np.bool_))
     one_batch = isinstance(data, Tensor | np.ndarray | Mapping) or (
         isinstance(data, tuple) and any(isinstance(item, Tensor | np.ndarray) for item in data)
     )

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
-from .._mitigation.guard import bias_evidence
 from .._mitigation.parity import parity
 from .._search import Expert, search_expert
-from .._utils.arguments import check_choice, check_flag
+from .._shares.confusion import Confusion
+from .._shares.intervals import bias_evidence
+from .._utils.arguments import check_choice
+from .._utils.target import Target
 from ._batches import Forward, check_model
 from ._copy import check_editable, edited_copy
 from ._features import collect
@@ -67,7 +70,7 @@ def debias(
     """
     check_model(model)
     check_choice("method", method, ("expert", "parity"))
-    check_flag("guard", guard)
+    check_scalar(guard, "guard", (bool, np.bool_))
     reader = HeadReader(model, head, forward)
 
     def check_first(rows: Tensor) -> None:
@@ -83,7 +86,9 @@ def debias(
     in_pair = rows_of_pair(y, original.classes)
 
     before = _measure(original, features, y, in_pair)
-    evident, reason = bias_evidence(before.bias, before.accuracy, int(in_pair.sum()))
+    within = original.predict(features)[1][in_pair] == original.classes[1]
+    pair = Target.of(y[in_pair], classes=original.classes)
+    evident, reason = bias_evidence(Confusion.of(pair, within))
     weights, after = original, before
     if evident or not guard:
         candidate = _prune(original, features, y, in_pair, method)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
-from .._utils.arguments import check_choice, check_flag
+from .._utils.arguments import check_choice
 from ._batches import Forward, check_labels, check_model, evaluating, run_batch, stream
 from ._head import HeadReader, check_classes, find_layer, one_logit_a_class
 from ._statistics import LayerStatistics, new_accumulator, summarise
@@ -68,7 +69,7 @@ def layer_statistics(
     """Return each unit's mean, spread, influence and attribution. Arguments are `influence`'s."""
     check_model(model)
     check_choice("output", output, ("logit", "probability"))
-    check_flag("by_class", by_class)
+    check_scalar(by_class, "by_class", (bool, np.bool_))
     target = partial(_target, classes=classes, output=output)
     probe: Callable[[Any], tuple[Tensor, Tensor, Tensor, Any]]
     if layer is None:

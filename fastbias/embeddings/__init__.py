@@ -4,6 +4,7 @@
 gensim's `KeyedVectors`. No function changes it.
 """
 
+from .._utils.exports import publish
 from ._analogy import analogy
 from ._axis import bias_axis, debias, ripa
 from ._cooccurrence import Cooccurrences, cooccurrence_ratio
@@ -21,3 +22,4 @@ __all__ = [
     "ripa",
     "weat",
 ]
+publish(__name__)

@@ -1,17 +1,20 @@
 """Validate word lists, and look their vectors up."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from .._utils import text
 
 Missing = Literal["raise", "drop"]
 
 # Embeddings are stored in float32, so a relative difference below this is rounding.
 ROUNDING = float(np.finfo(np.float32).eps)
 _BLOCK_WORDS = 1024
-_WORDS_SHOWN = 50
+listed = partial(text.listed, most=50)
 
 
 class Vectors(Protocol):
@@ -19,13 +22,6 @@ class Vectors(Protocol):
 
     def __contains__(self, word: Any, /) -> bool: ...
     def __getitem__(self, word: Any, /) -> Any: ...
-
-
-def listed(words: Iterable[Any]) -> str:
-    """Quote words for an error message."""
-    quoted = [repr(str(word) if isinstance(word, str) else word) for word in words]
-    hidden = len(quoted) - _WORDS_SHOWN
-    return ", ".join(quoted[:_WORDS_SHOWN]) + (f" and {hidden:,} more" if hidden > 0 else "")
 
 
 def word_list(words: Iterable[str], name: str, *, allow_empty: bool = False) -> list[str]:

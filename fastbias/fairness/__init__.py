@@ -1,5 +1,6 @@
 """Group fairness: rates by group, fair thresholds, and tests for bias in stops and searches."""
 
+from .._utils.exports import publish
 from .._utils.extras import needs_extra
 
 with needs_extra("fairness"):
@@ -22,3 +23,4 @@ __all__ = [
     "stop_rate_model",
     "threshold_test",
 ]
+publish(__name__)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from .._utils.aliases import Floats
+from .._utils.text import listed
 from ._checks import as_numbers, check_confidence, if_indexed
-from ._groups import Groups, check_several, encode_groups, listed, split_columns
+from ._groups import Groups, check_several, encode_groups, split_columns
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._utils.labels import check_aligned
+from .._utils.text import listed
 
 _FEW_VALUES = 20  # a numeric column with no more than this is never taken for a measurement
 
@@ -42,11 +43,6 @@ class Groups:
         if group not in groups:
             raise ValueError(f"{name}={group!r} is not among {listed(groups)}.")
         return groups.index(group)
-
-
-def listed(groups: list[Any]) -> str:
-    """Show the first few of `groups` in an error message."""
-    return ", ".join(map(repr, groups[:8])) + (", ..." if len(groups) > 8 else "")
 
 
 def encode_groups(features: Any, name: str = "sensitive_features", **aligned: Any) -> Groups:

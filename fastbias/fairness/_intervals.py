@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._shares.confusion import divide
 from .._utils.aliases import Floats
-from ._tally import divide
 
 Samples = dict[str, Floats]
 View = Callable[[Floats], Floats]  # applied to each rate before the groups are compared

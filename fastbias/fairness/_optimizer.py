@@ -3,7 +3,7 @@
 import warnings
 import zlib
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,23 +11,25 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_scalar, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.aliases import Floats
+from .._utils.arguments import check_choice, check_finite_scalar
 from .._utils.folds import make_splits, take_rows
 from .._utils.labels import (
     as_labels,
     as_weights,
     check_aligned,
     distinct_labels,
-    encode_binary,
     positive_label,
 )
+from .._utils.target import Target
+from .._utils.text import listed
 from ._checks import as_generator, if_indexed
-from ._groups import Groups, check_repeated, encode_groups, listed
+from ._groups import Groups, check_repeated, encode_groups
 from ._hulls import CONSTRAINTS, Hull, allow_for_noise, best_mixtures, roc_hull
-from ._scores import METHODS, fit_folds, get_scores
+from ._scores import METHODS, fit_folds, selection_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -133,10 +135,10 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         too, as do `fit_params`. Rows with one value of `groups`, such as a person, share a fold.
         """
         self._check_options()
-        classes, second = encode_binary(y)
-        positive = positive_label(classes, self.pos_label)
-        labels = second if positive == classes[1] else ~second
-        weights = as_weights(sample_weight, len(labels))
+        target = Target.of(y, sample_weight, binary=True)
+        classes, positive = target.classes, positive_label(target.classes, self.pos_label)
+        labels = target.positive if positive == classes[1] else ~target.positive
+        weights = as_weights(target.weights, len(labels))
         aligned = {"y": y, "sample_weight": if_indexed(sample_weight), "groups": groups}
         members = _encode(X, sensitive_features, **aligned)
         check_repeated(members)
@@ -146,17 +148,22 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             if fit_params:
                 raise ValueError(f"A fitted estimator cannot use {listed(list(fit_params))}.")
             estimator = self.estimator
-            scores = get_scores(estimator, self.predict_method, X, classes, positive)
+            scores = selection_scores(estimator, self.predict_method, X, classes, positive)
             check_aligned(X=scores, y=labels)
         else:
             if sample_weight is not None:
                 fit_params["sample_weight"] = weights
-            estimator, y = clone(self.estimator), classes[second.astype(np.intp)]
+            estimator, y = clone(self.estimator), target.labels
             estimator.fit(X, y, **fit_params)
             seed = int(as_generator(self.random_state).integers(2**31))
             splits = make_splits(self.cv, X, y, groups, seed)
             held_out = [
-                (get_scores(fold, self.predict_method, take_rows(X, test), classes, positive), test)
+                (
+                    selection_scores(
+                        fold, self.predict_method, take_rows(X, test), classes, positive
+                    ),
+                    test,
+                )
                 for fold, test in fit_folds(self.estimator, X, y, splits, fit_params)
             ]
             scores, rows = map(np.concatenate, zip(*held_out, strict=True))
@@ -271,12 +278,12 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         return hulls, best.mixtures
 
     def _check_options(self) -> None:
-        _check_choice("constraints", self.constraints, list(CONSTRAINTS))
-        _check_choice("predict_method", self.predict_method, ["auto", *METHODS])
+        check_choice("constraints", self.constraints, list(CONSTRAINTS))
+        check_choice("predict_method", self.predict_method, ["auto", *METHODS])
         one_rate = self.constraints not in ("equalized_odds", "no_bias_amplification")
-        _check_choice("objective", self.objective, _ACCURACIES + (_RATES if one_rate else []))
-        if self.tol is not None and not 0 <= check_scalar(self.tol, "tol", Real) <= 1:
-            raise ValueError(f"tol must lie between 0 and 1, got {self.tol!r}.")
+        check_choice("objective", self.objective, _ACCURACIES + (_RATES if one_rate else []))
+        if self.tol is not None:
+            check_finite_scalar(self.tol, "tol", min_val=0, max_val=1)
 
     def _check_groups(self, groups: Groups, labels: NDArray[np.bool_], weights: Floats) -> None:
         """Refuse a group in which a constrained rate is undefined."""
@@ -309,7 +316,9 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 f"sensitive_features has groups that fit never saw: {listed(unseen)}. "
                 f"It saw {listed(self.groups_)}."
             )
-        scores = get_scores(self.estimator_, self.predict_method, X, self.classes_, self.pos_label_)
+        scores = selection_scores(
+            self.estimator_, self.predict_method, X, self.classes_, self.pos_label_
+        )
         check_aligned(X=scores, sensitive_features=groups.codes)
         selection = np.empty(len(scores))
         for group, rows in zip(groups.index.tolist(), groups.rows(), strict=True):
@@ -318,11 +327,6 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             passes = (scores[rows, None] > used["threshold"]) != used["flipped"]
             selection[rows] = np.where(passes.all(axis=1), 1, passes @ mixture[mixture > 0])
         return scores, selection
-
-
-def _check_choice(name: str, value: Any, choices: list[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
 
 
 def _encode(X: Any, sensitive_features: Any, **aligned: Any) -> Groups:

@@ -7,31 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from .._base import get_scores
 from .._utils.aliases import Floats
 from .._utils.folds import take_rows
+from .._utils.text import listed
 from ._checks import as_numbers
-from ._groups import listed
 
 METHODS = ["predict_proba", "decision_function", "predict"]
 
 
-def get_scores(estimator: Any, method: str, X: Any, classes: NDArray[Any], positive: Any) -> Floats:
+def selection_scores(
+    estimator: Any, method: str, X: Any, classes: NDArray[Any], positive: Any
+) -> Floats:
     """Return scores that rise toward the `positive` class."""
-    if method == "auto":
-        method = next((name for name in METHODS if hasattr(estimator, name)), "predict")
-    output = np.asarray(getattr(estimator, method)(X))
     own = np.asarray(getattr(estimator, "classes_", classes)).tolist()
     if set(own) != set(classes.tolist()):
         raise ValueError(
             f"The estimator's classes are {listed(own)}, but y has {listed(classes.tolist())}."
         )
-    if method == "predict_proba":
-        output = output[:, own.index(positive)]
-    elif method == "predict" and hasattr(estimator, "classes_"):
-        output = output == positive
-    elif positive != own[1]:
-        output = -output.astype(np.float64)
-    return as_numbers(output, f"The estimator's {method}")
+    if method == "auto":
+        method = next((name for name in METHODS if hasattr(estimator, name)), "predict")
+    if method == "predict" and hasattr(estimator, "classes_"):
+        return (np.asarray(estimator.predict(X)) == positive).astype(np.float64)
+    scores = as_numbers(get_scores(estimator, X, [method])[0], f"The estimator's {method}")
+    return scores if positive == own[1] else (method == "predict_proba") - scores
 
 
 def fit_folds(

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
+from .._shares.confusion import divide
 from .._utils.aliases import Floats
+from .._utils.text import listed
 from ._checks import (
     as_counts,
     as_generator,
@@ -20,8 +22,7 @@ from ._checks import (
     check_confidence,
     if_indexed,
 )
-from ._groups import Groups, cross, encode_groups, listed, reference_position
-from ._tally import divide
+from ._groups import Groups, cross, encode_groups, reference_position
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,15 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import t
 
 from .._utils.aliases import Floats
+from .._utils.text import listed
 from ._checks import as_counts, as_numbers, check_at_most, check_confidence, if_indexed
-from ._groups import (
-    Groups,
-    cross,
-    encode_columns,
-    encode_groups,
-    listed,
-    reference_position,
-)
+from ._groups import Groups, cross, encode_columns, encode_groups, reference_position
 from ._regression import Uncertainty, fit_counts
 
 

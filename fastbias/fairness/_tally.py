@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from .._shares.confusion import divide
 from .._utils.aliases import Floats
 from ._groups import Groups
 
@@ -82,12 +83,6 @@ class Tally:
         for rate in rates.values():
             rate[:, np.isnan(rate[0])] = np.nan
         return {"count": np.broadcast_to(self.count, total.shape), **rates}
-
-
-def divide(numerator: Floats, denominator: Floats) -> Floats:
-    """Divide, where 0 / 0 is NaN."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return numerator / denominator
 
 
 def reduce_by(operation: np.ufunc, values: NDArray, parents: NDArray[np.intp]) -> NDArray:

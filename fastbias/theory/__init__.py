@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 from scipy.special import logit, ndtr
 
-from .._utils.arguments import check_number
+from .._utils.arguments import check_finite_scalar
 from .._utils.folds import group_codes, held_out_units
-from .._utils.labels import check_aligned, encode_binary
 from .._utils.matrix import check_matrix
+from .._utils.target import Target
 from ._separation import held_out_scores
 
 __all__ = ["bayes_accuracy", "bayes_bias", "bayes_weights", "mahalanobis_distance"]
@@ -53,7 +53,7 @@ def bayes_weights(
     `covariance`: a matrix, a variance for each feature, or one variance for all. The log-odds of
     class 1 are `X @ coef + intercept`.
     """
-    check_number("prior", prior, 0, 1, strict=True)
+    check_finite_scalar(prior, "prior", min_val=0, max_val=1, include_boundaries="neither")
     low, high, spread = (np.asarray(a, dtype=np.float64) for a in (mean0, mean1, covariance))
     if (
         low.ndim != 1
@@ -90,8 +90,7 @@ def mahalanobis_distance(X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None
     X is dense or sparse. Copies of a row, and rows with the same value in `groups`, are held out
     together.
     """
-    matrix, (_, positive) = check_matrix(X), encode_binary(y)
-    check_aligned(X=X, y=y, groups=groups)
+    matrix, positive = check_matrix(X), Target.of(y, binary=True, X=X, groups=groups).positive
     codes = group_codes(groups, len(positive))
     if (units := held_out_units(matrix, positive, codes)) is not None:
         codes = units

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._utils.aliases import Floats, Matrix
-from .._utils.matrix import SCORE_OVERFLOW, raise_not_finite
+from .._utils.moments import column_moments
 
 _FOLDS = 5
 _STEPS_KEPT = (1, 3, 6, 12)
-_BLOCK_VALUES = 1 << 18
 
 
 def held_out_scores(X: Matrix, positive: NDArray[np.bool_], codes: NDArray[np.intp]) -> Floats:
@@ -73,11 +71,7 @@ class _Standardised:
     """Products with X as if its columns had mean 0 and variance 1, without copying it."""
 
     def __init__(self, X: Matrix) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean, variance = _moments(X)
-        if not np.isfinite(variance).all():
-            raise_not_finite(X, SCORE_OVERFLOW)
-        spread = np.sqrt(variance, dtype=np.float64)
+        mean, spread = column_moments(X)
         varies = spread > 64 * np.finfo(X.dtype).eps * np.abs(mean)
         self.X, self.mean, self.scale = X, mean, _ratio(varies, spread)[:, None]
 
@@ -87,11 +81,3 @@ class _Standardised:
 
     def transposed_times(self, centred: Floats) -> Floats:
         return self.scale * (self.X.T @ centred.astype(self.X.dtype))
-
-
-def _moments(X: Matrix) -> tuple[Floats, Floats]:
-    if not isinstance(X, np.ndarray):
-        return mean_variance_axis(X, axis=0)
-    mean = X.mean(axis=0, dtype=np.float64)
-    blocks = np.array_split(X, min(X.size // _BLOCK_VALUES + 1, len(X)))
-    return mean, np.array(sum(np.square(block - mean).sum(axis=0) for block in blocks)) / len(X)

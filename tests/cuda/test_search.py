@@ -46,11 +46,11 @@ def test_tile_counts_are_the_cpus(cupy, step):
 
 @pytest.mark.parametrize("scratch", [1, 5_000, 100_000])
 def test_many_slabs_long_spans_and_small_rounds(cupy, monkeypatch, scratch):
-    from fastbias.cuda import _backend
+    from fastbias._search import gpu
 
-    monkeypatch.setattr(_backend, "_MOST_SCRATCH", scratch)
-    monkeypatch.setattr(_backend, "_ENOUGH_WARPS", 1)
-    monkeypatch.setattr(_backend.CudaBackend, "max_tiles", 7)
+    monkeypatch.setattr(gpu, "_MOST_SCRATCH", scratch)
+    monkeypatch.setattr(gpu, "_ENOUGH_WARPS", 1)
+    monkeypatch.setattr(gpu.CudaBackend, "max_tiles", 7)
     X, *rest = weak_signal(203, 70)
     assert_same_expert(fb.search_expert(cupy.asarray(X), *rest), fb.search_expert(X, *rest))
 
@@ -99,9 +99,9 @@ def test_bad_matrices(cupy, X, message):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 def test_x_is_neither_copied_nor_sent_to_the_host(shim, to_cuda, monkeypatch, dtype):
-    from fastbias.cuda import _backend
+    from fastbias._search import gpu
 
-    monkeypatch.setattr(_backend, "_LEAST_SCRATCH", 1)
+    monkeypatch.setattr(gpu, "_LEAST_SCRATCH", 1)
     X, *rest = weak_signal(4000, 40)
     X = torch.from_numpy(X).to(dtype)
     fb.search_expert(to_cuda(X), *rest)
@@ -110,11 +110,11 @@ def test_x_is_neither_copied_nor_sent_to_the_host(shim, to_cuda, monkeypatch, dt
 
 
 def test_the_shim_notices_a_missing_barrier(shim, monkeypatch):
-    from fastbias.cuda import _backend, _launch
+    from fastbias._search import _launch, gpu
 
     def careless(file, name, **macros):
         return shim.RawKernel(_launch.source(file, **macros).replace("__syncthreads();", ""), name)
 
     X, *rest = weak_signal(67, 31)
-    monkeypatch.setattr(_backend, "kernel", careless)
+    monkeypatch.setattr(gpu, "kernel", careless)
     assert (fb.score_grid(shim.asarray(X), *rest).bias != fb.score_grid(X, *rest).bias).any()

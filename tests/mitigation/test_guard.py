@@ -13,6 +13,7 @@ from fastbias._mitigation import validation
 from fastbias._mitigation.guard import _placements
 from fastbias._sgd import papers_learner
 from fastbias._shares.threshold import least_biased_threshold
+from fastbias._utils.target import Target
 from tests.reference import gaussians
 
 KINDS = [fb.ExpertClassifier, fb.ParityClassifier, fb.L1Classifier]
@@ -112,11 +113,11 @@ def test_placements_and_thresholds_match_plain_references(seed):
     rng = np.random.default_rng(seed)
     y = rng.random(40) < 0.4
     scores = rng.integers(6, size=40) + y.astype(float)
-    assert _placements(scores, y).mean() == pytest.approx(roc_auc_score(y, scores))
+    assert _placements(scores, Target.of(y)).mean() == pytest.approx(roc_auc_score(y, scores))
 
     def key(cut):
         return abs((scores > cut).sum() - y.sum()), ((scores > cut) != y).sum()
 
     allowed = [key(cut) for cut in np.unique(scores)[:-1] if key(cut)[1] <= 15]
-    found = least_biased_threshold(scores, y, 15)
+    found = least_biased_threshold(scores, Target.of(y), 15)
     assert (found and key(found)) == min(allowed, default=None)

@@ -1,4 +1,5 @@
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 import fastbias as fb
 from fastbias._cli.protocol import METHODS, real_splits, run_once, synthetic_split
 from fastbias._sgd import papers_learner
+from fastbias._utils import matrix
 from tests.reference import brute_expert
 
 BOTH = pytest.mark.parametrize("kind", [fb.ExpertClassifier, fb.ParityClassifier])
@@ -132,3 +134,11 @@ def test_rows_in_another_order_are_refused(kind, estimator, biased):
     _, X, y = biased
     with pytest.raises(ValueError, match="indexes of X and y differ"):
         kind(estimator).fit(pd.DataFrame(X), pd.Series(y).sample(frac=1, random_state=0))
+
+
+@pytest.mark.parametrize("kind", [fb.ExpertClassifier, fb.ParityClassifier, fb.L1Classifier])
+def test_sparse_indices_are_checked_once(kind, biased, monkeypatch):
+    _, X, y = biased
+    monkeypatch.setattr(matrix, "scan_indices", scan := Mock(wraps=matrix.scan_indices))
+    kind(random_state=0).fit(sparse.csr_array(X), y)
+    assert scan.call_count == 1

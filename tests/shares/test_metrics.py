@@ -2,8 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
+from sklearn.metrics import confusion_matrix
 
 import fastbias as fb
+from fastbias._shares.confusion import Confusion
+from fastbias._shares.intervals import is_biased
+from fastbias._utils.target import Target
 
 
 def test_bias_is_the_mean_excess_of_the_positive_class():
@@ -29,7 +33,6 @@ def test_the_scorer_is_minus_the_absolute_bias(constant, score):
 @pytest.mark.parametrize(
     ("truth", "predicted", "options", "message"),
     [
-        ([0, 1], [0, 2], {}, "takes two classes"),
         (["n", "y"], ["n", "y"], {"pos_label": 1}, r"\['n', 'y'\]"),
         ([0, 1], [0.2, 0.9], {}, "continuous"),
         ([0, 1], ["0", "1"], {}, "mix text and numbers"),
@@ -47,3 +50,37 @@ def test_the_scorer_is_minus_the_absolute_bias(constant, score):
 def test_bad_input(truth, predicted, options, message):
     with pytest.raises(ValueError, match=message):
         fb.bias_amplification(truth, predicted, **options)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_many_classes_match_scikit_learns_confusion_matrix(seed):
+    rng = np.random.default_rng(seed)
+    names = np.array(list("abcdefg"))
+    truth, predicted = names[rng.integers(1, 7, 40)], names[rng.integers(6, size=40)]
+    weights = rng.random(40) if seed % 2 else None
+    matrix = confusion_matrix(truth, predicted, sample_weight=weights, normalize="all")
+    true, called = matrix.sum(axis=1), matrix.sum(axis=0)
+    found = fb.class_bias(truth, predicted, sample_weight=weights)
+    with np.errstate(all="ignore"):
+        expected = [true, called, called - true, called / true]
+        expected += [matrix.diagonal() / true, matrix.diagonal() / called]
+    np.testing.assert_allclose(list(vars(found).values())[1:], expected, atol=1e-12)
+    whole = fb.bias_amplification(truth, predicted, sample_weight=weights)
+    assert whole == pytest.approx(1 - np.minimum(true, called).sum())
+    one = fb.bias_amplification(truth, predicted, pos_label="c", sample_weight=weights)
+    assert one == pytest.approx(found.bias[found.classes == "c"].item())
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 12])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_test_for_bias_keeps_its_level_and_has_power(n_classes, weighted):
+    rng = np.random.default_rng(0)
+
+    def rejects(lean):
+        truth, other = rng.integers(n_classes, size=(2, 300))
+        predicted = np.where(rng.random(300) < 0.4, other * (rng.random(300) > lean), truth)
+        target = Target.of(truth, rng.exponential(size=300) if weighted else None)
+        return is_biased(Confusion.of(target, predicted))
+
+    assert np.mean([rejects(0) for _ in range(400)]) < 0.075
+    assert np.mean([rejects(0.9) for _ in range(20)]) > 0.8

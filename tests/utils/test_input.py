@@ -14,8 +14,8 @@ import fastbias as fb
 ESTIMATORS = {
     "sgd": lambda: fb.SGDClassifier(max_iter=30, tol=None, random_state=0),
     "expert": lambda: fb.ExpertClassifier(guard=False, random_state=0),
-    "parity": lambda: fb.ParityClassifier(random_state=0),
-    "l1": lambda: fb.L1Classifier(random_state=0),
+    "parity": lambda: fb.ParityClassifier(guard=False, random_state=0),
+    "l1": lambda: fb.L1Classifier(guard=False, random_state=0),
     "debiased": lambda: fb.DebiasedClassifier(random_state=0),
 }
 

@@ -1,0 +1,97 @@
+"""The weighted confusion matrix, from which every share and every bias is read."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._utils.aliases import Floats, Integers
+from .._utils.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """The matrix's diagonal and its sums off the diagonal, which take no classes² memory.
+
+    The last axis is the class; any before it are folds or groups. `squared_weights` is the sum of
+    the rows' squared weights, and `squared_errors` that over each class's two kinds of error.
+    """
+
+    hits: Floats
+    false_positives: Floats
+    false_negatives: Floats
+    squared_weights: Floats
+    squared_errors: Floats
+
+    @classmethod
+    def of(cls, target: Target, predicted: NDArray[Any], by: Integers | None = None) -> Self:
+        """Count the `predicted` codes, or booleans. `by` numbers each row's fold or group."""
+        k, weights = len(target.classes), target.weights
+        shape = (k,) if by is None else (int(by.max()) + 1, k)
+        start = 0 if by is None else k * by
+        true_cells, wrong = start + target.codes, np.flatnonzero(predicted != target.codes)
+
+        def add_up(values: Floats | None) -> list[Floats]:
+            errors = None if values is None else values[wrong]
+            parts = (true_cells, values), ((start + predicted)[wrong], errors)
+            return [
+                np.bincount(cells, part, int(np.prod(shape))).reshape(shape).astype(np.float64)
+                for cells, part in (*parts, (true_cells[wrong], errors))
+            ]
+
+        totals, false, missed = sums = add_up(weights)
+        squares = sums if weights is None else add_up(np.square(weights))
+        hits = (totals - missed).clip(min=0)
+        return cls(hits, false, missed, squares[0].sum(axis=-1), squares[1] + squares[2])
+
+    def pooled(self) -> Self:
+        """Add up the folds or groups."""
+        return type(self)(*(part.sum(axis=0) for part in vars(self).values()))
+
+    @property
+    def total(self) -> Any:
+        return (self.hits + self.false_negatives).sum(axis=-1)
+
+    @property
+    def errors(self) -> Any:
+        return self.false_negatives.sum(axis=-1)
+
+    @property
+    def accuracy(self) -> Any:
+        return divide(self.hits.sum(axis=-1), self.total)
+
+    @property
+    def true_shares(self) -> Floats:
+        return self._share(self.hits + self.false_negatives)
+
+    @property
+    def predicted_shares(self) -> Floats:
+        return self._share(self.hits + self.false_positives)
+
+    @property
+    def class_bias(self) -> Floats:
+        """Each class's predicted share minus its true share."""
+        return self._share(self.false_positives - self.false_negatives)
+
+    @property
+    def bias(self) -> Any:
+        """The share of the rows that must move for the shares to match: |bias| for two classes."""
+        return np.abs(self.class_bias).sum(axis=-1) / 2
+
+    @property
+    def recall(self) -> Floats:
+        return divide(self.hits, self.hits + self.false_negatives)
+
+    @property
+    def precision(self) -> Floats:
+        return divide(self.hits, self.hits + self.false_positives)
+
+    def _share(self, weight: Floats) -> Floats:
+        return divide(weight, np.expand_dims(self.total, -1))
+
+
+def divide(numerator: Any, denominator: Any) -> Any:
+    """Divide, where 0 / 0 is NaN."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return numerator / denominator

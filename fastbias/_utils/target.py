@@ -1,0 +1,89 @@
+"""A target: classes, integer codes and row weights, validated once."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .aliases import Floats, Integers, Mask
+from .labels import as_labels, as_weights, check_aligned, check_binary, distinct_labels
+from .text import listed
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Row i has the label `classes[codes[i]]`. `weights` is None if the rows count alike."""
+
+    classes: NDArray[Any]
+    codes: Integers
+    weights: Floats | None = None
+
+    @classmethod
+    def of(
+        cls,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        classes: ArrayLike | None = None,
+        binary: bool = False,
+        name: str = "y",
+        **aligned: Any,
+    ) -> Self:
+        """Validate labels and weights, and check that their rows match those of `aligned`.
+
+        The classes are the sorted labels, unless they are given. `binary` insists on two.
+        """
+        labels = as_labels(y, name)
+        by_row = None if np.isscalar(sample_weight) else sample_weight
+        check_aligned(**aligned, **{name: y}, sample_weight=by_row)
+        known = distinct_labels(labels) if classes is None else as_labels(classes, "classes")
+        if binary:
+            check_binary(known)
+        weights = None if sample_weight is None else as_weights(sample_weight, len(labels))
+        return cls(known, encode(labels, known, name), weights)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        return self.classes[self.codes]
+
+    @property
+    def positive(self) -> Mask:
+        """Whether each row has the second of two classes."""
+        return self.codes == 1
+
+    @property
+    def sizes(self) -> Integers:
+        """The number of rows of each class."""
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+    @property
+    def shares(self) -> Floats:
+        """Each class's share of the weight."""
+        totals = np.bincount(self.codes, self.weights, len(self.classes))
+        return totals / totals.sum()
+
+    def take(self, rows: Integers | Mask) -> Self:
+        weights = None if self.weights is None else self.weights[rows]
+        return type(self)(self.classes, self.codes[rows], weights)
+
+
+def encode(labels: NDArray[Any], classes: NDArray[Any], name: str) -> Integers:
+    """Return each label's place in `classes`, which may be in any order."""
+    distinct_labels(labels[:1], classes)  # refuses text beside numbers
+    if len(classes) == 2:
+        codes = (labels == classes[1]).astype(np.intp)
+        known = (labels == classes[0]) | (codes == 1)
+    else:
+        order = np.argsort(classes)
+        codes = order.take(np.searchsorted(classes[order], labels), mode="clip")
+        known = classes[codes] == labels
+    if not known.all():
+        raise ValueError(
+            f"{name} has the labels [{listed(np.unique(labels[~known]))}], which are not among "
+            f"the classes [{listed(classes)}]."
+        )
+    return codes
