@@ -1,70 +1,73 @@
-# Every target sets up what it needs in .venv. FASTBIAS_DATA names the folder of real data.
+# Every target sets up what it needs. FASTBIAS_DATA names the folder of real data.
+# .venv has only the required dependencies, and .venv-all has the extras and the tools too.
 PYTHON ?= python3
-CUDA ?= 13
-BIN := $(CURDIR)/.venv/bin
+LIGHT := $(CURDIR)/.venv/bin
+ALL := $(CURDIR)/.venv-all/bin
 KERNELS := setup.py pyproject.toml $(filter-out %.c,$(wildcard src_ext/*/*))
+PYTEST := -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint sanitize test-oldest test-install test-gpu docs \
-	bench bench-scale bench-peers bench-quality bench-networks bench-gpu paper
+.PHONY: demo test test-all lint sanitize test-oldest test-install docs paper \
+	check-gpu test-gpu bench-gpu bench bench-scale bench-peers bench-quality bench-networks
 
 demo: .venv/installed
-	"$(BIN)/python" -m fastbias
+	"$(LIGHT)/python" -m fastbias
 
-test: .venv/dev
-	"$(BIN)/python" -m pytest
+test: .venv/test
+	"$(LIGHT)/python" $(PYTEST)
 
-lint: .venv/dev
-	"$(BIN)/ruff" check .
-	"$(BIN)/ruff" format --check .
-	PATH="$(BIN):$$PATH" cython-lint src_ext/*/*.pyx src_ext/*/*.pxd
-	"$(BIN)/mypy"
+test-all: .venv-all/installed
+	FASTBIAS_TEST_ALL=1 "$(ALL)/python" $(PYTEST)
 
-sanitize test-oldest test-install: .venv/dev
-	bash .ci/$@ "$(BIN)/python"
+lint: .venv-all/installed
+	"$(ALL)/ruff" check .
+	"$(ALL)/ruff" format --check .
+	PATH="$(ALL):$$PATH" cython-lint src_ext/*/*.pyx src_ext/*/*.pxd
+	"$(ALL)/mypy"
+	"$(ALL)/lint-imports"
 
-docs: .venv/dev
-	"$(BIN)/python" docs/make_api.py
+sanitize test-oldest test-install: .venv-all/installed
+	bash .ci/$@ "$(ALL)/python"
 
-bench: .venv/dev
-	"$(BIN)/python" -m pytest benchmarks --ignore benchmarks/test_gpu.py --benchmark-quiet
+docs: .venv-all/installed
+	"$(ALL)/python" -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
 
-bench-scale: .venv/dev
-	"$(BIN)/python" -m benchmarks.scale
+paper: .venv-all/installed
+	"$(ALL)/python" -m benchmarks.paper
 
-bench-peers: .venv/dev
-	"$(BIN)/python" -m pip install --quiet snapml
-	"$(BIN)/python" -m benchmarks.peers
+# These three use the CuPy, PyTorch and Cython that $(PYTHON) already has, and no network.
+check-gpu:
+	bash .ci/check-gpu "$(PYTHON)"
 
-bench-networks: .venv/dev
-	"$(BIN)/python" -m benchmarks.networks cifar10
+test-gpu bench-gpu:
+	bash .ci/check-gpu "$(PYTHON)" $(@:-gpu=)
 
-test-gpu: .venv/cuda$(CUDA)
-	FASTBIAS_TEST_GPU=1 "$(BIN)/python" -m pytest tests/cuda
+bench: .venv-all/installed
+	"$(ALL)/python" -m pytest benchmarks --ignore benchmarks/test_gpu.py --benchmark-quiet -W default
 
-bench-gpu: .venv/cuda$(CUDA)
-	"$(BIN)/python" -m pytest benchmarks/test_gpu.py --benchmark-quiet
+bench-scale: .venv-all/installed
+	"$(ALL)/python" -m benchmarks.scale
 
-bench-quality: .venv/dev
-	"$(BIN)/python" -m benchmarks.debiased_quality
+bench-peers: .venv-all/installed
+	"$(ALL)/python" -m pip install --quiet snapml
+	"$(ALL)/python" -m benchmarks.peers
 
-paper: .venv/plot
-	"$(BIN)/python" -m benchmarks.paper
+bench-networks: .venv-all/installed
+	"$(ALL)/python" -m benchmarks.networks cifar10
 
-.venv/pyvenv.cfg:
-	$(PYTHON) -m venv .venv
+bench-quality: .venv-all/installed
+	"$(ALL)/python" -m benchmarks.debiased_quality
+
+.venv/pyvenv.cfg .venv-all/pyvenv.cfg:
+	$(PYTHON) -m venv $(@D)
 
 .venv/installed: $(KERNELS) | .venv/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet -e .
+	"$(LIGHT)/python" -m pip install --quiet -e .
 	touch $@
 
-.venv/plot: .venv/installed
-	"$(BIN)/python" -m pip install --quiet matplotlib
+.venv/test: .venv/installed
+	"$(LIGHT)/python" -m pip install --quiet pytest pytest-xdist hypothesis
 	touch $@
 
-.venv/cuda%: .venv/dev
-	"$(BIN)/python" -m pip install --quiet "cupy-cuda$*x[ctk]"
+.venv-all/installed: requirements-dev.txt $(KERNELS) | .venv-all/pyvenv.cfg
+	"$(ALL)/python" -m pip install --quiet -r requirements-dev.txt
 	touch $@
-
-.venv/dev: requirements-dev.txt $(KERNELS) | .venv/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet -r requirements-dev.txt
-	touch .venv/installed .venv/plot $@

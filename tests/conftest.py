@@ -7,12 +7,32 @@ from hypothesis import settings
 from fastbias._utils import threads as _parallel
 from fastbias._utils.cpu import INSTRUCTION_SETS
 from fastbias.datasets._real import _FILES, load
+from tests.optional import missing_package
 
 os.environ["MPLBACKEND"] = "Agg"
 if os.environ.get("FASTBIAS_DATA"):  # some tests change directory
     os.environ["FASTBIAS_DATA"] = os.path.abspath(os.environ["FASTBIAS_DATA"])
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def _skip_without_extra(report, error, path):
+    """Skip what needs a missing extra, unless the run is meant to have them all."""
+    if report.failed and (name := missing_package(error)) and not os.getenv("FASTBIAS_TEST_ALL"):
+        report.outcome, report.longrepr = "skipped", (str(path), 0, f"needs {name}")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    return _skip_without_extra((yield), call.excinfo and call.excinfo.value, item.path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    raised = getattr(report, "call", None) and report.call.excinfo
+    return _skip_without_extra(report, raised and raised.value, collector.path)
 
 
 @pytest.fixture(scope="session")

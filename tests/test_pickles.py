@@ -21,6 +21,7 @@ FILES = sorted(FOLDER.glob("*/*.pkl"))
 METHODS = ("predict", "decision_function", "predict_proba", "transform", "get_feature_names_out")
 
 
+@pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_an_old_pickle_opens_whole(path):

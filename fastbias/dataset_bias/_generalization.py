@@ -79,7 +79,7 @@ def cross_dataset_generalization(
     *,
     estimator: Any = None,
     scoring: Any = "balanced_accuracy",
-    cv: int = 5,
+    cv: Any = 5,
     random_state: int | np.random.RandomState | None = 0,
 ) -> GeneralizationTable:
     """Train on each data set and test on every one.
@@ -96,8 +96,8 @@ def cross_dataset_generalization(
     scoring : str or callable
         A scikit-learn scorer. The default does not depend on a test set's class shares;
         Torralba and Efros use "average_precision".
-    cv : int
-        The number of stratified folds.
+    cv : int or splitter
+        The number of stratified folds, or a splitter.
     random_state : int, numpy.random.RandomState or None
         Seeds the folds and the default estimator.
 
@@ -105,10 +105,10 @@ def cross_dataset_generalization(
     -------
     GeneralizationTable
     """
-    check_arguments(datasets, cv, "(X, y)")
-    labels = _labels(datasets, cv)
+    least_rows = check_arguments(datasets, cv, "(X, y)")
+    labels = _labels(datasets, least_rows)
     features = {name: X for name, (X, _) in datasets.items()}
-    matrices = feature_matrices(features, cv, allow_nan=estimator is not None)
+    matrices = feature_matrices(features, least_rows, allow_nan=estimator is not None)
     rng = check_random_state(random_state)
     estimator = default_estimator(matrices, rng) if estimator is None else estimator
     if isinstance(scoring, list | tuple | set | dict):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 from sklearn.base import clone
 from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
+from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state, check_scalar
 
 from .._utils.extras import needs_extra
@@ -89,7 +90,7 @@ def name_that_dataset(
     datasets: Mapping[str, Any],
     *,
     estimator: Any = None,
-    cv: int = 5,
+    cv: Any = 5,
     curve_points: int = 5,
     random_state: int | np.random.RandomState | None = 0,
 ) -> NamingResult:
@@ -105,8 +106,8 @@ def name_that_dataset(
         Two or more feature matrices, dense or sparse, with the same columns.
     estimator : classifier, optional
         Cloned for each fit. By default, logistic SGD on standardised features.
-    cv : int
-        The number of folds.
+    cv : int or splitter
+        The number of folds, or a splitter, which splits every data set alike.
     curve_points : int
         The most points on the learning curve. Each halves the training rows of the next.
     random_state : int, numpy.random.RandomState or None
@@ -116,9 +117,9 @@ def name_that_dataset(
     -------
     NamingResult
     """
-    check_arguments(datasets, cv, "X")
+    least_rows = check_arguments(datasets, cv, "X")
     check_scalar(curve_points, "curve_points", Integral, min_val=1)
-    matrices = feature_matrices(datasets, cv, allow_nan=estimator is not None)
+    matrices = feature_matrices(datasets, least_rows, allow_nan=estimator is not None)
     rng = check_random_state(random_state)
     estimator = default_estimator(matrices, rng) if estimator is None else estimator
 
@@ -127,32 +128,32 @@ def name_that_dataset(
     X = stack([X[rng.permutation(r)[:n_rows]] for X, r in zip(matrices, distinct, strict=True)])
     y = np.repeat(np.arange(n_sets), n_rows)
     # Each row of this grid holds one row of every data set, so any slice of it is balanced.
-    folds = np.array_split(np.arange(len(y)).reshape(n_sets, n_rows).T, cv)
-
-    codes, pools = row_codes(X), []
-    for index, fold in enumerate(folds):
-        others = np.vstack(folds[index + 1 :] + folds[:index])
-        pools.append([rows[~np.isin(codes[rows], codes[fold])] for rows in others.T])
-    largest = min(len(rows) for pool in pools for rows in pool)
-    if n_rows < cv or not largest:
+    grid, codes, splits = np.arange(len(y)).reshape(n_sets, n_rows).T, row_codes(X), []
+    if n_rows >= least_rows:
+        for train, test in check_cv(cv).split(grid, np.zeros(n_rows)):
+            tested = grid[test].ravel()
+            # Each fold starts its training rows elsewhere, so that small samples differ.
+            others = np.roll(grid[train], -test[0], axis=0).T
+            splits.append(([rows[~np.isin(codes[rows], codes[tested])] for rows in others], tested))
+    largest = min((len(rows) for pool, _ in splits for rows in pool), default=0)
+    if not largest:
         raise ValueError(f"Apart from copies, the data sets have too few rows for cv={cv}.")
     sizes = sorted({max(1, largest >> halvings) for halvings in range(curve_points)})
-    predicted = np.empty((len(sizes), len(y)), dtype=np.int64)
-    for fold, pool in zip(folds, pools, strict=True):
-        others, test = np.column_stack([rows[:largest] for rows in pool]), fold.ravel()
-        for point, size in enumerate(sizes):
-            train = others[:size].ravel()
-            predicted[point, test] = clone(estimator).fit(X[train], y[train]).predict(X[test])
+    predicted, p_values = [], []
+    for pool, test in splits:
+        trains = (np.column_stack([rows[:size] for rows in pool]).ravel() for size in sizes)
+        predicted.append([clone(estimator).fit(X[t], y[t]).predict(X[test]) for t in trains])
+        # Folds share training rows, so one binomial test over all of them would cry wolf.
+        p_values.append(binom.sf((predicted[-1][-1] == y[test]).sum() - 1, len(test), 1 / n_sets))
 
-    correct = predicted == y
-    # Folds share training rows, so one binomial test over all of them would cry wolf.
-    fold_p_values = [binom.sf(correct[-1, fold].sum() - 1, fold.size, 1 / n_sets) for fold in folds]
+    truth, guesses = y[np.concatenate([test for _, test in splits])], np.hstack(predicted)
+    correct = guesses == truth
     return NamingResult(
         names=list(datasets),
         accuracy=float(correct[-1].mean()),
         chance=1 / n_sets,
-        p_value=min(1.0, float(cv * min(fold_p_values))),
-        confusion=confusion_matrix(y, predicted[-1]),
+        p_value=min(1.0, float(len(splits) * min(p_values))),
+        confusion=confusion_matrix(truth, guesses[-1]),
         train_sizes=np.array(sizes),
         learning_curve=correct.mean(axis=1),
     )

@@ -41,12 +41,13 @@ def default_estimator(matrices: list[Any], rng: np.random.RandomState) -> Any:
     return make_pipeline(scaler, sgd)
 
 
-def check_arguments(datasets: Any, cv: int, entry: str) -> None:
+def check_arguments(datasets: Any, cv: Any, entry: str) -> int:
+    """Return the fewest rows that `cv` can split."""
     if not isinstance(datasets, Mapping):
         raise TypeError(f"datasets must be a dict of name: {entry}, got {type(datasets).__name__}.")
     if len(datasets) < 2:
         raise ValueError(f"This compares two or more data sets, but got {len(datasets)}.")
-    check_scalar(cv, "cv", Integral, min_val=2)
+    return 2 if hasattr(cv, "split") else check_scalar(cv, "cv", Integral, min_val=2)
 
 
 def feature_matrices(datasets: Mapping[str, Any], cv: int, *, allow_nan: bool) -> list[Any]:

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.stats import binom, norm
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -316,3 +317,13 @@ def test_corrupt_sparse_indices_are_named():
     bad.indices[3] = 10**6
     with pytest.raises(ValueError, match=r"'bad'.*corrupt"):
         name_that_dataset({"good": good, "bad": bad})
+
+
+@pytest.mark.parametrize("cv", [KFold(3), ShuffleSplit(2, random_state=0)])
+def test_cv_may_be_a_splitter(cv):
+    rng = np.random.default_rng(0)
+    y = np.arange(90) % 2
+    sets = {name: np.add(rng.normal(size=(90, 2)), [6 * k, 0]) for k, name in enumerate("ab")}
+    assert name_that_dataset(sets, cv=cv).accuracy > 0.9
+    labelled = {name: (X + np.outer(y, [0, 6]), y) for name, X in sets.items()}
+    assert cross_dataset_generalization(labelled, cv=cv).self_score.min() > 0.9

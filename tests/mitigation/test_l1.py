@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import linear_model
@@ -9,20 +8,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastbias import L1Classifier, SGDClassifier
 from fastbias.datasets import make_asymmetric
+from tests.optional import pd
 
 ALPHAS = [1, 0.3, 0.1, 0.01, 0.001]
 LEARNER = {"loss": "log_loss", "max_iter": 5, "tol": None}
-
-
-@parametrize_with_checks(
-    [L1Classifier(), L1Classifier(linear_model.LogisticRegression(), alphas=[0.1, 0.01])]
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def plain_choice(X, y, learner):

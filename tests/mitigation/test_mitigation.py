@@ -2,7 +2,6 @@ import pickle
 from unittest.mock import Mock
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -20,6 +19,7 @@ import fastbias as fb
 from fastbias._cli.protocol import METHODS, real_splits, run_once, synthetic_split
 from fastbias._sgd import papers_learner
 from fastbias._utils import matrix
+from tests.optional import pd
 from tests.reference import brute_expert
 
 BOTH = pytest.mark.parametrize("kind", [fb.ExpertClassifier, fb.ParityClassifier])

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import confusion_matrix
@@ -8,6 +7,7 @@ import fastbias as fb
 from fastbias._shares.confusion import Confusion
 from fastbias._shares.intervals import is_biased
 from fastbias._utils.target import Target
+from tests.optional import pd
 
 
 def test_bias_is_the_mean_excess_of_the_positive_class():
@@ -39,10 +39,8 @@ def test_the_scorer_is_minus_the_absolute_bias(constant, score):
         ([0, np.nan], [0, 1], {}, "NaN"),
         (["a", np.nan], ["a", "a"], {}, "missing"),
         (["a", None], ["a", "a"], {}, "missing"),
-        (pd.array([True, None], dtype="boolean"), [0, 1], {}, "missing"),
         ([], [], {}, "no rows"),
         ([0, 1], [0, 1, 1], {}, "y_true has 2, y_pred has 3"),
-        (pd.Series([0, 1]), pd.Series([0, 1], index=[1, 0]), {}, "indexes"),
         ([0, 1], [0, 1], {"sample_weight": [1, -1]}, "Negative"),
         ([0, 1], [0, 1], {"sample_weight": [0, 0]}, "non-zero"),
     ],
@@ -84,3 +82,10 @@ def test_the_test_for_bias_keeps_its_level_and_has_power(n_classes, weighted):
 
     assert np.mean([rejects(0) for _ in range(400)]) < 0.075
     assert np.mean([rejects(0.9) for _ in range(20)]) > 0.8
+
+
+def test_bad_pandas_input():
+    with pytest.raises(ValueError, match="missing"):
+        fb.bias_amplification(pd.array([True, None], dtype="boolean"), [0, 1])
+    with pytest.raises(ValueError, match="indexes"):
+        fb.bias_amplification(pd.Series([0, 1]), pd.Series([0, 1], index=[1, 0]))

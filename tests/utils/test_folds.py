@@ -6,6 +6,7 @@ from sklearn.model_selection import GroupKFold, KFold
 
 from fastbias._utils.copies import copy_groups
 from fastbias._utils.folds import make_splits
+from tests.optional import pd
 
 rng = np.random.default_rng(0)
 ROWS = rng.normal(size=(60, 5))
@@ -13,7 +14,7 @@ TWICE = np.tile(np.arange(60), 2)
 
 
 def as_frame(X):
-    return pytest.importorskip("pandas").DataFrame(X).assign(site="a").astype({0: str})
+    return pd.DataFrame(X).assign(site="a").astype({0: str})
 
 
 @pytest.mark.parametrize(

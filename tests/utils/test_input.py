@@ -4,12 +4,12 @@ import pickle
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import fastbias as fb
+from tests.optional import pd
 
 ESTIMATORS = {
     "sgd": lambda: fb.SGDClassifier(max_iter=30, tol=None, random_state=0),
@@ -140,10 +140,10 @@ def test_a_transposed_x_is_named(layout, entry, data):
 @pytest.mark.parametrize(
     ("column", "advice"),
     [
-        (pd.date_range("2020", periods=30), "dates"),
-        (pd.date_range("2020", periods=30, tz="UTC"), "dates"),
-        (pd.date_range("2020", periods=30).date, "dates"),
-        (pd.to_timedelta(range(30), "D"), "durations"),
+        (lambda: pd.date_range("2020", periods=30), "dates"),
+        (lambda: pd.date_range("2020", periods=30, tz="UTC"), "dates"),
+        (lambda: pd.date_range("2020", periods=30).date, "dates"),
+        (lambda: pd.to_timedelta(range(30), "D"), "durations"),
         (["a", "b"] * 15, "OneHotEncoder"),
     ],
     ids=["datetime", "zoned", "date objects", "timedelta", "text"],
@@ -151,7 +151,12 @@ def test_a_transposed_x_is_named(layout, entry, data):
 def test_a_column_that_is_not_numbers_is_named(column, advice, entry, data):
     X, y = data
     with pytest.raises(ValueError, match=f"X must hold numbers.*'odd'.*{advice}"):
-        entry(pd.DataFrame(X).rename(columns=str).assign(odd=column), y)
+        entry(
+            pd.DataFrame(X)
+            .rename(columns=str)
+            .assign(odd=column() if callable(column) else column),
+            y,
+        )
 
 
 def unaligned(X):
@@ -164,7 +169,7 @@ def unaligned(X):
     [
         np.asfortranarray,
         np.ndarray.tolist,
-        pd.DataFrame,
+        lambda X: pd.DataFrame(X),
         unaligned,
         lambda X: X.astype(">f8"),
         lambda X: X.astype(np.int16),
