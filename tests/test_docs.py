@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SNIPPET = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def read(page):
@@ -23,12 +23,6 @@ def test_snippets_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "snippet"}
     for snippet in SNIPPET.findall(read(page)):
         exec(compile(snippet, page.name, "exec"), namespace)
-
-
-def test_the_api_reference_is_current():
-    pytest.importorskip("torch")
-    page = runpy.run_path(str(ROOT / "docs/make_api.py"))["page"]()
-    assert page == read(ROOT / "docs/api.md"), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -129,10 +129,25 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         **fit_params: Any,
     ) -> Self:
-        """Train the estimator unless it is frozen, choose the thresholds, and return `self`.
+        """Train the estimator unless it is frozen, and choose the thresholds.
 
-        `sample_weight` weighs the objective and the constraint. It goes to the estimator's `fit`
-        too, as do `fit_params`. Rows with one value of `groups`, such as a person, share a fold.
+        Parameters
+        ----------
+        X : whatever the estimator takes
+        y : array-like of shape (n_rows,)
+            Labels of two classes.
+        sensitive_features : column, DataFrame, 2-D array or dict of columns
+            Each row's group.
+        sample_weight : array-like of shape (n_rows,), optional
+            Weighs the objective and the constraint, and goes to the estimator's `fit`.
+        groups : array-like of shape (n_rows,), optional
+            Rows with one value, such as a person's, share a fold.
+        **fit_params
+            Go to the estimator's `fit`.
+
+        Returns
+        -------
+        self
         """
         self._check_options()
         target = Target.of(y, sample_weight, binary=True)

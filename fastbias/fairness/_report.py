@@ -77,6 +77,13 @@ def group_report(
     Returns
     -------
     GroupReport
+
+    Examples
+    --------
+    >>> from fastbias.fairness import group_report
+    >>> report = group_report([0, 1, 0, 1], [1, 1, 0, 1], sensitive_features=list("aabb"))
+    >>> report.by_group["bias_amplification"].to_dict()
+    {'a': 0.5, 'b': 0.0}
     """
     truth, predicted = as_labels(y_true, "y_true"), as_labels(y_pred, "y_pred")
     weights = None if sample_weight is None else as_weights(sample_weight, len(truth))
