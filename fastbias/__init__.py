@@ -11,6 +11,9 @@ from ._debiased import DebiasedClassifier
 from ._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from ._search import Expert, Grid, score_grid, search_expert
 from ._sgd import SGDClassifier
+from ._shares.api import Offsets, fit_offsets
+from ._shares.classifier import OffsetClassifier
+from ._shares.estimation import ShareEstimate
 from ._shares.metrics import ClassBias, bias_amplification, bias_scorer, class_bias
 from ._utils.exports import publish
 
@@ -23,13 +26,17 @@ __all__ = [
     "ExpertClassifier",
     "Grid",
     "L1Classifier",
+    "OffsetClassifier",
+    "Offsets",
     "ParityClassifier",
     "Report",
     "SGDClassifier",
+    "ShareEstimate",
     "audit",
     "bias_amplification",
     "bias_scorer",
     "class_bias",
+    "fit_offsets",
     "score_grid",
     "search_expert",
 ]

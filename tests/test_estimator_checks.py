@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 def expected_failures(estimator):
     if isinstance(estimator, fb.SGDClassifier):
         reason = "in SGD a weight is not a repeated row; scikit-learn's own fails this too"
-    elif estimator in OPTIMIZERS:
+    elif estimator in OPTIMIZERS or isinstance(estimator, fb.OffsetClassifier):
         reason = "the check's splits test on copies of the training rows, which is refused"
     else:
         return {}
@@ -38,6 +38,7 @@ def expected_failures(estimator):
         fb.ParityClassifier(LogisticRegression()),
         fb.L1Classifier(),
         fb.L1Classifier(LogisticRegression(), alphas=[0.1, 0.01]),
+        fb.OffsetClassifier(LogisticRegression()),
         *OPTIMIZERS,
     ],
     expected_failed_checks=expected_failures,

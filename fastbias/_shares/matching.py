@@ -1,0 +1,206 @@
+"""Find the offsets at which each class is predicted for a given share of the rows.
+
+This is the dual of a transport problem, with one unknown a class. It is smoothed to
+Σᵢ wᵢ τ logsumexp((sᵢ + b) / τ) − targets · b, and solved by damped Newton steps as the temperature
+τ falls. Fewer scores matter at each temperature, so the later passes read only a shortlist.
+"""
+
+import numpy as np
+
+from .._utils.aliases import Floats
+from .shortlist import WIDTH, AllScores, Shortlist, Tally
+from .softmax import FULL_HESSIAN_CLASSES, MASKED, Scores, as_margins, by_class, shaped_for
+from .threshold import matching_offset
+
+_CLOSE_ENOUGH = 1e-4  # of the rows; below 10,000 rows, that is none
+_TIED = 1e-11  # of the scores' spread
+_COOLING = 4
+_HALVINGS = 16
+_RADIUS = 3.0  # temperatures that an offset may move in a step, until steps succeed or fail
+_UNBOUNDED = 1e6  # temperatures; a step so long means that −∞ rules the shares out
+_STEPS_PER_TEMPERATURE = 40
+_LARGE = 1_000_000  # scores, past which the first temperatures are solved on a sample
+_STRIDE = 13  # a prime, so that classes that take turns are all sampled
+
+
+def match_shares(
+    scores: Scores,
+    shares: Floats,
+    weights: Floats | None = None,
+    *,
+    start: Floats | None = None,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Return the offsets that match `shares`, or where ties or −∞ forbid it, the nearest found.
+
+    They stay at `start`, or 0, unless others do better.
+    """
+    n, k = len(scores), len(shares)
+    kept = np.zeros(k) if start is None else by_class(start)
+    if k == 2:
+        offset = matching_offset(as_margins(scores), shares[1], weights, kept[1] - kept[0])
+        return shaped_for(scores, np.array([0, offset]))
+    targets = _whole_rows(shares, n) if weights is None else shares * weights.sum()
+    solver = _Solver(AllScores(scores, weights, n_jobs), targets)
+    solver.note(kept)
+    offsets, temperature, coldest = _start(scores)
+    offsets = offsets if start is None else kept
+    if scores.size > _LARGE and n > _STRIDE * k and not solver.matched:
+        sample = solver.everything.every(_STRIDE)
+        offsets, temperature = _solve_roughly(sample, shares, offsets, temperature)
+    previous = None
+    while not solver.matched and temperature > coldest:
+        solved = solver.solve_at(offsets, temperature, solver.enough / 4)[0]
+        solved = solved - np.sort(solved)[k // 2]  # a large common part would cost precision
+        # Among tied rows the solution is linear in the temperature, so extend its line.
+        offsets = solved if previous is None else solved + (solved - previous) / _COOLING
+        previous, temperature = solved, temperature / _COOLING
+    if solver.least > k * solver.row and not solver.matched and k <= FULL_HESSIAN_CLASSES:
+        solver.note(_break_ties(solver.everything, shares, offsets, 1e8 * coldest))
+    return solver.best
+
+
+def match_smoothly(
+    scores: Scores,
+    shares: Floats,
+    weights: Floats | None,
+    start: Floats,
+    temperature: float,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Cool from calibrated offsets only until `shares` are matched within the rows' own noise.
+
+    Like a kernel estimate of a quantile, this does better on new rows than an exact match.
+    """
+    everything = AllScores(scores, weights, n_jobs)
+    solver = _Solver(everything, shares * everything.total)
+    solver.note(start)
+    offsets = start
+    for _ in range(_HALVINGS):
+        if solver.matched:
+            break
+        temperature /= 2
+        offsets = solver.solve_at(offsets, temperature, solver.enough / 4)[0]
+        tally = solver.tally(offsets, temperature)
+        # Chance alone would put the counts about half as far from the smoothed ones.
+        noise = np.sqrt(tally.variance * solver.row).sum()
+        if np.abs(tally.counts - solver.targets).sum() <= noise:
+            return offsets
+    return solver.best
+
+
+def _whole_rows(shares: Floats, n: int) -> Floats:
+    """Round each class's rows, giving the spare ones to the largest remainders."""
+    rows = np.floor(shares * n)
+    rows[np.argsort(rows - shares * n, kind="stable")[: n - int(rows.sum())]] += 1
+    return rows
+
+
+def _start(scores: Scores) -> tuple[Floats, float, float]:
+    """Return offsets that centre the classes, and the first and last temperatures."""
+    sample = scores[:: 1 + len(scores) // 500].astype(np.float64)
+    leads = np.diff(np.partition(np.maximum(sample, -MASKED), -2, axis=1)[:, -2:])
+    usable = sample > -MASKED
+    sample[~usable] = 0
+    sample -= (sample.sum(axis=1) / np.maximum(usable.sum(axis=1), 1))[:, None]
+    centres = (sample * usable).sum(axis=0) / np.maximum(usable.sum(axis=0), 1)
+    spread = (np.abs(sample - centres) * usable).mean()
+    spread = spread if spread > 1e-9 * np.ptp(centres) else np.ptp(centres) or 1.0
+    # Outliers may swell the spread, but not the median lead of a row's best class.
+    return -centres, spread, _TIED * min(spread, np.median(np.append(leads[leads > 0], spread)))
+
+
+def _solve_roughly(
+    sample: AllScores, shares: Floats, offsets: Floats, temperature: float
+) -> tuple[Floats, float]:
+    """Cool until the sample's own error in the offsets is about as large as the temperature."""
+    solver = _Solver(sample, shares * sample.total)
+    noise = np.sqrt(solver.targets * solver.row).sum()
+    for _ in range(5):
+        offsets, tally = solver.solve_at(offsets, temperature, noise / 8)
+        if tally.variance.sum() < 4 * noise:
+            break
+        temperature /= _COOLING
+    return offsets, temperature
+
+
+def _break_ties(everything: AllScores, shares: Floats, offsets: Floats, nudge: float) -> Floats:
+    """Nudge one class at a time to win or lose all its ties, for as long as that helps."""
+    sample = everything.every(1 + everything.scores.size * len(shares) // (10 * _LARGE))
+
+    def misplaced(offsets: Floats) -> float:
+        return float(np.abs(sample.counts(offsets) - shares * sample.total).sum())
+
+    least, improved = misplaced(offsets), True
+    while improved:
+        improved = False
+        for move in nudge * np.vstack([np.eye(len(shares)), -np.eye(len(shares))]):
+            if (trial := misplaced(offsets + move)) < least * (1 - 1e-3):
+                offsets, least, improved = offsets + move, trial, True
+    return offsets
+
+
+class _Solver:
+    """Holds the nested shortlists, and the best offsets so far."""
+
+    def __init__(self, everything: AllScores, targets: Floats) -> None:
+        self.everything = everything
+        self.tables: list[AllScores | Shortlist] = [everything]
+        self.targets, self.row = targets, targets.sum() / len(everything.scores)
+        self.enough = max(self.row / 2, _CLOSE_ENOUGH * targets.sum())
+        self.best, self.least, self.matched = np.zeros(len(targets)), np.inf, False
+        self.reachable, self.outer_width = targets, 0.0
+
+    def note(self, offsets: Floats, counts: Floats | None = None) -> None:
+        counts = self.everything.counts(offsets) if counts is None else counts
+        misplaced = np.abs(counts - self.targets).sum() / 2
+        # The first offsets to give some counts are the warmest, and so the furthest from any row.
+        if misplaced < self.least - 1e-6 * self.row:
+            self.best, self.least, self.matched = offsets, misplaced, misplaced <= self.enough
+
+    def solve_at(self, offsets: Floats, temperature: float, slack: float) -> tuple[Floats, Tally]:
+        """Step until the steps are small, or the smoothed counts are within `slack` of target."""
+        first, tally, radius = offsets, self.tally(offsets, temperature), _RADIUS
+        for _ in range(_STEPS_PER_TEMPERATURE):
+            descent = self.reachable - tally.mass
+            gaps = np.abs(descent)
+            # This damping holds each move within the radius, and fades near the solution.
+            step = tally.solve(gaps / radius + 0.06 * self.row / max(radius, _RADIUS), descent)
+            moved, longest = offsets + temperature * step, np.abs(step).max()
+            if self.matched or longest < 0.5:
+                return moved, tally
+            if gaps.sum() / 2 < max(slack, tally.variance.sum() / 200):
+                return offsets + temperature * step / max(longest, 1), tally
+            self._narrow(offsets, temperature, tally.shortlist_size)
+            trial = self.tally(moved, temperature)
+            slope_left = ((self.reachable - trial.mass) @ step) / (descent @ step)
+            if slope_left < -0.5:  # far past the lowest point on this line
+                radius = min(radius, longest) / 3
+                continue
+            offsets, tally = moved, trial
+            if slope_left > 0.6:
+                radius *= 3
+            if longest > _UNBOUNDED:  # the counts have stopped changing: aim at those instead
+                self.reachable = tally.mass
+                offsets, tally, radius = first, self.tally(first, temperature), _RADIUS
+        return offsets, tally
+
+    def tally(self, offsets: Floats, temperature: float) -> Tally:
+        for depth, table in enumerate(self.tables):
+            if not table.covers(offsets, temperature):
+                del self.tables[depth:]
+                break
+        tally = self.tables[-1].tally(offsets, temperature)
+        self.note(offsets, tally.counts)
+        return tally
+
+    def _narrow(self, offsets: Floats, temperature: float, size: int) -> None:
+        if not self.tables[-1].worth_narrowing(size):
+            return
+        width = WIDTH * temperature
+        if len(self.tables) == 1:  # to remake this one takes a full pass, so it stays wide
+            self.outer_width = max(width, self.outer_width)
+            self.tables.append(self.tables[0].narrow(offsets, self.outer_width))
+            if not self.tables[1].worth_narrowing(size):
+                return
+        self.tables.append(self.tables[-1].narrow(offsets, width))

@@ -1,0 +1,116 @@
+"""`estimate_shares` and `with_shares`."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
+
+import fastbias as fb
+from fastbias._shares.estimation import likeliest_shares
+from tests.shares.scores import distance, noisy_scores
+
+
+class Identity(ClassifierMixin, BaseEstimator):
+    """Its scores are X."""
+
+    def fit(self, X, y):
+        self.classes_ = np.arange(X.shape[1])
+        return self
+
+    def decision_function(self, X):
+        return X
+
+    def predict(self, X):
+        return X.argmax(axis=1)
+
+
+def tuned(X, y, **settings):
+    return fb.OffsetClassifier(FrozenEstimator(Identity().fit(X, y)), **settings).fit(X, y)
+
+
+def test_the_estimate_is_where_em_ends():
+    likelihoods = softmax(noisy_scores(0, 300, 5, gap=1)[0], axis=1)
+    shares = np.full(5, 0.2)
+    for _ in range(3000):
+        posteriors = likelihoods * shares / (likelihoods @ shares)[:, None]
+        shares = (posteriors.sum(axis=0) + 1) / 305
+    assert likeliest_shares(likelihoods) == pytest.approx(shares, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:These rows fit no mixture")
+@pytest.mark.parametrize(
+    ("k", "n", "batch", "gap", "wider", "width"),
+    [
+        (2, 100, 3000, 1.5, 1, 0.25),  # the calibration's error dominates
+        (2, 3000, 60, 1.5, 1, 0.35),  # the batch's does
+        (4, 2000, 2000, 2, 2, 0.1),  # one temperature cannot calibrate these
+    ],
+)
+def test_intervals_cover_and_false_alarms_are_rare(k, n, batch, gap, wider, width):
+    def draw(seed, size, shares=None):
+        X, y = noisy_scores(seed, size, k, gap=0, shares=shares, lean=0)
+        return X * np.where(y == 0, wider, 1)[:, None] + gap * np.eye(k)[y], y
+
+    runs = []
+    for seed in range(100):
+        shares = np.random.default_rng(seed).dirichlet(np.ones(k))
+        found = tuned(*draw(seed, n)).estimate_shares(draw(1000 + seed, batch, shares)[0])
+        assert ((found.low <= found.shares) & (found.shares <= found.high)).all()
+        covered = (found.low <= shares) & (shares <= found.high)
+        runs.append((covered.mean(), (found.high - found.low).mean(), found.fits_mixture))
+    coverage, mean_width, fits = np.mean(runs, axis=0)
+    assert coverage >= 0.9
+    assert mean_width < width
+    assert fits >= 0.97
+
+
+@pytest.mark.parametrize("k", [2, 4])
+@pytest.mark.parametrize("effect", [lambda X: X / 2, lambda X: X + 4 * np.eye(X.shape[1])[0]])
+def test_a_batch_effect_is_reported(k, effect):
+    model = tuned(*noisy_scores(0, 1000, k, lean=0))
+    with pytest.warns(UserWarning, match="no mixture"):
+        assert not model.estimate_shares(effect(noisy_scores(1, 500, k, lean=0)[0])).fits_mixture
+
+
+def test_scores_that_say_nothing_give_the_widest_interval():
+    found = tuned(np.ones((90, 3)), np.arange(90) % 3).estimate_shares(np.ones((50, 3)))
+    assert (found.low.tolist(), found.high.tolist()) == ([0] * 3, [1] * 3)
+
+
+def test_one_row_and_a_class_never_labelled_are_stated():
+    X, y = noisy_scores(0, 300, 3, shares=[0.5, 0, 0.5], lean=0)
+    found = tuned(X, y).estimate_shares(X[:1])
+    assert found.shares.sum() == pytest.approx(1)
+    assert found.shares[1] == 0
+    assert (found.high - found.low > 0.9).all()
+
+
+@pytest.mark.parametrize("shares", [[0.1, 0.9], [0.7, 0.2, 0.1, 0]])
+def test_a_model_aimed_at_a_batch_is_more_accurate_and_less_biased(shares):
+    k = len(shares)
+    training = noisy_scores(0, 3000, k, gap=1.5, lean=0)
+    X, y = noisy_scores(1, 5000, k, gap=1.5, shares=shares, lean=0)
+    model = tuned(*training)
+    saved, found = pickle.dumps(model), model.estimate_shares(X)
+    aimed = model.with_shares(found)
+    assert distance(found.shares, shares) < 0.025
+    assert aimed.score(X, y) > model.score(X, y) + 0.05
+    assert abs(fb.bias_amplification(y, aimed.predict(X))) < 0.03
+    assert distance(aimed.predict_proba(X).mean(axis=0), shares) < 0.025
+    assert pickle.dumps(model) == saved
+    assert model.with_shares(shares).offsets_ == pytest.approx(
+        tuned(*training, shares=shares).offsets_
+    )
+    with pytest.raises(ValueError, match="unknown classes"):
+        model.with_shares({"cat": 1.0})
+
+
+def test_a_large_model_keeps_a_sample_with_all_of_a_rare_class():
+    X, y = noisy_scores(0, 200_000, 2, shares=[0.995, 0.005], lean=0)
+    model = tuned(X, y)
+    assert len(pickle.dumps(model)) < 300_000
+    found = model.estimate_shares(noisy_scores(1, 5000, 2, shares=[0.7, 0.3], lean=0)[0])
+    assert found.low[1] < 0.3 < found.high[1] < found.low[1] + 0.05
