@@ -1,6 +1,10 @@
-"""Read a data set from a MATLAB or NumPy file, and never unpickle its contents."""
+"""Read a user's file as features and labels."""
 
 import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,79 +13,199 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._utils.aliases import Matrix
-from .._utils.labels import as_labels, check_aligned
+from .._utils.extras import needs_extra
 from .._utils.matrix import check_finite, check_matrix
 from .._utils.target import Target
-from ._matlab import read_mat, read_mat_in_child
+from .._utils.text import listed
+from ._cells import fold, labels, tidied
+from ._formats import open_cells, open_table
+from ._table import TRANSPOSE, Table
 
-_NAMES = ("X", "x", "Y", "y")
 
-
-def read(path: str | os.PathLike[str]) -> tuple[Matrix, NDArray[np.int64]]:
-    """Return X and y from a .mat or .npz file that holds `X` and `y` (or `Y`).
+def read(
+    path: str | os.PathLike[str],
+    *,
+    label: str | int | os.PathLike[str] | None = None,
+    transpose: bool = False,
+    as_frame: bool = False,
+    annotations: str | os.PathLike[str] | None = None,
+    drop: str | Sequence[str | int] = (),
+    one_hot: bool = False,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> tuple[Any, Any]:
+    """Return X and y from a CSV, TSV, LIBSVM, ARFF, h5ad, .mat or .npz file.
 
     Parameters
     ----------
     path : str or path-like
-        The file.
+        The file. Text may be compressed, as .gz, .bz2 or .xz.
+    label : str, int or path-like, optional
+        The labels' column or variable, by name or by position from 0, or a file of labels. By
+        default, the one named y, label, labels, class or target, or the format's own.
+    transpose : bool, default=False
+        Whether the file has its samples in columns. A header that repeats is then the labels.
+    as_frame : bool, default=False
+        Whether to return a DataFrame and a Series, with the file's own names and labels.
+    annotations : str or path-like, optional
+        A second table, with a row for each sample, that has the column `label`. Its rows are
+        matched by the samples' names, or in order if either file has none.
+    drop : str or list, default=()
+        Columns that are not features. A column of sample names never is.
+    one_hot : bool, default=False
+        Whether to make a feature of each value in a column of text, which is otherwise refused.
+    decimal : {".", ","}, optional
+        The decimal mark, where the numbers leave it in doubt.
+    encoding : str, optional
+        The encoding of text that is neither UTF-8 nor UTF-16.
 
     Returns
     -------
-    X : ndarray or sparse matrix of shape (n_samples, n_features)
+    X : ndarray, sparse matrix or DataFrame of shape (n_samples, n_features)
         It stays sparse or float32 if it was saved so.
-    y : ndarray of shape (n_samples,)
-        1 for the larger of the two classes, or for the second if they are equal.
+    y : ndarray or Series of shape (n_samples,)
+        Without `as_frame`, 1 for the larger of two classes, or for the second if they are equal.
+        More classes are numbered from 0, in the sorted order of their labels.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from fastbias import datasets
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = pathlib.Path(folder, "cells.csv")
+    ...     _ = file.write_text("cell;type;CD4\\nc1;T;2,5\\nc2;B;0,1\\nc3;T;3\\n")
+    ...     X, y = datasets.read(file, label="type")
+    >>> X.tolist(), y.tolist()
+    ([[2.5], [0.1], [3.0]], [1, 0, 1])
     """
-    return read_file(Path(path), intact=False)
+    data = read_dataset(
+        Path(path),
+        label=label,
+        transpose=transpose,
+        annotations=annotations,
+        drop=[drop] if isinstance(drop, str | int) else drop,
+        one_hot=one_hot,
+        decimal=decimal,
+        encoding=encoding,
+    )
+    return data.as_frame() if as_frame else (data.X, class_numbers(data.target))
 
 
-def read_file(path: Path, *, intact: bool) -> tuple[Matrix, NDArray[np.int64]]:
-    """Do `read`, sooner if a checksum has shown the file to be `intact`."""
-    arrays = _arrays(path, intact)
-    X, y = arrays.get("X", arrays.get("x")), arrays.get("y", arrays.get("Y"))
-    if X is None or y is None:
-        raise ValueError(f"{path} must hold arrays named X and y (or Y), but has {list(arrays)}.")
-    try:
-        y = _labels(y)
-        check_aligned(X=X, y=y)  # first, since a damaged sparse X may claim billions of rows
+@dataclass(frozen=True)
+class Dataset:
+    """What a file holds. `left_out` names the columns that identify samples, or say nothing."""
+
+    X: Matrix
+    target: Target
+    features: list[str] | None = None
+    samples: NDArray[Any] | None = None
+    groups: NDArray[Any] | None = None
+    left_out: Sequence[str] = ()
+
+    def as_frame(self) -> tuple[Any, Any]:
+        with needs_extra("files"):
+            import pandas as pd
+        if sparse.issparse(self.X):
+            # Some versions of pandas leave NaN where the matrix has no entry.
+            frame = pd.DataFrame.sparse.from_spmatrix(self.X).fillna(0)
+        else:
+            frame = pd.DataFrame(self.X, copy=False)
+        frame.columns = frame.columns if self.features is None else self.features
+        frame.index = frame.index if self.samples is None else self.samples
+        return frame, pd.Series(self.target.labels, frame.index)
+
+
+def read_dataset(
+    path: Path,
+    *,
+    label: Any = None,
+    groups: str | None = None,
+    annotations: Any = None,
+    drop: Sequence[str | int] = (),
+    one_hot: bool = False,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    **options: bool,
+) -> Dataset:
+    """Do `read`, and also take a column of `groups`. The `options` are those of `open_table`."""
+    with naming(path):
+        table = open_table(path, label, encoding=encoding, **options)
+        names = map(fold, [*table.annotations, *table.columns])
+        if isinstance(label, os.PathLike) or (
+            isinstance(label, str) and fold(label) not in names and os.path.isfile(label)
+        ):
+            annotations, label = label, None
+        for column in drop:
+            table.take(column)
+        samples = table.names_of_samples()
+    if annotations is not None:
+        with naming(annotations):
+            extra = _annotations(Path(annotations), samples, table.values.shape[0], label, encoding)
+            label = extra.default_label() if label is None else label
+            table.annotations |= dict(zip(extra.columns, extra.values.T, strict=True))
+    with naming(path):
+        label = table.default_label() if label is None else label
+        target = Target.of(labels(table.take(label), str(label), decimal))
+        if len(target.classes) < 2:
+            raise ValueError(f"Column {label!r} has only one class: {listed(target.classes)}.")
+        if len(target.classes) == len(target) > 3:
+            raise ValueError(f"Column {label!r} has another label in every row. {TRANSPOSE}")
+        units = None if groups is None else table.take(groups)
+        X, features, left_out = table.features(decimal, one_hot)
         X = check_matrix(X, by_rows=True)
         check_finite(X)
-        return X, majority_as_one(y)
+    return Dataset(X, target, _unique(features) if table.names else None, samples, units, left_out)
+
+
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Put the file's name before any complaint about its contents."""
+    try:
+        yield
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def majority_as_one(y: NDArray[Any]) -> NDArray[np.int64]:
-    second = Target.of(y, binary=True).positive
-    return (second if 2 * second.sum() >= len(second) else ~second).astype(np.int64)
+def class_numbers(target: Target) -> NDArray[np.int64]:
+    """Return the codes, but with two classes, 1 for the larger."""
+    swap = len(target.classes) == 2 and target.sizes[0] > target.sizes[1]
+    return (1 - target.codes if swap else target.codes).astype(np.int64)
 
 
-def _arrays(path: Path, intact: bool) -> dict[str, Any]:
-    """Return the file's variables by name, with None for those that are not needed."""
-    suffix = path.suffix.lower()
-    if suffix not in (".mat", ".npz"):
-        raise ValueError(f"{path} is not a .mat or .npz file.")
-    with path.open("rb") as file:
-        try:
-            if suffix == ".npz":
-                archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-                return {name: archive[name] if name in _NAMES else None for name in archive}
-            return (read_mat if intact else read_mat_in_child)(path, _NAMES)
-        except NotImplementedError as error:
-            raise ValueError(
-                f"{path} is a MATLAB 7.3 (HDF5) file, or is compressed in an unknown way. "
-                "In MATLAB, save it again with the option '-v7'."
-            ) from error
-        # The readers raise a dozen kinds of error on damaged input.
-        except Exception as error:
-            raise ValueError(
-                f"Cannot read {path}: it is truncated or damaged, holds pickled objects, "
-                f"or is not a {suffix} file ({error})."
-            ) from error
+def _annotations(path: Path, samples: Any, n_rows: int, label: Any, encoding: str | None) -> Table:
+    """Read a second table, with its rows in the order of the first's."""
+    cells = open_cells(
+        path, label if isinstance(label, str) else None, encoding, separators="\t;|,"
+    )
+    cells = cells.T if len(cells) == 1 else cells
+    for key in range(cells.shape[1] if samples is not None else 0):
+        names = tidied(cells[:, key])
+        places = {name: i for i, name in enumerate(names)}
+        if places.keys() >= set(samples):
+            if len(places) < len(names):
+                raise ValueError(
+                    f"It has several rows for {Counter(names).most_common(1)[0][0]!r}."
+                )
+            header = [] if names[0] in samples else [0]
+            rows = np.delete(cells[header + [places[name] for name in samples]], key, axis=1)
+            table = Table.of_cells(rows, header=bool(header))
+            break
+    else:
+        table = Table.of_cells(cells)
+        if (own := table.names_of_samples()) is not None and samples is not None:
+            absent = sorted(set(samples) - set(own))
+            raise ValueError(f"It has no row for the samples {listed(absent)}.")
+        if len(table.values) != n_rows:
+            raise ValueError(f"It has {len(table.values):,} rows, for {n_rows:,} samples.")
+    table.label = table.columns[0] if len(table.columns) == 1 else None
+    return table
 
 
-def _labels(y: Any) -> NDArray[Any]:
-    y = np.squeeze(check_matrix(y).toarray() if sparse.issparse(y) else y)
-    if y.dtype == object:  # a MATLAB cell array
-        y = np.array([np.asarray(cell).item() for cell in y.ravel()]).reshape(y.shape)
-    return as_labels(np.atleast_1d(y))
+def _unique(names: list[str]) -> list[str]:
+    """Number the repeats of a name, as pandas does."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return unique

@@ -9,18 +9,16 @@ from typing import Any
 from scipy import io
 
 
-def read_mat(path: Path | str, wanted: tuple[str, ...]) -> dict[str, Any]:
-    """Return an intact file's variables by name, with None for those that are not `wanted`."""
+def read_mat(path: Path | str) -> dict[str, Any]:
+    """Return an intact file's variables by name."""
     with open(path, "rb") as file:
-        names = [name for name, *_ in io.whosmat(file)]
-        variables = io.loadmat(file, variable_names=wanted)
-    return {name: variables.get(name) for name in names}
+        return {name: value for name, value in io.loadmat(file).items() if name[:2] != "__"}
 
 
-def read_mat_in_child(path: Path, wanted: tuple[str, ...]) -> dict[str, Any]:
+def read_mat_in_child(path: Path) -> dict[str, Any]:
     """Like `read_mat`, but a crash becomes a ValueError."""
     # Run as a script, this file loads SciPy alone, and never the caller's __main__.
-    done = subprocess.run([sys.executable, "-P", __file__, path, *wanted], capture_output=True)
+    done = subprocess.run([sys.executable, "-P", __file__, path], capture_output=True)
     if done.returncode:
         detail = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise ValueError(f"SciPy's reader stopped with status {done.returncode}. {detail}".strip())
@@ -32,7 +30,7 @@ def read_mat_in_child(path: Path, wanted: tuple[str, ...]) -> dict[str, Any]:
 
 if __name__ == "__main__":
     try:
-        outcome: Any = read_mat(sys.argv[1], tuple(sys.argv[2:]))
+        outcome: Any = read_mat(sys.argv[1])
     except Exception as error:
         outcome = error
     pickle.dump(outcome, sys.stdout.buffer, protocol=5)

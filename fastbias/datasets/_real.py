@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from sklearn.datasets import fetch_file, get_data_home
 
 from .._utils.aliases import Matrix
-from ._files import majority_as_one, read_file
+from .._utils.target import Target
+from ._files import class_numbers, read_dataset
 
 _FILES = {
     "arcene": "arcene.mat",
@@ -77,18 +78,23 @@ def load(name: str) -> tuple[Matrix, NDArray[np.int64]]:
         raise ValueError(f"Unknown data set {name!r}. Choose from: {', '.join(NAMES)}.")
     file, folder = _FILES[key], os.environ.get("FASTBIAS_DATA")
     if folder and (path := Path(folder).expanduser() / file).exists():
-        X, y = read_file(path, intact=file in _DOWNLOADS and _sha256(path) == _DOWNLOADS[file][1])
+        X, y = _read(path, intact=file in _DOWNLOADS and _sha256(path) == _DOWNLOADS[file][1])
     elif key == "micromass":
         X = np.loadtxt(_download("pure_spectra_matrix.csv", file), delimiter=";")
         genera = np.loadtxt(_download("pure_spectra_metadata.csv", file), "U3", skiprows=1)
-        y = majority_as_one(np.isin(genera, _GRAM_POSITIVE_GENERA))
+        y = class_numbers(Target.of(np.isin(genera, _GRAM_POSITIVE_GENERA)))
     elif file in _DOWNLOADS:
-        X, y = read_file(_download(file, file), intact=True)
+        X, y = _read(_download(file, file), intact=True)
     else:
         raise FileNotFoundError(
             f"{key} has no checked download. Put {file} in the folder that FASTBIAS_DATA names."
         )
     return X.astype(np.float64, copy=False), y
+
+
+def _read(path: Path, intact: bool) -> tuple[Matrix, NDArray[np.int64]]:
+    data = read_dataset(path, intact=intact)
+    return data.X, class_numbers(data.target)
 
 
 def _sha256(path: Path) -> str:

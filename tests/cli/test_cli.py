@@ -34,7 +34,7 @@ def test_a_file_of_ones_own(layout, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [("arcane", "Choose from: arcene"), ("absent.npz", "No such file"), ("a.csv", "not a .mat")],
+    [("arcane", "Choose from: arcene"), ("absent.npz", "No such file")],
 )
 def test_errors_are_one_line(data, message):
     with pytest.raises(SystemExit, match=message):

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import io, sparse
+from scipy import io
 
 from fastbias import datasets
 from fastbias.datasets import _real
@@ -18,11 +18,6 @@ MAJORITY = [1, 1, 0, 1, 0]
 
 def mat_bytes(**variables):
     io.savemat(file := stream.BytesIO(), variables)
-    return file.getvalue()
-
-
-def npz_bytes(**arrays):
-    np.savez(file := stream.BytesIO(), **arrays)
     return file.getvalue()
 
 
@@ -52,64 +47,6 @@ def test_real_sets(name, shape, prior, real_set):
     X, y = real_set(name)
     assert (X.shape, X.dtype, X.flags.c_contiguous) == (shape, np.float64, True)
     assert y.mean() == pytest.approx(prior, abs=5e-4)
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.mat", mat_bytes(X=X.astype(np.uint8), Y=Y[:, None])),
-        ("A.MAT", mat_bytes(X=X, y=Y, note="text")),
-        ("a.mat", mat_bytes(X=sparse.csc_matrix(X), Y=sparse.csc_matrix(Y))),
-        ("a.mat", mat_bytes(X=X, Y=np.array(["ill", "ill", "well", "ill", "well"], dtype=object))),
-        ("a.mat", mat_bytes(X=X, Y=np.array(["ill", "ill", "well", "ill", "well"]))),
-        ("a.npz", npz_bytes(X=np.asfortranarray(X, ">f4"), y=Y.astype(str))),
-        ("a.npz", npz_bytes(x=X, y=Y == 3, unused=np.array([{}]))),
-    ],
-    ids=range(7),
-)
-def test_a_file_reads_alike_however_it_was_saved(name, content, tmp_path):
-    (tmp_path / name).write_bytes(content)
-    found, y = datasets.read(tmp_path / name)
-    assert_array_equal(found.toarray() if sparse.issparse(found) else found, X)
-    assert y.tolist() == MAJORITY
-
-
-def damaged(position, byte):
-    content = bytearray(mat_bytes(X=X, Y=Y))
-    content[position] = byte
-    return bytes(content)
-
-
-class Bomb:
-    def __reduce__(self):
-        return pytest.fail, ("a file was unpickled",)
-
-
-BAD_FILES = {
-    "empty.mat": (b"", "truncated"),
-    "cut.mat": (mat_bytes(Y=Y, X=X)[:-20], "truncated"),
-    "type_code.mat": (damaged(176, 0), "damaged"),  # these two crash SciPy 1.17's reader
-    "complex_flag.mat": (damaged(145, 8), "damaged"),
-    "cut.npz": (npz_bytes(X=X, y=Y)[:-40], "truncated"),
-    "zip.mat": (npz_bytes(X=X, y=Y), "not a .mat file"),
-    "matlab.npz": (mat_bytes(X=X, Y=Y), "not a .npz file"),
-    "hdf5.mat": (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(500), "MATLAB 7.3"),
-    "pickle.npz": (npz_bytes(X=np.array([Bomb()]), y=Y), "pickled"),
-    "names.npz": (npz_bytes(data=X, target=Y), r"named X and y.*\['data', 'target'\]"),
-    "rows.npz": (npz_bytes(X=X.T, y=Y), "X has 2, y has 5.*transposed"),
-    "tall.mat": (mat_bytes(X=sparse.csc_matrix((2**31 - 1, 2)), Y=Y), "X has 2147483647"),
-    "nan.npz": (npz_bytes(X=X * np.nan, y=Y), "NaN"),
-    "three.npz": (npz_bytes(X=X, y=np.arange(5) % 3), "takes two classes"),
-    "struct.mat": (mat_bytes(X={"a": 1}, Y=Y), "struct.mat"),
-}
-
-
-@pytest.mark.parametrize("name", BAD_FILES)
-def test_a_bad_file_gets_its_cause(name, tmp_path):
-    content, message = BAD_FILES[name]
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(ValueError, match=message):
-        datasets.read(tmp_path / name)
 
 
 @pytest.fixture

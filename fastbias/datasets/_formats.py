@@ -1,0 +1,187 @@
+"""Open a file with its format's usual library, and never unpickle its contents."""
+
+import bz2
+import gzip
+import lzma
+import re
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+
+from .._utils.extras import needs_extra
+from .._utils.labels import check_aligned
+from .._utils.matrix import check_matrix
+from .._utils.memory import require_memory
+from .._utils.text import listed
+from ._cells import Cells, tidy
+from ._delimited import read_cells
+from ._matlab import read_mat, read_mat_in_child
+from ._table import Table
+
+_OPEN: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_LIBSVM = re.compile(rb"^[-+]?[\d.]+[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deE]+\s", re.MULTILINE)
+_FORMATS = "CSV, TSV, LIBSVM, ARFF, h5ad, .mat or .npz"
+
+
+def open_table(
+    path: Path,
+    wanted: str | int | None = None,
+    *,
+    transpose: bool = False,
+    encoding: str | None = None,
+    intact: bool = False,
+) -> Table:
+    """Read any format. `wanted` is a column; `intact` says that a checksum has been verified."""
+    suffix = Path(path.stem if path.suffix.lower() in _OPEN else path).suffix.lower()
+    with _open(path) as file, _explained(suffix):
+        is_libsvm = _LIBSVM.search(file.read(1 << 16))
+    if suffix in (".mat", ".npz"):
+        return _of_variables(_variables(path, suffix, intact), transpose)
+    if suffix not in (".h5ad", ".arff") and not is_libsvm:
+        name = wanted if isinstance(wanted, str) and not transpose else None
+        cells = open_cells(path, name, encoding)
+        table = Table.of_cells(cells.T if transpose else cells, wanted)
+        if transpose and len(set(table.values[:, 0])) < len(table.values):
+            table.label = 0  # a header that repeats holds the labels
+        return table
+    if transpose:
+        raise ValueError("This format has its samples in rows, so it cannot be transposed.")
+    if suffix == ".h5ad":
+        return _h5ad(path)
+    if suffix == ".arff":
+        return _arff(path, encoding)
+    with _open(path) as file, _explained("LIBSVM"):
+        X, y = load_svmlight_file(file)
+    return Table(check_matrix(X), annotations={"y": y})
+
+
+def open_cells(path: Path, wanted: str | None, encoding: str | None, **options: Any) -> Cells:
+    """Read a delimited file."""
+    with _open_text(path, encoding) as file:
+        return read_cells(file, wanted, **options)
+
+
+def _open(path: Path) -> Any:
+    return _OPEN.get(path.suffix.lower(), open)(path, "rb")
+
+
+@contextmanager
+def _open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
+    # A cell of about 7 bytes takes about 90 as a str.
+    require_memory(path.stat().st_size * (30 if path.suffix.lower() in _OPEN else 12), "The table")
+    try:
+        with _open(path) as file:
+            wide = file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
+            with TextIOWrapper(file, encoding or ("utf-16" if wide else "utf-8-sig")) as text:
+                yield text
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"It is not a {_FORMATS} file, or its text is not {encoding or 'UTF-8'}. For text "
+            f'saved on Windows, try encoding="cp1252" (--encoding). ({error})'
+        ) from error
+    except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"It is truncated or damaged ({error}).") from error
+
+
+@contextmanager
+def _explained(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, UnicodeError):
+        raise
+    except Exception as error:  # the readers raise a dozen kinds of error on damaged input
+        raise ValueError(f"It is truncated or damaged, or not a {kind} file ({error}).") from error
+
+
+def _h5ad(path: Path) -> Table:
+    with needs_extra("files"):
+        import anndata
+    with _explained(".h5ad"), warnings.catch_warnings(action="ignore"):  # of older layouts
+        data = anndata.read_h5ad(path)
+    if data.X is None:
+        raise ValueError("It has no matrix X. Copy a layer to .X, and save it again.")
+    annotations = {
+        str(name): np.asarray(column.astype(object).where(column.notna(), ""), dtype=str)
+        for name, column in data.obs.items()
+    }
+    return Table(check_matrix(data.X), list(data.var_names), annotations, np.array(data.obs_names))
+
+
+def _arff(path: Path, encoding: str | None) -> Table:
+    with needs_extra("files"):
+        import arff
+    with _open_text(path, encoding) as file, _explained(".arff"):
+        data = arff.load(file)
+    rows = [[name for name, _ in data["attributes"]]]
+    rows += [["?" if value is None else str(value) for value in row] for row in data["data"]]
+    table = Table.of_cells(np.array(rows, dtype=object), header=True)
+    table.label = rows[0][-1]  # as in Weka
+    return table
+
+
+def _variables(path: Path, suffix: str, intact: bool) -> dict[str, Any]:
+    """Return a .mat or .npz file's arrays by name. Those of pickled objects are None."""
+    with _open(path) as file, _explained(suffix):
+        if suffix == ".mat":
+            if file.read(10) == b"MATLAB 7.3":
+                raise ValueError("MATLAB 7.3 saves HDF5: save it again with the option '-v7'")
+            return (read_mat if intact else read_mat_in_child)(path)
+        archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        arrays: dict[str, Any] = {}
+        for name in archive:
+            try:
+                arrays[name] = archive[name]
+            except ValueError as error:
+                if "allow_pickle" not in str(error):
+                    raise
+                arrays[name] = None
+        if {"data", "indices", "indptr", "shape"} <= arrays.keys():  # from scipy.sparse.save_npz
+            layout = sparse.csc_array if arrays.get("format") == b"csc" else sparse.csr_array
+            parts = tuple(arrays.pop(name) for name in ("data", "indices", "indptr"))
+            arrays["X"] = layout(parts, shape=tuple(arrays.pop("shape")))
+        return arrays
+
+
+def _of_variables(variables: dict[str, Any], transpose: bool) -> Table:
+    """Find the matrix. Vectors as long as it annotate its rows, or name its columns."""
+    shapes = {name: np.shape(value) for name, value in variables.items()}
+    matrices = [name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
+    matrices = sorted(variables.keys() & {"X", "x"})[:1] or matrices
+    label = max(variables.keys() & {"Y", "y"}, default=None)
+    if pickled := [name for name in (*matrices, label) if name and variables[name] is None]:
+        raise ValueError(f"{pickled[0]} holds pickled objects. Save it as numbers or as str.")
+    if len(matrices) != 1:
+        raise ValueError(f"It must hold one matrix, or one named X, but has {listed(variables)}.")
+    X = variables.pop(matrices[0])
+    X = X.T if transpose else X
+    vectors = {
+        name: _vector(value)
+        for name, value in variables.items()
+        if shapes[name] and np.prod(shapes[name]) == max(shapes[name]) <= sum(X.shape)
+    }
+    annotations = {name: v for name, v in vectors.items() if v.shape == X.shape[:1]}
+    if not annotations or (label and label not in annotations):
+        for name, vector in vectors.items():
+            if name == label or (vector.shape == X.shape[1:] and vector.dtype.kind != "U"):
+                check_aligned(X=X, y=vector)  # first, since a damaged sparse X may claim any size
+        if label:
+            raise ValueError(f"{label} has shape {shapes[label]}, not one label for each row of X.")
+    words = [v for name, v in vectors.items() if v.dtype.kind == "U" and name not in annotations]
+    names = [[tidy(word) for word in v] for v in words if v.shape == X.shape[1:]]
+    label = label or (next(iter(annotations)) if len(annotations) == 1 else None)
+    return Table(check_matrix(X), names[0] if len(names) == 1 else None, annotations, label=label)
+
+
+def _vector(value: Any) -> Any:
+    value = np.ravel(check_matrix(value).toarray() if sparse.issparse(value) else value)
+    if value.dtype == object:  # a MATLAB cell array
+        return np.array([str(np.ravel(cell)[0]) if np.size(cell) == 1 else "" for cell in value])
+    return np.char.decode(value) if value.dtype.kind == "S" else value

@@ -1,0 +1,135 @@
+import io as stream
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import io, sparse
+
+from fastbias import datasets
+
+CSR_PARTS = ("data", "indices", "indptr", "shape")
+X = np.arange(10.0).reshape(5, 2)
+Y = np.array([3, 3, 7, 3, 7])
+MAJORITY = [1, 1, 0, 1, 0]
+
+
+def mat_bytes(**variables):
+    io.savemat(file := stream.BytesIO(), variables)
+    return file.getvalue()
+
+
+def npz_bytes(**arrays):
+    np.savez(file := stream.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.mat", mat_bytes(X=X.astype(np.uint8), Y=Y[:, None])),
+        ("A.MAT", mat_bytes(fea=sparse.csc_matrix(X), gnd=sparse.csc_matrix(Y), note="text")),
+        ("a.mat", mat_bytes(X=X, Y=np.array(["ill", "ill", "well", "ill", "well"], dtype=object))),
+        ("a.npz", npz_bytes(data=X, target=Y, weight=np.ones(5))),
+        ("a.npz", npz_bytes(y=Y, **{k: getattr(sparse.csr_array(X), k) for k in CSR_PARTS})),
+        ("heart", b"3 2:1\n3 1:2 2:3\n7 1:4 2:5\n3 1:6 2:7 # a note\n7 1:8 2:9\n"),
+        ("a.npz", npz_bytes(X=np.asfortranarray(X, ">f4"), y=Y.astype(str))),
+        ("a.npz", npz_bytes(x=X, y=Y == 3, unused=np.array([{}]))),
+    ],
+    ids=range(8),
+)
+def test_a_file_reads_alike_however_it_was_saved(name, content, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    found, y = datasets.read(tmp_path / name)
+    assert_array_equal(found.toarray() if sparse.issparse(found) else found, X)
+    assert y.tolist() == MAJORITY
+
+
+def damaged(position, byte):
+    content = bytearray(mat_bytes(X=X, Y=Y))
+    content[position] = byte
+    return bytes(content)
+
+
+class Bomb:
+    def __reduce__(self):
+        return pytest.fail, ("a file was unpickled",)
+
+
+BAD_FILES = {
+    "empty.mat": (b"", "truncated"),
+    "type_code.mat": (damaged(176, 0), "damaged"),  # this crashes SciPy 1.17's reader
+    "cut.npz": (npz_bytes(X=X, y=Y)[:-40], "truncated"),
+    "matlab.npz": (mat_bytes(X=X, Y=Y), "not a .npz file"),
+    "hdf5.mat": (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(500), "MATLAB 7.3"),
+    "pickle.npz": (npz_bytes(X=np.array([Bomb()]), y=Y), "pickled"),
+    "names.npz": (npz_bytes(a=X, b=X, y=Y), "one named X, but has 'a', 'b', 'y'"),
+    "rows.npz": (npz_bytes(X=X.T, y=Y), "X has 2, y has 5.*transposed"),
+    "tall.mat": (mat_bytes(X=sparse.csc_matrix((2**31 - 1, 2)), Y=Y), "X has 2147483647"),
+    "nan.npz": (npz_bytes(X=X * np.nan, y=Y), "NaN"),
+    "one.npz": (npz_bytes(X=X, y=0 * Y), "only one class"),
+    "unnamed.npz": (npz_bytes(data=np.c_[Y, X]), "label=.*position"),
+    "cut.svm": (b"1 1:2\n0 2:", "not a LIBSVM file"),
+    "struct.mat": (mat_bytes(X={"a": 1}, Y=Y), "struct.mat"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_FILES)
+def test_a_bad_file_gets_its_cause(name, tmp_path):
+    content, message = BAD_FILES[name]
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        datasets.read(tmp_path / name)
+
+
+def test_a_matrix_may_hold_its_labels_in_a_column_or_a_row(tmp_path):
+    np.savez(tmp_path / "a.npz", data=np.c_[X, Y])
+    np.savez(tmp_path / "b.npz", data=np.c_[Y, X].T)
+    for file, options in ("a.npz", {"label": -1}), ("b.npz", {"label": 0, "transpose": True}):
+        found, y = datasets.read(tmp_path / file, **options)
+        assert (found.tolist(), y.tolist()) == (X.tolist(), MAJORITY)
+
+
+def test_many_classes_are_numbered_in_sorted_order(tmp_path):
+    np.savez(tmp_path / "a.npz", X=X, y=list("cacbc"))
+    assert datasets.read(tmp_path / "a.npz")[1].tolist() == [2, 0, 2, 1, 2]
+
+
+def test_arff_takes_its_last_attribute_and_may_be_sparse(tmp_path):
+    pytest.importorskip("arff")
+    (tmp_path / "a.arff").write_text(
+        "% a note\n@relation r\n@attribute name string\n@attribute y real\n"
+        "@attribute 'Größe 2' numeric\n@attribute kind {ill,well}\n@data\n"
+        "a,1,2.5,ill\n{0 b,2 4,3 well}\nc,3,0,ill\n",
+        encoding="utf-8",
+    )
+    found, y = datasets.read(tmp_path / "a.arff", as_frame=True)
+    assert found.to_dict("list") == {"y": [1, 0, 3], "Größe 2": [2.5, 4, 0]}
+    assert y.to_dict() == {"a": "ill", "b": "well", "c": "ill"}
+
+
+def test_a_sparse_frame_has_zeros_where_there_is_no_entry(tmp_path):
+    (tmp_path / "a").write_text("+1 1:2\n-1 2:3\n")
+    found, y = datasets.read(tmp_path / "a", as_frame=True)
+    assert (found.to_numpy().tolist(), y.tolist()) == ([[2, 0], [0, 3]], [1, -1])
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "shape", "feature", "largest"),
+    [
+        ("golub-train.csv", {}, (38, 7129), "AFFX.BioB.5_at", ("ALL", 27)),
+        ("chen-2002_database.txt", {"transpose": True}, (179, 85), "42", ("HCC", 104)),
+        (
+            "10x_pbmc68k_reduced.h5ad",
+            {"label": "bulk_labels"},
+            (700, 765),
+            "HES4",
+            ("Dendritic", 240),
+        ),
+        ("heart_scale", {}, (270, 13), 0, (-1, 150)),
+        ("Colon.mat", {"label": 0}, (62, 2000), 0, (1, 40)),
+    ],
+)
+def test_files_as_people_saved_them(file, options, shape, feature, largest, data_file):
+    found, y = datasets.read(data_file(f"files/{file}"), as_frame=True, **options)
+    assert (found.shape, found.columns[0]) == (shape, feature)
+    assert next(iter(y.value_counts().items())) == largest

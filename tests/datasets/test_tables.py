@@ -1,0 +1,175 @@
+import bz2
+import gzip
+
+import numpy as np
+import pytest
+
+from fastbias import datasets
+from fastbias.datasets._files import read_dataset
+
+HEADER = "sample,kind,gène,size\n"
+ROWS = "s1,ill,0.5,1200\ns2,well,-1.25,3\ns3,ill,2,4\ns4,well,3,5\ns5,ill,4,6\n"
+CLEAN = HEADER + ROWS
+X = [[0.5, 1200], [-1.25, 3], [2, 4], [3, 5], [4, 6]]
+Y = ["ill", "well", "ill", "well", "ill"]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def transposed(text):
+    return "\n".join(map("\t".join, zip(*(r.split(",") for r in text.split()), strict=True)))
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="a.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+SAME = {
+    "clean.csv": CLEAN,
+    "tabs.TXT": CLEAN.replace(",", "\t"),
+    "spaces.txt": CLEAN.replace(",", "  "),
+    "padded.csv": CLEAN.replace(",", " , "),
+    "quoted.csv": "\n".join('"' + row.replace(",", '","') + '"' for row in CLEAN.split()),
+    "decimal_commas.csv": EUROPEAN,
+    "thousands_points.csv": EUROPEAN.replace("1200", "1.200"),
+    "thousands_commas.csv": CLEAN.replace("1200", '"1,200"'),
+    "mark.csv": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf16.txt": CLEAN.replace(",", "\t").encode("utf-16"),
+    "old_mac.csv": CLEAN.replace("\n", "\r").replace("è", "e\u0300"),
+    "case.csv": CLEAN.replace("kind", "KIND"),
+    "empty_rows.csv": "\n" + CLEAN.replace("\ns3", "\n\n  \n,,,\ns3") + ",,,\n",
+    "title.csv": "Study 3, second batch\n\n" + CLEAN,
+    "padded_title.csv": "Exported;today;;\n;;;\n" + EUROPEAN,
+    "trailing.csv": CLEAN.replace("\n", ",\n"),
+    "trailing_rows.csv": HEADER + ROWS.replace("\n", ",\n"),
+    "r_row_names.tsv": CLEAN.removeprefix("sample,").replace(",", "\t"),
+    "numbered.csv": CLEAN.replace("sample", "").replace("\ns", "\n"),
+    "identifiers.csv": CLEAN.replace("sample", "Patient ID").replace("\ns", "\n70"),
+    "joined.csv": CLEAN.replace("s3", HEADER + "s3"),
+    "zipped.csv.gz": gzip.compress(CLEAN.encode()),
+    "zipped.bz2": bz2.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_a_table_reads_alike_however_it_was_saved(name, save):
+    data = read_dataset(save(SAME[name], name), label="kind")
+    assert (data.X.tolist(), data.target.labels.tolist(), data.features) == (X, Y, ["gène", "size"])
+
+
+NAMELESS = "".join(row.partition(",")[2] for row in ROWS.splitlines(keepends=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("A title,,,\n" + CLEAN.replace("kind", "Class"), {}),
+        (NAMELESS, {"label": 0}),
+        (CLEAN.encode("cp1252"), {"label": 1, "encoding": "cp1252"}),
+        (transposed(CLEAN), {"label": "kind", "transpose": True}),
+        (transposed("genes,41,52\n" + NAMELESS), {"transpose": True}),
+        (transposed(NAMELESS), {"transpose": True}),
+    ],
+)
+def test_other_layouts(text, options, save):
+    found, y = datasets.read(save(text), **options)
+    assert (found.tolist(), y.tolist()) == (X, [1, 0, 1, 0, 1])
+
+
+UNLABELLED = CLEAN.replace(",kind", "").replace(",ill", "").replace(",well", "")
+SHUFFLED = "s9,ill\ns2,well\ns4,well\ns1,ill\ns3,ill\ns5,ill\n"
+
+
+@pytest.mark.parametrize(
+    "second",
+    ["\n".join(Y), "kind\n" + "\n".join(Y), ",".join(Y), "id,kind\n" + SHUFFLED, SHUFFLED[7:]],
+)
+def test_labels_from_a_second_file(second, save):
+    found, y = datasets.read(save(UNLABELLED), label=str(save(second, "b.csv")))
+    assert (found.tolist(), y.tolist()) == (X, [1, 0, 1, 0, 1])
+
+
+def test_a_second_table_gives_labels_and_groups(save):
+    second = save("id,site,kind\n" + SHUFFLED.replace(",", ",A,").replace("s4,A", "s4,B"), "b.csv")
+    data = read_dataset(save(UNLABELLED), annotations=second, label="kind", groups="site")
+    assert (data.X.tolist(), data.target.labels.tolist(), "".join(data.groups)) == (X, Y, "AAABA")
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("\n".join(Y[:4]), "4 rows, for 5 samples"),
+        ("id,kind\n" + SHUFFLED.replace("s2,well\n", ""), "no row for the samples 's2'"),
+        ("id,kind\n" + SHUFFLED + "s1,well", "several rows for 's1'"),
+    ],
+)
+def test_a_second_file_must_match(second, message, save):
+    with pytest.raises(ValueError, match=f"b.csv: .*{message}"):
+        datasets.read(save(UNLABELLED), label=save(second, "b.csv"))
+
+
+REFUSED = {
+    "The file is empty": "",
+    "a header, but no rows": HEADER,
+    "Line 6 has 3 cells": CLEAN[:-3],
+    "Line 3 has 5 cells": CLEAN.replace("-1.25", "-1,25"),
+    "quote is misplaced": CLEAN.replace(",5\n", ',"5\n'),
+    "row of totals": CLEAN + "Total,,8.25,1218",
+    "'gène'.* row 1 of the data has 'n/a'": CLEAN.replace("0.5", "n/a"),
+    "'size'.* has '1200%'": HEADER + ROWS.replace("\n", "%\n"),
+    "no label in row 2": CLEAN.replace("s2,well", "s2,NA"),
+    "'1,200' may or may not.*--decimal": "kind\tx\nill\t1,200\nwell\t3",
+    "may or may not": EUROPEAN.replace("0,5", "0.5"),
+    "cp1252.*--encoding": CLEAN.encode("cp1252"),
+    "'sample' hold text.*--drop.*--one-hot": CLEAN.replace("s2", "s1"),
+    "no column 'kind'.*'sample', 'type'": CLEAN.replace("kind", "type"),
+    "repeats 'ill'.*--transpose": transposed("genes,41,52\n" + NAMELESS),
+    "continuous": "kind,x\n0.5,1\n1.5,2",
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_doubtful_table_is_refused_with_its_cause(message, save):
+    with pytest.raises(ValueError, match=message):
+        datasets.read(save(REFUSED[message]), label="kind")
+
+
+def test_a_cut_archive_is_refused(save):
+    with pytest.raises(ValueError, match="truncated"):
+        datasets.read(save(gzip.compress(CLEAN.encode())[:-9], "a.csv.gz"), label="kind")
+
+
+@pytest.mark.parametrize(("decimal", "value"), [(",", 1.2), (".", 1200)])
+def test_the_decimal_mark_may_be_given(decimal, value, save):
+    assert datasets.read(save("label\tx\na\t1,200\nb\t3"), decimal=decimal)[0][0, 0] == value
+
+
+def test_columns_of_text_are_dropped_or_encoded_on_request(save):
+    file = save("label,x,sex,smokes\n1,5,F,TRUE\n0.0,6,M,FALSE\n1.0,7,F,FALSE")
+    assert datasets.read(file, drop="sex")[0].tolist() == [[5, 1], [6, 0], [7, 0]]
+    data = read_dataset(file, one_hot=True)
+    assert (data.features, data.X[1].tolist()) == (["x", "sex=F", "sex=M", "smokes"], [6, 0, 1, 0])
+    assert data.target.labels.tolist() == [1, 0, 1]
+
+
+def test_words_that_differ_in_case_are_one_class_but_genotypes_are_not(save):
+    with pytest.warns(UserWarning, match="'ILL' as 'ill'"):
+        data = read_dataset(save(CLEAN.replace("s1,ill", "s1,ILL")), label="kind")
+    assert data.target.labels.tolist() == Y
+    assert datasets.read(save("label,x\nAA,1\nAa,2\naa,3"))[1].tolist() == [0, 1, 2]
+
+
+def test_a_row_counter_is_no_feature(save):
+    rows = "".join(f"{i + 1},{i // 15},{i % 7}\n" for i in range(30))
+    assert read_dataset(save("No,label,x\n" + rows)).features == ["x"]
+
+
+def test_numbers_come_back_exactly(save):
+    values = np.random.default_rng(0).normal(size=(6, 300)) * 10.0 ** np.arange(-150, 150)
+    text = "\n".join(";".join(map(repr, [i % 2, *row])) for i, row in enumerate(values.tolist()))
+    for spelling in text, text.replace(".", ","):
+        assert (datasets.read(save(spelling), label=0)[0] == values).all()
