@@ -140,8 +140,10 @@ class GroupReport:
     ----------
     by_group : DataFrame
         A row for each group. The columns are `count`, `base_rate`, `selection_rate`,
-        `accuracy_score`, the eight confusion rates, `bias_amplification` (selection rate minus
-        base rate) and, given scores, `calibration_error`.
+        `accuracy_score`, `{true,false}_{positive,negative}_rate`,
+        `{positive,negative}_predictive_value`, `false_{discovery,omission}_rate`,
+        `bias_amplification` (selection rate minus base rate) and, given scores,
+        `calibration_error`.
     overall : Series or DataFrame
         The same metrics over all groups.
     ci_quantiles : list of float
