@@ -6,7 +6,7 @@ from types import ModuleType
 from ._utils import cpu as _cpu  # noqa: F401  (first: it explains a tree that is not compiled)
 
 # isort: split
-from ._audit import Report, audit
+from ._audit import Remedy, Report, audit, audit_predictions
 from ._debiased import DebiasedClassifier
 from ._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from ._search import Expert, Grid, score_grid, search_expert
@@ -29,10 +29,12 @@ __all__ = [
     "OffsetClassifier",
     "Offsets",
     "ParityClassifier",
+    "Remedy",
     "Report",
     "SGDClassifier",
     "ShareEstimate",
     "audit",
+    "audit_predictions",
     "bias_amplification",
     "bias_scorer",
     "class_bias",

@@ -1,4 +1,4 @@
-"""Pictures of a linear model's bias, and of what pruning does to it. Needs fastbias[plot]."""
+"""Pictures of a model's bias, and of what a remedy does to it. Needs fastbias[plot]."""
 
 from typing import Any
 
@@ -7,12 +7,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ._audit.figures import printable, shortened
 from ._base import apply_transformers, get_scores, is_linear, split_model, weights_of
 from ._mitigation import ExpertClassifier
 from ._mitigation.base import Mitigator
 from ._search import score_grid, search_expert
+from ._shares.confusion import Confusion
 from ._utils.extras import needs_extra
-from ._utils.target import Target
+from ._utils.labels import as_labels, distinct_labels
+from ._utils.target import Target, encode
 
 with needs_extra("plot"):
     from matplotlib import pyplot as plt
@@ -23,11 +26,12 @@ with needs_extra("plot"):
     from matplotlib.patches import Patch
     from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-__all__ = ["bias_surface", "influence_spectrum", "scores"]
+__all__ = ["bias_surface", "influence_spectrum", "scores", "shares"]
 
 _FIRST, _SECOND = "#2166ac", "#b2182b"  # the classes, as at the ends of the surface's colours
 _MARK: dict[str, Any] = {"mfc": "gold", "mec": "black", "clip_on": False, "zorder": 4}
 _AXIS_POINTS = 200
+_CLASSES = 50
 
 
 def bias_surface(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -137,6 +141,58 @@ def scores(model: Any, X: Any, y: ArrayLike, *, before: Any = None) -> Figure:
     axes[0, 0].legend()
     axes[-1, 0].set_xlabel(f"score (above the line predicts {_class_name(model, 1)})")
     return figure
+
+
+def shares(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    before: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how often each class occurs and is predicted, before a remedy and after it.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        The true and the predicted labels. Of more than 50 classes, the most biased are drawn.
+    before : array-like of shape (n_samples,), optional
+        Earlier predictions of the same rows.
+    sample_weight : array-like of shape (n_samples,), optional
+        How much each row counts.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+        A bar for each class's true share, and a mark for each predicted one.
+    """
+    given = {"predicted": y_pred} if before is None else {"before": before, "after": y_pred}
+    series = {name: as_labels(labels, name) for name, labels in given.items()}
+    classes = distinct_labels(as_labels(y_true, "y_true"), *series.values())
+    target = Target.of(
+        y_true, sample_weight, classes=classes, name="y_true", y_pred=y_pred, before=before
+    )
+    counts = {name: Confusion.of(target, encode(p, classes, name)) for name, p in series.items()}
+    true, biases = target.shares, [confusion.class_bias for confusion in counts.values()]
+    shown = np.argsort(-np.abs(biases).max(axis=0), kind="stable")[:_CLASSES]
+    shown = shown[np.lexsort((shown, -true[shown]))]
+    places = np.arange(len(shown))
+    ax = ax or plt.subplots(figsize=(6.4, 1.8 + 0.22 * len(shown)), layout="constrained")[1]
+    marks: list[Any] = [ax.barh(places, true[shown], color="0.82", label="occurs")]
+    styles = [("X", _SECOND), ("o", _FIRST)][-len(series) :]
+    for (name, confusion), (marker, colour) in zip(counts.items(), styles, strict=True):
+        label = f"{name}: bias {confusion.bias:.1%}, accuracy {confusion.accuracy:.1%}"
+        predicted = confusion.predicted_shares[shown]
+        marks += ax.plot(predicted, places, marker, color=colour, label=label, clip_on=False)
+    names = [shortened(printable(name), 24).replace("$", r"\$") for name in classes[shown].tolist()]
+    ax.set_yticks(places, names)
+    ax.set(ylim=(len(shown) - 0.5, -0.5), xlim=(0, None), xlabel="share of the rows")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(handles=marks, loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    return ax
 
 
 def _scores_and_cut(model: Any, X: Any) -> tuple[NDArray[np.float64], float]:

@@ -1,7 +1,6 @@
 """Every Python snippet in the docs runs: a page's snippets in order, in one namespace."""
 
 import re
-import runpy
 from pathlib import Path
 
 import pytest

@@ -88,6 +88,23 @@ def test_tiny_models_and_labels_that_look_like_mathematics(column):
         assert figure.axes[0].get_legend().get_texts()
 
 
+def test_shares_before_and_after():
+    truth = np.array(list("aaabb$"))
+    ax = plot.shares(truth, list("aabbb$"), before=list("aaaaab"), sample_weight=[1, 1, 1, 2, 2, 1])
+    ax.figure.canvas.draw()
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "a", r"\$"]
+    assert [bar.get_width() * 8 for bar in ax.patches] == [4, 3, 1]
+    assert [(line.get_xdata() * 8).tolist() for line in ax.lines] == [[1, 7, 0], [5, 2, 1]]
+    assert ax.lines[0].get_label() == "before: bias 50.0%, accuracy 37.5%"
+
+
+def test_shares_of_many_classes_keep_the_most_biased():
+    truth = np.arange(200)
+    ax = plot.shares(truth, np.where(truth == 199, 150, truth))
+    assert len(ax.patches) == 50
+    assert {"150", "199"} <= {label.get_text() for label in ax.get_yticklabels()}
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="linear classifier"):
         plot.influence_spectrum(DecisionTreeClassifier().fit(X, y))

@@ -1,6 +1,8 @@
-"""Audit a binary classifier: how biased it is, why, and what to do about it."""
+"""Audit a classifier: how biased it is, what would remove that, and at what price."""
 
 from .api import audit
+from .logged import audit_predictions
+from .remedy import Remedy
 from .report import Report
 
-__all__ = ["Report", "audit"]
+__all__ = ["Remedy", "Report", "audit", "audit_predictions"]

@@ -1,97 +1,63 @@
-"""A second opinion on how far apart the classes lie, from plain models of the same rows."""
+"""A second opinion on how hard the classes are to tell apart, from plain models of X."""
 
-import re
-from numbers import Real
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
-from .._utils.aliases import Floats, Matrix
-from .._utils.matrix import check_matrix
-from ..theory._separation import deal
+from .._utils.folds import take_rows
+from ..theory._separation import deal, held_out_scores
+from .encoding import as_numbers
+from .outcomes import Outcomes
+from .roc import RocCurve
 
-_TREE_ROWS = 2000
+_ROWS = 4000  # of each class
 _TREE_COLUMNS = 200
+_TREE_ROWS = 10  # of each class, in each half
 
 
-def as_numbers(X: Any) -> Matrix | None:
-    """Return X as finite numbers, or None if it is no table on this host.
+class Baseline:
+    """The held-out ROC curves of plain models, on a sample of the audited rows.
 
-    A missing value becomes its column's mean and a flag. Other values become their words.
+    With more than two classes, they tell the most common class from the rest.
     """
-    if getattr(X, "ndim", None) == 2 and hasattr(X, "sparse"):
-        X = X.sparse.to_coo()
-    if sparse.issparse(X):
-        matrix = check_matrix(X)
-        if not np.isfinite(matrix.data).all():
-            matrix = matrix.copy()
-            matrix.data[~np.isfinite(matrix.data)] = 0
-        return matrix
-    is_frame = hasattr(X, "iloc") and X.ndim == 2
-    if isinstance(X, dict) or (is_frame and any(kind.kind not in "biuf" for kind in X.dtypes)):
-        return _joined([column for _, column in X.items()])
-    on_host = hasattr(X, "__array__") and str(getattr(X, "device", "cpu")).lower().startswith("cpu")
-    if not on_host and not isinstance(X, list | tuple):
-        return None
-    values = np.asarray(X, dtype=None if on_host else object)
-    values = values.reshape(len(values), -1)
-    return _filled(check_matrix(values)) if values.dtype.kind in "biuf" else _joined(list(values.T))
 
+    def __init__(self, X: Any, n_rows: int, outcomes: Outcomes) -> None:
+        target = 1 if outcomes.binary else np.bincount(outcomes.actual).argmax()
+        entry = np.full(n_rows, -1)
+        entry[outcomes.rows] = np.arange(len(outcomes.rows))
+        entries, random = entry[entry >= 0], np.random.default_rng(0)
+        positive, weights = outcomes.actual[entries] == target, outcomes.weights[entries]
+        for side in (np.flatnonzero(positive), np.flatnonzero(~positive)):
+            if len(side) > _ROWS:
+                kept = random.choice(side, _ROWS, replace=False)
+                scaled = weights[kept] * weights[side].sum() / weights[kept].sum()
+                weights[side], weights[kept] = 0, scaled
+        sample = np.flatnonzero(weights)
+        rows = outcomes.rows[entries[sample]]
+        self.X = as_numbers(X if len(rows) == n_rows else take_rows(X, rows))
+        self.positive, self.weights = positive[sample], weights[sample]
+        self.units = outcomes.units[entries[sample]]
 
-def _joined(columns: list[Any]) -> Matrix:
-    blocks = [_column(column) for column in columns]
-    if any(map(sparse.issparse, blocks)):
-        return check_matrix(sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr"))
-    return np.hstack(blocks)
+    @cached_property
+    def lines(self) -> list[RocCurve]:
+        candidates = held_out_scores(self.X, self.positive, self.units)
+        return [RocCurve(scores, self.positive, self.weights) for scores in candidates]
 
+    @cached_property
+    def trees(self) -> list[RocCurve]:
+        """The curve of a small forest, which sees what a line cannot, if X is narrow enough."""
+        from sklearn.ensemble import ExtraTreesClassifier
 
-def _column(column: Any) -> Matrix:
-    kind = getattr(column, "dtype", None)
-    if isinstance(kind, np.dtype) and kind.kind in "biufmM":
-        return _filled(np.asarray(column).astype(np.float64).reshape(len(column), -1))
-    values = column.to_numpy(object, na_value=None) if hasattr(column, "iloc") else column
-    if str(kind) != "category" and all(v is None or isinstance(v, Real) for v in values):
-        return _filled(np.array(values, dtype=np.float64)[:, None])
-    return CountVectorizer(analyzer=_words, binary=True, dtype=np.float64).fit_transform(
-        map(str, values)
-    )
-
-
-def _words(text: str) -> list[str]:
-    words = re.findall(r"\w+", text.lower())
-    return words if len(words) > 3 else [text, *words]  # a short text may be a category
-
-
-def _filled(X: NDArray[Any]) -> NDArray[Any]:
-    with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(X.sum()):
-            return X
-    known = np.isfinite(X)
-    means = X.sum(axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
-    return np.hstack([np.where(known, X, means.astype(X.dtype)), ~known[:, ~known.all(axis=0)]])
-
-
-def tree_scores(X: Matrix, positive: NDArray[np.bool_], units: NDArray[np.intp]) -> list[Floats]:
-    """Return boosted trees' held-out scores, which see what a line cannot, if X is narrow."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    half = deal(positive, units, 2) == 0
-    if X.shape[1] > _TREE_COLUMNS or np.bincount(2 * half + positive, minlength=4).min() < 10:
-        return []
-    X, scores = X.toarray() if sparse.issparse(X) else X, np.empty(len(positive))
-    random = np.random.default_rng(0)
-    for train in (half, ~half):
-        rows = np.concatenate(
-            [
-                random.permutation(np.flatnonzero(train & side))[: _TREE_ROWS // 2]
-                for side in (positive, ~positive)
-            ]
-        )
-        trees = HistGradientBoostingClassifier(
-            max_iter=15, learning_rate=0.3, max_leaf_nodes=12, max_bins=32, random_state=0
-        )
-        scores[~train] = trees.fit(X[rows], positive[rows]).decision_function(X[~train])
-    return [scores]
+        train = deal(self.positive, self.units, 2) == 0
+        sizes = np.bincount(2 * train + self.positive, minlength=4)
+        if self.X.shape[1] > _TREE_COLUMNS or sizes.min() < _TREE_ROWS:
+            return []
+        X = self.X.toarray() if sparse.issparse(self.X) else self.X
+        # Trees work in float32, in which a large offset would hide a column's spread.
+        X = X - X.mean(axis=0, dtype=np.float64)
+        X /= np.maximum(np.abs(X).max(axis=0), np.finfo(np.float64).tiny)
+        trees = ExtraTreesClassifier(8, max_features=0.5, min_samples_leaf=15, random_state=0)
+        scores = trees.fit(X[train], self.positive[train]).predict_proba(X[~train])[:, 1]
+        return [RocCurve(scores, self.positive[~train], self.weights[~train])]

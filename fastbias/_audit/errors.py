@@ -1,87 +1,150 @@
-"""Bias and its sampling error, pooled and for each refit."""
+"""Bias and its sampling error, for all the rows or for each part of them."""
 
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-from .._shares.intervals import LEVEL, adjusted_wald
-from .._utils.aliases import Floats
+from .._shares.confusion import Confusion
+from .._shares.intervals import LEVEL, bias_errors
+from .._utils.aliases import Floats, Integers
+from .outcomes import Outcomes
 
 
+@dataclass(frozen=True)
 class Errors:
-    """The errors of one model, or of several refits, with rows in groups that may err together.
+    """A confusion matrix for each part of the outcomes, such as a refit or a sensitive group.
 
-    `signs` is 1 for a false positive, −1 for a false negative and otherwise 0. `refits` and
-    `groups` number each prediction's model and group.
+    Rows that err together make the variance of a part's figures `design_effect` times as large,
+    and leave `n_units` independent ones to estimate it from.
     """
 
-    def __init__(
-        self, signs: NDArray[np.int8], refits: NDArray[np.intp], groups: NDArray[np.intp]
-    ) -> None:
-        self.sizes = np.bincount(refits)
-        self.biases = np.bincount(refits, signs) / self.sizes
-        self.bias = float(signs.mean())
-        self.accuracy = float((signs == 0).mean())
-        residuals = signs.astype(np.float64) - self.bias
-        self.correlation = correlation_within(residuals, groups)
-        variances = sum_variances(np.bincount(groups), self.correlation)
-        self.effective_rows = len(signs) ** 2 / variances.sum()
-        # Satterthwaite's count: a few large groups tell little about their own spread.
-        spreads = variances / np.sqrt(np.maximum(np.bincount(groups), 1))
-        self._n_units = spreads.sum() ** 2 / np.square(spreads).sum()
-        # A row that several refits predict is repeated in the pool, but not in any one refit.
-        cells, counts = np.unique(groups * len(self.sizes) + refits, return_counts=True)
-        within = sum_variances(counts, self.correlation)
-        self._refit_rows = self.sizes**2 / np.bincount(cells % len(self.sizes), within)
+    confusion: Confusion
+    design_effect: Floats
+    n_units: Floats
 
-    def interval(self) -> tuple[float, float]:
-        """Return the interval of the pooled bias, for the models as they were fitted."""
-        centre, error = adjusted_wald(self.bias, 1 - self.accuracy, self.effective_rows)
-        return _around(centre, error * _quantile(self._n_units))
+    @classmethod
+    def of(cls, outcomes: Outcomes, correlation: float, parts: Integers | None = None) -> "Errors":
+        """Count `outcomes`, of which two in a unit have this `correlation`, in each of `parts`."""
+        parts, w = np.zeros_like(outcomes.actual) if parts is None else parts, outcomes.weights
+        confusion = Confusion.of(outcomes.target, outcomes.predicted, parts)
+        n_parts = len(confusion.hits)
+        if not correlation:
+            return cls(confusion, np.ones(n_parts), np.bincount(parts).astype(np.float64))
+        cells, inverse = np.unique(outcomes.units * n_parts + parts, return_inverse=True)
+        alone, together = np.bincount(inverse, w * w), np.bincount(inverse, w) ** 2
+        variances, part = (1 - correlation) * alone + correlation * together, cells % n_parts
+        # After Satterthwaite: a few large units tell little about their own spread.
+        sizes = variances / np.sqrt(np.bincount(inverse))
+        n_units = np.bincount(part, sizes) ** 2 / np.bincount(part, sizes**2)
+        return cls(confusion, np.bincount(part, variances) / np.bincount(part, alone), n_units)
 
-    def systematic_interval(self) -> tuple[float, float]:
-        """Return the interval of the mean bias of a refit, which also varies with training."""
-        k, (low, high) = len(self.biases), self.interval()
-        error = self.biases.std(ddof=1) / math.sqrt(k) if k > 1 else math.inf
-        wide_low, wide_high = _around(self.biases.mean(), error * _quantile(k))
-        return min(low, wide_low), max(high, wide_high)
+    def rest(self) -> "Errors":
+        """Return, for each part, the errors of all the others."""
+        sums = *vars(self.confusion).values(), self.design_effect * self.confusion.squared_weights
+        *counts, spread = map(_sums_of_others, sums)
+        others = Confusion(*counts)
+        return Errors(others, spread / others.squared_weights, self.n_units.sum() - self.n_units)
 
-    def refits_disagree(self) -> bool:
-        """Say whether the refits' biases differ by more than their few test rows explain."""
-        if len(self.sizes) < 2:
-            return False
-        variance = max(1 - self.accuracy - self.bias**2, 1e-12)
-        gaps = self.biases - np.average(self.biases, weights=self._refit_rows)
-        statistic = self._refit_rows @ gaps**2 / variance
-        return bool(special.chdtrc(len(self.sizes) - 1, statistic) < 0.01)
+    @property
+    def effective_rows(self) -> Floats:
+        return self.confusion.total**2 / self.confusion.squared_weights / self.design_effect
+
+    @property
+    def class_variances(self) -> Floats:
+        """The variance of one effective row's part in each class's bias."""
+        counts = self.confusion
+        rates = (counts.false_positives + counts.false_negatives) / counts.total[:, None]
+        heavy = counts.squared_errors / counts.squared_weights[:, None]
+        return (np.maximum(rates, heavy) - counts.class_bias**2).clip(min=0)
+
+    @property
+    def bias(self) -> Floats:
+        """The positive class's bias, or for more classes the share of rows that must move."""
+        return self.confusion.class_bias[:, 1] if self._binary else self.confusion.bias
+
+    @property
+    def _binary(self) -> bool:
+        return bool(self.confusion.hits.shape[1] == 2)
+
+    def class_intervals(self, level: float = LEVEL) -> tuple[Floats, Floats]:
+        centre, error = bias_errors(self.confusion, self.design_effect[:, None])
+        reach = t_quantile(self.n_units[:, None], level) * error
+        return np.maximum(centre - reach, -1), np.minimum(centre + reach, 1)
+
+    def clear_biases(self) -> Floats:
+        """Return the least that each class's bias can be, allowing for the number of classes."""
+        n_tests = 1 if self._binary else self.confusion.hits.shape[1]
+        return np.clip(0, *self.class_intervals(1 - (1 - LEVEL) / n_tests))
+
+    def interval(self) -> tuple[Floats, Floats]:
+        """Return the interval of `bias`, for the models as they were fitted."""
+        if self._binary:
+            low, high = self.class_intervals()
+            return low[:, 1], high[:, 1]
+        n, clear, variances = self.effective_rows, self.clear_biases(), self.class_variances
+        # One error moves the bias by at most one row, which bounds its variance.
+        wrong = (variances + self.confusion.class_bias**2).sum(axis=1) / 2
+        reach = t_quantile(self.n_units) * np.sqrt(wrong * n + 2) / (n + 2)
+        # Noise also adds to the size of each class's bias, unless its sign is sure.
+        noise = (np.sqrt(variances / n[:, None]) * (clear == 0)).sum(axis=1) / 2
+        sure = np.maximum(clear.clip(min=0).sum(axis=1), -clear.clip(max=0).sum(axis=1))
+        low = np.clip(self.bias - noise - reach, sure, self.bias)
+        return low, np.minimum(self.bias + reach, 1)
 
 
-def correlation_within(residuals: Floats, groups: NDArray[np.intp]) -> float:
-    """Return the correlation between two rows of a group, by analysis of variance."""
-    sizes, sums = np.bincount(groups), np.bincount(groups, residuals)
-    sums, sizes, n = sums[sizes > 0], sizes[sizes > 0], len(groups)
-    if len(sizes) == n:
+def _sums_of_others(values: Floats) -> Floats:
+    """Add from both ends, since subtracting a heavy part from the total would leave rounding."""
+    others = np.zeros_like(values)
+    others[1:] += values[:-1].cumsum(axis=0)
+    others[:-1] += values[:0:-1].cumsum(axis=0)[::-1]
+    return others
+
+
+def unit_correlation(values: Floats, units: Integers) -> float:
+    """Return the correlation between the values of two rows in a unit, by analysis of variance."""
+    sizes, n = np.bincount(units), len(units)
+    if sizes.max() == 1:
         return 0.0
+    residuals = values - values.mean()
+    sums, sizes = np.bincount(units, residuals)[sizes > 0], sizes[sizes > 0]
     total, between = residuals @ residuals, (sums**2 / sizes).sum()
-    if not total or len(sizes) == 1:  # nothing to learn from, so count each group once
+    if not total or len(sizes) == 1:  # nothing to learn from, so count each unit once
         return 1.0
     within, between = (total - between) / (n - len(sizes)), between / (len(sizes) - 1)
     typical = (n - sizes @ sizes / n) / (len(sizes) - 1)
     estimate = (between - within) / (between + (typical - 1) * within)
-    # A handful of groups often misses the rare one that errs as a whole.
-    return float(np.clip(max(estimate, 0) + 1 / len(sizes) ** 2, 0, 1))
+    # A handful of units often misses the rare one that errs as a whole.
+    return float(min(max(estimate, 0) + 1 / len(sizes) ** 2, 1))
 
 
-def sum_variances(sizes: NDArray[np.intp], correlation: float) -> Floats:
-    """Return the variance of each group's sum, in units of one row's."""
-    return sizes * (1 + correlation * (sizes - 1.0))
+def bias_correlation(outcomes: Outcomes) -> float:
+    """Return how much the rows of a unit err toward the same classes."""
+    k = len(outcomes.classes)
+    surplus = np.bincount(outcomes.predicted, None, k) - np.bincount(outcomes.actual, None, k)
+    favoured = np.argsort(np.argsort(surplus, kind="stable")) >= k / 2
+    side = favoured.astype(np.float64)
+    return unit_correlation(side[outcomes.predicted] - side[outcomes.actual], outcomes.units)
 
 
-def _quantile(n_units: float) -> float:
-    return float(special.stdtrit(max(n_units - 1, 1), (1 + LEVEL) / 2))
+def refits_disagree(pooled: Errors, refits: Errors) -> bool:
+    """Say whether two-class refits' biases differ by more than their few test rows explain."""
+    n = refits.effective_rows
+    gaps = refits.bias - np.average(refits.bias, weights=n)
+    statistic = n @ gaps**2 / max(pooled.class_variances[0, 1], 1e-12)
+    return len(n) > 1 and bool(special.chdtrc(len(n) - 1, statistic) < 0.01)
 
 
-def _around(centre: float, reach: float) -> tuple[float, float]:
-    return float(max(centre - reach, -1)), float(min(centre + reach, 1))
+def systematic_interval(pooled: Errors, refits: Errors) -> tuple[float, float]:
+    """Return the interval of the mean bias of a refit, which also varies with training."""
+    biases, ((low,), (high,)) = refits.bias, pooled.interval()
+    k = len(biases)
+    reach = t_quantile(k) * biases.std(ddof=1) / math.sqrt(k) if k > 1 else math.inf
+    low, high = min(low, biases.mean() - reach), max(high, biases.mean() + reach)
+    return float(max(low, -1)), float(min(high, 1))
+
+
+def t_quantile(n_units: Any, level: float = LEVEL) -> Any:
+    return special.stdtrit(np.maximum(n_units - 1, 1), (1 + level) / 2)

@@ -1,6 +1,5 @@
 """A linear model's asymmetries, and the few features, if any, whose removal ends its bias."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,23 +7,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._base import apply_transformers, split_model, transformed_names, weights_of
-from .._utils.aliases import Matrix
+from .._utils.aliases import Floats, Matrix
 from .._utils.matrix import check_matrix
+from .figures import Feature
+from .remedy import Remedy
 
 _FEATURES_NAMED = 10
-
-
-@dataclass(frozen=True)
-class Feature:
-    """A feature, its weight toward the positive class, and its push on the scores.
-
-    The push is the weight times the feature's value midway between the class means, in standard
-    deviations of the score. Zeroing the weight takes that push away.
-    """
-
-    name: str
-    weight: float
-    push: float
 
 
 def as_matrix(X: Any) -> Matrix:
@@ -35,16 +23,20 @@ def as_matrix(X: Any) -> Matrix:
 class LinearModel:
     """A fitted model's weights toward the positive class, and the features that they weigh."""
 
-    def __init__(self, model: Any, X: Any, positive: NDArray[np.bool_], pos_label: Any) -> None:
+    def __init__(
+        self, model: Any, X: Any, positive: NDArray[np.bool_], weights: Floats, pos_label: Any
+    ) -> None:
+        self.weights = weights / weights.sum()
         transformers, head = split_model(model)
         self._transformers, self._columns = transformers, getattr(X, "columns", None)
         self.X, self.positive = as_matrix(apply_transformers(transformers, X)), positive
         sign = 1 if head.classes_[-1] == pos_label else -1
         self.coef, self.intercept = sign * weights_of(head), sign * np.ravel(head.intercept_)[0]
-        classes = np.column_stack([~positive, positive])
-        self.low, self.high = ((self.X.T @ classes.astype(self.X.dtype)) / classes.sum(axis=0)).T
+        classes = np.array([~positive, positive]) * self.weights
+        classes /= classes.sum(axis=1, keepdims=True)
+        self.low, self.high = classes.astype(self.X.dtype) @ self.X
 
-    def asymmetries(self) -> dict[str, float | None]:
+    def asymmetries(self) -> dict[str, Any]:
         """Return the shares of the weights, and of the gaps between class means, above zero."""
         gaps = self.high - self.low
         # Equal means differ by rounding, and have no orientation.
@@ -56,22 +48,23 @@ class LinearModel:
 
     def features_to_drop(
         self, bias: float, unavoidable: float
-    ) -> tuple[tuple[Feature, ...], float | None]:
-        """Return a few features whose removal ends most of the excess, and the accuracy then."""
+    ) -> tuple[tuple[Feature, ...], Remedy] | None:
+        """Return a few features whose removal ends most of the excess, and what it would give."""
         if len(self.coef) != self.X.shape[1]:  # its weights are of features that it makes itself
-            return (), None
+            return None
         scores = self.X @ self.coef.astype(self.X.dtype) + self.intercept
         scaled = self.coef / (scores.std(dtype=np.float64) or 1)
         pushes = scaled * (self.low + self.high) / 2
         # A feature that parts the classes is worth its push.
-        top = np.argsort(scaled * (self.high - self.low) - pushes * np.sign(bias), kind="stable")
-        top = top[:_FEATURES_NAMED]
+        worth = scaled * (self.high - self.low) - pushes * np.sign(bias)
+        top = np.argpartition(worth, min(_FEATURES_NAMED, len(worth) - 1))[:_FEATURES_NAMED]
+        top = top[np.argsort(worth[top], kind="stable")]
         columns = self.X[:, top].toarray() if sparse.issparse(self.X) else self.X[:, top]
         predicted = scores[:, None] > np.cumsum(columns * self.coef[top], axis=1)
-        left = predicted.mean(axis=0) - self.positive.mean() - unavoidable
-        enough = np.flatnonzero(np.abs(left) < abs(bias - unavoidable) / 4)
+        left = self.weights @ predicted - self.weights @ self.positive
+        enough = np.flatnonzero(np.abs(left - unavoidable) < abs(bias - unavoidable) / 4)
         if not len(enough):
-            return (), None
+            return None
         names = self._names()
         features = tuple(
             Feature(
@@ -79,7 +72,8 @@ class LinearModel:
             )
             for j in top[: enough[0] + 1].tolist()
         )
-        return features, float((predicted[:, enough[0]] == self.positive).mean())
+        accuracy = self.weights @ (predicted[:, enough[0]] == self.positive)
+        return features, Remedy.of("drop_features", float(left[enough[0]]), float(accuracy))
 
     def _names(self) -> Any:
         if not self._transformers:

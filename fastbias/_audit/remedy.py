@@ -1,37 +1,62 @@
-"""What to do about an audit's finding, as data, and the words for it."""
+"""What to do about an audit's finding, as data."""
 
 from dataclasses import dataclass
 
-WORDS = {
-    "keep": "keep the model as it is",
-    "offsets": "move its threshold, choosing the new one on held-out rows",
-    "drop_features": "drop the features listed",
-    "retrain": "train a DebiasedClassifier instead",
-    "more_training_rows": "train it on more rows like these",
-    "better_features": "leave its threshold alone, and look for more informative features",
-    "accept": "leave its threshold alone, unless the bias matters more to you than accuracy",
-    "keep_constraint": "keep the thresholds, since moving them would break the constraint",
-    "group_thresholds": "see each group's rates, and consider a threshold for each group",
-    "check_labels": "check that the labels are coded as in training, and match the rows",
-    "more_rows": "audit more rows",
-    "held_out_rows": "if it was trained on them, audit it on held-out rows or with cv=5",
+_WORDS = {
+    "keep": "Keep the model as it is",
+    "offsets": "Add an offset to each class's score",
+    "accept": "Leave it as it is, unless the bias matters more to you than accuracy",
+    "scores": "Audit its scores too, to see what offsets would remove and at what price",
+    "drop_features": "Set the weights of the features listed to zero",
+    "retrain": "Train a better model, such as a DebiasedClassifier",
+    "nonlinear": "Train a model that is not bound to a line, such as a forest",
+    "more_training_rows": "Train it on more rows like these",
+    "better_features": "Look for more informative features",
+    "keep_constraint": "Keep its thresholds, since moving them would break the constraint",
+    "group_thresholds": "See each group's figures, and consider a threshold for each group",
+    "check_labels": "Check that the labels are coded as in training, and match the rows",
+    "more_rows": "Audit more rows",
+    "held_out_rows": "Keep it if these rows were held out; if not, audit others, or use cv=5",
 }
 
 
 @dataclass(frozen=True)
 class Remedy:
-    """What an audit advises.
+    """What an audit advises. A front end may replace `text` and `code` with its own.
 
     Attributes
     ----------
     action : str
         What to do, such as `"keep"`, `"offsets"` or `"retrain"`.
-    accuracy : float or None
-        The accuracy to expect without the excess bias, where it was measured.
+    text : str
+        The action in words, without its price.
+    code : str or None
+        A line of Python that does it.
+    bias, accuracy : float or None
+        What the next audit should find, where that was measured.
     """
 
     action: str
+    text: str
+    code: str | None = None
+    bias: float | None = None
     accuracy: float | None = None
 
-    def __str__(self) -> str:
-        return WORDS[self.action]
+    @classmethod
+    def of(cls, action: str, bias: float | None = None, accuracy: float | None = None) -> "Remedy":
+        """Return the remedy for `action`, in the usual words."""
+        return cls(action, _WORDS[action], None, bias, accuracy)
+
+    def sentence(self, bias: float, accuracy: float, sign: str) -> str:
+        """Return the text and the price, for a model that now has this `bias` and `accuracy`."""
+        if self.bias is None or self.accuracy is None:
+            return f"{self.text}."
+        change = f"the bias from {bias:{sign}z.1%} to about {self.bias:{sign}z.1%}"
+        if self.action == "accept":
+            return (
+                f"{self.text}: taking {change} would lower accuracy from {accuracy:.1%} to "
+                f"{self.accuracy:.1%}."
+            )
+        gain = round(100 * (self.accuracy - accuracy), 1)
+        price = f"for {-gain} points of" if gain < 0 else f"and adds {gain} points of"
+        return f"{self.text}: that takes {change}, {price if gain else 'at no cost in'} accuracy."

@@ -2,51 +2,136 @@
 
 import os
 import textwrap
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from .._shares.intervals import is_biased
+from .._utils.text import text_table
 from . import page
-from .figures import Figures
-from .tables import Table, heading, tables
+from .evidence import Evidence
+from .figures import Figures, quoted, remedy_sentence, shortened
+from .groups import Comparison, compare_groups
+from .remedy import Remedy
+from .tables import Table, class_table, feature_table, group_table, heading, summary
+from .verdict import judge
 
 _WIDTH = 88
+_ROWS = 6
+_NAME_WIDTH = 20
 
 
 class Report(Figures):
-    """The result of `audit`. Shares and biases are fractions, for the class `pos_label`.
+    """The result of `audit` or `audit_predictions`. Shares, biases and rates are fractions.
 
-    `prior` is how often that class occurs in the `n_rows` rows, and `bias` how much more often it
-    is predicted, with a 95% `interval`. `distance` estimates how far apart the classes are, and
-    `bayes_bias` is the best classifier's bias at that distance (Proposition 1). `unavoidable` is
-    the part of `bias` that it covers, and `excess` the rest.
-
-    `verdict` is "avoidable", "unavoidable", "absent" or "inconclusive". `advice` joins the
-    `finding` to the `remedy`, whose `action` says what to do.
-
-    With `cv`: `refit_biases`, their mean `systematic_bias` (Eq. 2), and `systematic_interval`.
-
-    For a linear model: `weight_asymmetry` and `mean_asymmetry` are the shares of the non-zero
-    weights, and of the differences between class means, that point to `pos_label`. `features`
-    lists any whose removal is the remedy, each with a `name`, a `weight` and a `push`.
-
-    With `sensitive_features`: `group_report`, from `fastbias.fairness.group_report`.
+    Attributes
+    ----------
+    model : str
+        What was audited.
+    n_rows : int
+        The rows that were predicted, and have any weight.
+    bias : float
+        With two classes, how much more often `pos_label` is predicted than it occurs. With more,
+        the share of rows whose prediction must change for every class to have its true share.
+    interval : (float, float)
+        The 95% interval of `bias`.
+    accuracy : float
+        The share of right predictions.
+    by_class : tuple
+        Each class's `label`, `true_share`, `predicted_share`, `bias`, `interval`, `ratio`,
+        `recall` and `precision`.
+    by_group : tuple
+        Each sensitive `group`'s `n_rows`, `bias`, `interval` and `accuracy`.
+    verdict : {"absent", "avoidable", "unavoidable", "inconclusive"}
+        Whether there is a bias, and whether it can go at little or no cost in accuracy.
+    finding : str
+        What was found, in words.
+    remedy : Remedy
+        What to do: its `action`, `text`, `code`, and the `bias` and `accuracy` to expect.
+    refit_biases : tuple of float
+        With `cv`, the bias of each refit.
+    pos_label, prior : label and float, or None
+        The positive class and its share. These and all below are for two classes only.
+    distance, bayes_bias : float or None
+        How far apart the classes lie, and the best classifier's bias then (Proposition 1).
+    unavoidable, excess : float or None
+        The part of `bias` that `bayes_bias` covers, and the rest.
+    systematic_bias, systematic_interval : float and (float, float), or None
+        With `cv`, the mean of `refit_biases` (Eq. 2), and its 95% interval.
+    weight_asymmetry, mean_asymmetry : float or None
+        For a linear model, the shares of the non-zero weights, and of the gaps between class
+        means, that favour `pos_label`.
+    features : tuple
+        The `name`, `weight` and `push` of each feature, if dropping them is the remedy.
+    group_report : GroupReport or None
+        With `sensitive_features`, the result of `fastbias.fairness.group_report`.
     """
 
+    def check(
+        self,
+        max_bias: float = 0.02,
+        *,
+        min_recall: float = 0.0,
+        max_group_bias: float = 1.0,
+    ) -> None:
+        """Raise AssertionError if a measured figure is past its limit, for use in a test.
+
+        Parameters
+        ----------
+        max_bias : float
+            The limit on the size of `bias`.
+        min_recall : float
+            The limit on every class's recall, since a rare class adds little to the bias.
+        max_group_bias : float
+            The limit on the size of every sensitive group's bias.
+        """
+        limits = {"max_bias": max_bias, "min_recall": min_recall, "max_group_bias": max_group_bias}
+        for name, limit in limits.items():
+            if not 0 <= limit <= 1:
+                raise ValueError(f"{name} is a share from 0 to 1, such as 0.02; got {limit!r}.")
+        failures = [
+            f"{what} is {bias:.2%}, past the limit of {limit:.2%}."
+            for what, bias, limit in [("The bias", self.bias, max_bias)]
+            + [(f"The bias in {quoted(g.group)}", g.bias, max_group_bias) for g in self.by_group]
+            if abs(bias) > limit + 1e-12
+        ]
+        failures += [
+            f"The recall of class {quoted(c.label)} is {c.recall:.2%}, below {min_recall:.2%}."
+            for c in self.by_class
+            if c.recall is not None and c.recall < min_recall - 1e-12
+        ]
+        if failures:
+            raise AssertionError("\n".join([*failures[:_ROWS], "", repr(self)]))
+
     def to_dict(self) -> dict[str, Any]:
-        """Return the attributes as plain values, ready for JSON. An undefined rate is None."""
+        """Return the attributes as plain values.
+
+        Returns
+        -------
+        dict
+            Ready for JSON. An undefined rate is None.
+        """
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        values["features"] = [asdict(feature) for feature in self.features]
-        values["remedy"] = asdict(self.remedy)
         if self.group_report is not None:
-            values["group_report"] = [
-                {"group": str(group)} | {k: v if v == v else None for k, v in rates.items()}
-                for group, rates in self.group_report.by_group.to_dict("index").items()
-            ]
-        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+            rates = self.group_report.by_group.to_dict("index")
+            values["group_report"] = [{"group": str(name)} | row for name, row in rates.items()]
+        return _plain(values | {"advice": self.advice})
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """Return a web page that needs no other file, and write it to `path` if one is given."""
+        """Return a web page with no scripts, that needs no other file.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write it to.
+
+        Returns
+        -------
+        str
+            The page.
+        """
         text = page.document(self)
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
@@ -56,19 +141,61 @@ class Report(Figures):
         return page.fragment(self)
 
     def __repr__(self) -> str:
-        advice = textwrap.fill(self.advice, _WIDTH, break_on_hyphens=False)
-        return "\n\n".join([heading(self), *map(_as_text, tables(self)), advice])
+        lines = [heading(self), summary(self), "", self.finding, remedy_sentence(self)]
+        lines = [textwrap.fill(line, _WIDTH, break_on_hyphens=False) for line in lines]
+        lines += [f"    {self.remedy.code}"] if self.remedy.code else []
+        tables = class_table(self, _ROWS), group_table(self, _ROWS), feature_table(self)
+        return "\n\n".join(["\n".join(lines), *(_as_text(t) for t in tables if t.rows)])
+
+
+def make_report(model: str, evidence: Evidence, sensitive_features: Any) -> Report:
+    """Judge the evidence, and gather its figures."""
+    outcomes, groups = evidence.outcomes, Comparison()
+    if sensitive_features is not None:
+        groups = compare_groups(outcomes, sensitive_features, evidence.correlation)
+    verdict, finding, remedy = judge(evidence, groups.gap)
+    details: dict[str, Any] = {"bias": evidence.bias}
+    if outcomes.binary:
+        details |= vars(evidence.overlap) | {"pos_label": outcomes.classes[1]}
+        if remedy.action == "offsets":
+            remedy = replace(remedy, text="Add an offset to move its threshold")
+    return Report(
+        **details,
+        model=model,
+        n_rows=int(np.count_nonzero(np.bincount(outcomes.rows))),
+        interval=evidence.interval,
+        accuracy=evidence.accuracy,
+        by_class=evidence.by_class,
+        by_group=groups.by_group,
+        group_report=groups.group_report,
+        verdict=verdict,
+        finding=finding,
+        remedy=remedy,
+    )
+
+
+def offset_settings(remedy: Remedy, evidence: Evidence, *, same_rows: bool) -> list[str]:
+    """Return the arguments that a remedy's code needs, to give the offsets that were priced.
+
+    The guard might leave the model alone, unless it sees the same predictions or a gross bias.
+    """
+    low, high = evidence.interval
+    passes = is_biased(evidence.confusion) and (same_rows or abs(evidence.bias) > high - low)
+    return ["max_accuracy_loss=None"] * (remedy.action == "accept") + ["guard=False"] * (not passes)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value if value == value else None
+    return str(value)
 
 
 def _as_text(table: Table) -> str:
-    # A name may hold line breaks, or codes that a terminal would obey.
-    rows = [
-        [cell if cell.isprintable() else repr(cell) for cell in row]
-        for row in ([table.columns] if table.columns else []) + table.rows
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(f"{c:{side}{w}}" for c, side, w in zip(row, table.align, widths, strict=True))
-        for row in rows
-    ]
-    return "\n".join([table.title, *(f"  {line}".rstrip() for line in lines)])
+    rows = [[shortened(name, _NAME_WIDTH), *cells] for name, *cells in [table.columns, *table.rows]]
+    return f"{text_table(rows)}\n{table.left_out}".rstrip()

@@ -6,28 +6,33 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from .._shares.softmax import Scores
 from .._utils.aliases import Floats
 
 
 class RocCurve:
-    """The rows from the highest score down, with equal scores in no order."""
+    """Weighted rows from the highest score down, with equal scores in no order."""
 
-    def __init__(self, scores: Floats, positive: NDArray[np.bool_]) -> None:
-        levels = np.unique(-scores, return_inverse=True)[1]
-        self.taken = np.append(0, np.cumsum(np.bincount(levels)))
-        self.hits = np.append(0, np.cumsum(np.bincount(levels, positive)))
+    def __init__(self, scores: Scores, positive: NDArray[np.bool_], weights: Floats) -> None:
+        order = np.argsort(-scores)
+        scores, positive, weights = scores[order], positive[order], weights[order]
+        ends = np.append(scores[1:] != scores[:-1], True)
+        ones = weights * positive
+        self.taken, self.hits = (np.append(0, np.cumsum(w)[ends]) for w in (weights, ones))
         misses = self.taken - self.hits
-        self._pairs = misses[-1] * self.hits[-1]
-        self._in_order = np.diff(misses) @ (self.hits[1:] + self.hits[:-1]) / 2
+        in_order = np.diff(misses) @ (self.hits[1:] + self.hits[:-1]) / 2
+        self.area = float(in_order / (misses[-1] * self.hits[-1]))
+        self.sizes = [float(w.sum() ** 2 / (w @ w)) for w in (weights - ones, ones)]
 
     def distance(self) -> float:
         """Return the distance between two Gaussian classes with this area under the curve."""
-        return max(math.sqrt(2) * float(ndtri((self._in_order + 0.5) / (self._pairs + 1))), 0.0)
+        pairs = math.prod(self.sizes)
+        return max(math.sqrt(2) * float(ndtri((self.area * pairs + 0.5) / (pairs + 1))), 0.0)
 
     def distance_at_cut(self) -> float:
         """Return the distance between two Gaussian classes with the top score's error rates."""
         taken, hits, n, positives = self.taken[1], self.hits[1], self.taken[-1], self.hits[-1]
-        if taken == n:
+        if len(self.taken) == 2:
             return 0.0
         # Smoothing toward the overall rate adds no gap between classes of unequal size.
         true = ndtri((hits + taken / n) / (positives + 1))
@@ -35,19 +40,12 @@ class RocCurve:
 
     def z_score(self) -> float:
         """Return by how many standard errors the area beats a random order's (Mann and Whitney)."""
-        n = float(self.taken[-1])
-        untied = 1 - ((np.diff(self.taken) / n) ** 3).sum()
-        variance = self._pairs * n**2 / (n - 1) / 12 * untied
-        return float((self._in_order - self._pairs / 2) / math.sqrt(variance)) if untied else 0.0
+        untied = 1 - ((np.diff(self.taken) / self.taken[-1]) ** 3).sum()
+        variance = untied * sum(1 / size for size in self.sizes) / 12
+        return (self.area - 0.5) / math.sqrt(variance) if variance > 0 else 0.0
 
     def accuracy(self, share: float) -> float:
         """Return the accuracy when the top `share` of the rows is predicted positive."""
         n, taken = self.taken[-1], share * self.taken[-1]
         errors = taken + self.hits[-1] - 2 * np.interp(taken, self.taken, self.hits)
         return float(1 - errors / n)
-
-
-def quantiles(scores: Floats) -> Floats:
-    """Return each score's rank as a share, with ties at their middle."""
-    _, levels, counts = np.unique(scores, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2)[levels] / len(scores)

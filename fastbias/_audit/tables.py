@@ -1,98 +1,99 @@
 """The words and figures that a report shows, shared by its text and its web page."""
 
-import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .figures import Figures
+from .figures import Figures, bias_sign, printable
 
-_MAX_GROUPS = 30
-_GROUP_COLUMNS = {
-    "base_rate": "prior",
+_GROUP_RATES = {
+    "base_rate": "occurs",
     "selection_rate": "predicted",
-    "bias_amplification": "bias",
-    "accuracy_score": "accuracy",
-    "false_positive_rate": "FPR",
-    "false_negative_rate": "FNR",
+    "false_positive_rate": "false alarms",
+    "false_negative_rate": "misses",
 }
 
 
 class Table(NamedTuple):
-    """`align` has a "<" or a ">" for each column."""
+    """Each row starts with a name, and shows one of `items`. `left_out` counts the others."""
 
-    title: str
     columns: list[str]
-    align: str
     rows: list[list[str]]
+    items: Sequence[Any] = ()
+    left_out: str = ""
 
 
 def heading(report: Figures) -> str:
     refits = len(report.refit_biases)
-    how = f", out of fold in {refits} refit{'s' * (refits > 1)}" if refits else ""
-    return f"Bias audit of {report.model} on {report.n_rows:,} rows{how}"
+    how = f", out of fold in {refits:,} refit{'s' * (refits > 1)}" if refits else ""
+    return f"Bias audit of {printable(report.model)} on {report.n_rows:,} rows{how}"
 
 
-def tables(report: Figures) -> list[Table]:
-    shown = [_bias(report), _sources(report), _features(report)]
-    if report.group_report is not None:
-        shown.append(_groups(report.group_report.by_group))
-    return [table for table in shown if table.rows]
+def summary(report: Figures) -> str:
+    sign = bias_sign(report)
+    return (
+        f"Bias {percent(report.bias, sign)} (95% interval {span(report.interval, sign)}), "
+        f"accuracy {percent(report.accuracy)}"
+    )
 
 
-def _percent(value: float, sign: str = "") -> str:
-    return "n/a" if math.isnan(value) else f"{value:{sign}z.1%}"
+def percent(value: float | None, sign: str = "") -> str:
+    return "n/a" if value is None or value != value else f"{value:{sign}z.1%}"
 
 
-def _span(interval: tuple[float, float]) -> str:
-    return f"95% interval {_percent(interval[0], '+')} to {_percent(interval[1], '+')}"
+def span(interval: tuple[float, float], sign: str = "+") -> str:
+    return f"{percent(interval[0], sign)} to {percent(interval[1], sign)}"
 
 
-def _bias(report: Figures) -> Table:
-    rows = [
-        ["prior", _percent(report.prior), "how often it occurs"],
-        ["predicted", _percent(report.prior + report.bias), "how often it is predicted"],
-        ["bias", _percent(report.bias, "+"), _span(report.interval)],
-    ]
-    if report.systematic_bias is not None and report.systematic_interval is not None:
-        note = f"mean over refits, {_span(report.systematic_interval)}"
-        rows.append(["systematic", _percent(report.systematic_bias, "+"), note])
-    rows.append(["accuracy", _percent(report.accuracy), ""])
-    return Table(f"Class {report.pos_label!r}", [], "<><", rows)
-
-
-def _sources(report: Figures) -> Table:
-    best = f"the best classifier's bias is {_percent(report.bayes_bias, '+')}"
+def class_table(report: Figures, limit: int) -> Table:
+    shown = _first(report.by_class, limit, lambda c: -abs(c.bias))
     rows = [
         [
-            "unavoidable",
-            _percent(report.unavoidable, "+"),
-            f"at distance {report.distance:.2f}, {best}",
-        ],
-        ["excess", _percent(report.excess, "+"), "what Proposition 1 does not explain"],
+            printable(c.label),
+            percent(c.true_share),
+            percent(c.predicted_share),
+            percent(c.bias, "+"),
+            span(c.interval),
+            "n/a" if c.ratio is None else f"{c.ratio:.2f}",
+            percent(c.recall),
+            percent(c.precision),
+        ]
+        for c in shown
     ]
-    shares = [
-        ("weight asymmetry", report.weight_asymmetry, "of the weights favour this class"),
-        ("mean asymmetry", report.mean_asymmetry, "of the features are higher in this class"),
-    ]
-    rows += [[name, _percent(share), note] for name, share, note in shares if share is not None]
-    return Table("How much is avoidable", [], "<><", rows)
+    columns = ["class", "occurs", "predicted", "bias", "95% interval", "ratio", "recall"]
+    others = len(report.by_class) - len(shown)
+    left_out = f"({others:,} more with less bias, in by_class)" * bool(others)
+    return Table([*columns, "precision"], rows, shown, left_out)
 
 
-def _features(report: Figures) -> Table:
-    rows = [[f.name, f"{f.weight:+.3g}", f"{f.push:+.3f}"] for f in report.features]
-    columns = ["feature", "weight", "push (score SDs)"]
-    return Table("Features to drop", columns, "<>>", rows)
-
-
-def _groups(by_group: Any) -> Table:
-    title = "By group"
-    if len(by_group) > _MAX_GROUPS:
-        title += f": the {_MAX_GROUPS} largest of {len(by_group):,}"
-        by_group = by_group.nlargest(_MAX_GROUPS, "count")
+def group_table(report: Figures, limit: int, *, rates: bool = False) -> Table:
+    shown, sign = _first(report.by_group, limit, lambda g: -g.n_rows), bias_sign(report)
+    columns = ["group", "rows", "bias", "95% interval", "accuracy"]
     rows = [
-        [", ".join(map(str, group)) if isinstance(group, tuple) else str(group)]
-        + [f"{rates['count']:,.0f}"]
-        + [_percent(rates[k], "+" if name == "bias" else "") for k, name in _GROUP_COLUMNS.items()]
-        for group, rates in by_group.iterrows()
+        [
+            printable(g.group),
+            f"{g.n_rows:,}",
+            percent(g.bias, sign),
+            span(g.interval, sign),
+            percent(g.accuracy),
+        ]
+        for g in shown
     ]
-    columns = ["group", "rows", *_GROUP_COLUMNS.values()]
-    return Table(title, columns, "<" + ">" * (len(columns) - 1), rows)
+    if rates and report.group_report is not None:
+        by_group = report.group_report.by_group.to_dict("index")
+        columns += _GROUP_RATES.values()
+        for row, g in zip(rows, shown, strict=True):
+            row += [percent(by_group[g.group][rate]) for rate in _GROUP_RATES]
+    others = len(report.by_group) - len(shown)
+    return Table(
+        columns, rows, shown, f"({others:,} more with fewer rows, in by_group)" * bool(others)
+    )
+
+
+def feature_table(report: Figures) -> Table:
+    rows = [[printable(f.name), f"{f.weight:+.3g}"] for f in report.features]
+    return Table(["feature", "weight"], rows)
+
+
+def _first(items: Sequence[Any], limit: int, key: Callable[[Any], float]) -> Sequence[Any]:
+    """Return a few items in their own order, and the first of many in the order of `key`."""
+    return items if len(items) <= min(limit, 10) else sorted(items, key=key)[:limit]

@@ -1,24 +1,22 @@
-"""Weigh an audit's figures into a verdict, a finding and a remedy."""
+"""Weigh an audit's evidence into a verdict, a finding and a remedy."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from .._shares.intervals import LEVEL
-from ..theory import bayes_bias
-from .errors import Errors
-from .gaps import Gap
+from .errors import refits_disagree
+from .evidence import Evidence
+from .figures import quoted
+from .groups import Gap
+from .price import BUDGET
 from .remedy import Remedy
-from .roc import RocCurve
 
-_NEGLIGIBLE = 0.02  # of the smaller class's share
+_NEGLIGIBLE = 0.02  # of a class's share, or of the other classes' if that is less
 _THEORY_SLACK = 0.25  # of the unavoidable bias, since real classes are not quite Gaussian
-_SMALL_LOSS = 0.005  # of accuracy
 _SURE = 3.0  # standard errors; held-out scores of noise stray further than a normal's
+_WORTH_RETRAINING = 0.02  # of accuracy
+_WORTH_MOVING = 2 / 3  # of the bias, at most, may remain
 
 
 class Judgement(NamedTuple):
@@ -27,180 +25,199 @@ class Judgement(NamedTuple):
     remedy: Remedy
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """`labels` ends with the positive class.
-
-    The curves are those of the model's `decisions`, of its `own` scores, and of `plain` models'.
-    `dropped` is the accuracy without a few features, if that removes the bias, and `unconstrained`
-    the bias and accuracy without the model's fairness constraint, if it has one.
-    """
-
-    labels: tuple[Any, Any]
-    errors: Errors
-    prior: float
-    decisions: RocCurve
-    own: list[RocCurve]
-    plain: list[RocCurve]
-    out_of_fold: bool
-    debiased: bool
-    gap: Gap | None = None
-    dropped: float | None = None
-    unconstrained: tuple[float, float] | None = None
-
-    @cached_property
-    def distance(self) -> float:
-        own = [curve.distance() for curve in self.own] or [self.decisions.distance_at_cut()]
-        return max(own + [curve.distance() for curve in self.plain])
-
-    @cached_property
-    def bayes_bias(self) -> float:
-        return float(bayes_bias(self.prior, self.distance))
-
-    @property
-    def unavoidable(self) -> float:
-        return float(np.clip(self.bayes_bias, min(self.errors.bias, 0), max(self.errors.bias, 0)))
-
-    @property
-    def minority(self) -> float:
-        return min(self.prior, 1 - self.prior)
-
-    @property
-    def excess(self) -> float:
-        return abs(self.errors.bias - self.unavoidable)
-
-    @property
-    def retrain(self) -> Remedy:
-        action = "more_training_rows" if self.debiased else "retrain"
-        return Remedy(action, self.accuracy_of(self.plain))
-
-    def accuracy_of(self, curves: list[RocCurve]) -> float | None:
-        """Return the best accuracy that these scores give without the excess."""
-        return max((c.accuracy(self.prior + self.unavoidable) for c in curves), default=None)
-
-    def skill(self, curves: list[RocCurve]) -> float:
-        """Return by how many standard errors the best of these curves beats guessing."""
-        share = self.errors.effective_rows / self.errors.sizes.sum()
-        return max((curve.z_score() for curve in curves), default=0.0) * math.sqrt(share)
-
-
-def judge(evidence: Evidence) -> Judgement:
+def judge(evidence: Evidence, gap: Gap | None) -> Judgement:
     """Return what the evidence shows, and what to do."""
-    errors, negligible = evidence.errors, _NEGLIGIBLE * evidence.minority
-    low, high = errors.interval()
-    unbiased = low <= 0 <= high or abs(errors.bias) <= negligible
-    if useless := _without_skill(evidence, unbiased):
-        return useless
-    if not evidence.out_of_fold and _looks_memorised(evidence):
-        share = "all" if errors.accuracy == 1 else "nearly all"
-        finding = f"The model gets {share} of these rows right"
-        return Judgement("inconclusive", finding, Remedy("held_out_rows"))
-    if evidence.unconstrained and (evidence.gap or not unbiased):
-        bias, accuracy = evidence.unconstrained
-        finding = (
-            f"The price of the model's fairness constraint is a bias of {errors.bias:+.1%} and an "
-            f"accuracy of {errors.accuracy:.1%}, against {bias:+.1%} and {accuracy:.1%} without it"
-        )
-        return Judgement("inconclusive", finding, Remedy("keep_constraint"))
-    if errors.refits_disagree() and np.abs(errors.biases - errors.bias).mean() > negligible:
-        finding = (
-            f"The bias swings from {errors.biases.min():+.1%} to {errors.biases.max():+.1%} "
-            "between refits, so no one fit can be trusted"
-        )
-        return Judgement("avoidable", finding, evidence.retrain)
-    if unbiased:
-        return _without_bias(evidence, low, high)
-    lean = f"The model predicts class {evidence.labels[errors.bias > 0]!r} too often"
-    noise = math.hypot((high - low) / 2, _theory_noise(evidence))
-    if evidence.excess > max(noise, negligible, _THEORY_SLACK * abs(evidence.unavoidable)):
-        return _with_excess(evidence, lean)
-    if evidence.excess > abs(evidence.unavoidable):
-        finding = f"{lean}, but these rows cannot show how much of that is avoidable"
-        return Judgement("inconclusive", finding, Remedy("more_rows"))
-    if not _confirmed(evidence):
-        finding = f"{lean}, and no plain model could learn enough from X to show if it need not"
-        return Judgement("inconclusive", finding, Remedy("better_features"))
-    finding = f"{lean}, but so would the best classifier with classes this hard to tell apart"
-    return Judgement("unavoidable", finding, Remedy("better_features"))
-
-
-def _confirmed(evidence: Evidence) -> bool:
-    """Say whether a plain model could read the rows, so that it is a second opinion."""
-    return evidence.skill(evidence.plain) > _SURE
-
-
-def _without_skill(evidence: Evidence, unbiased: bool) -> Judgement | None:
-    accuracy, decided = evidence.errors.accuracy, evidence.skill([evidence.decisions])
-    predicted = evidence.prior + evidence.errors.bias
-    chance = evidence.prior * predicted + (1 - evidence.prior) * (1 - predicted)
-    figures = f"than guessing, with an accuracy of {accuracy:.1%} against {chance:.1%}"
-    if decided < -_SURE:
-        return Judgement("inconclusive", f"The model does worse {figures}", Remedy("check_labels"))
-    # Where a class is rare, even the best classifier may never predict it.
-    if max(decided, evidence.skill(evidence.own)) > 2 or not (evidence.own or unbiased):
-        return None
-    finding = f"The model does no better {figures}"
-    if evidence.skill(evidence.plain) > 2 + _SURE:
-        verdict = "inconclusive" if unbiased else "avoidable"
-        return Judgement(verdict, f"{finding}, though a plain model does", evidence.retrain)
-    if evidence.errors.effective_rows * evidence.minority < 50:
-        finding = f"These rows are too few to show that the model does better {figures}"
-        return Judgement("inconclusive", finding, Remedy("more_rows")) if unbiased else None
-    return Judgement("inconclusive", finding, Remedy("better_features"))
-
-
-def _looks_memorised(evidence: Evidence) -> bool:
-    """Say whether the model makes no errors, or very few where a plain model makes many."""
-    errors, plain = 1 - evidence.errors.accuracy, evidence.accuracy_of(evidence.plain)
-    return not errors or (errors < 0.02 and plain is not None and 1 - plain > 10 * errors)
-
-
-def _theory_noise(evidence: Evidence) -> float:
-    """Return how far the unavoidable bias could rise, as its prior and distance are estimates."""
-    p, d, n = evidence.prior, evidence.distance, evidence.errors.effective_rows
-    z, variance = ndtri((1 + LEVEL) / 2), p * (1 - p)
-    step = z * math.copysign(math.sqrt(variance / n), evidence.errors.bias)
-    by_prior = bayes_bias(np.clip(p + step, 0, 1), d)
-    by_distance = bayes_bias(p, max(d - z / math.sqrt(n * variance), 0))
-    rises = np.sign(step) * (np.array([by_prior, by_distance]) - evidence.unavoidable)
-    return math.hypot(*rises.clip(min=0))
-
-
-def _without_bias(evidence: Evidence, low: float, high: float) -> Judgement:
-    if evidence.gap:
-        finding = "These rows show no bias overall, but the model does not treat groups alike"
-        return Judgement("inconclusive", finding, Remedy("group_thresholds"))
-    if max(-low, high) > min(evidence.minority, 0.25) / 2:
-        finding = (
-            f"These rows are too few to tell, as the bias may be anywhere from {low:+.1%} to "
-            f"{high:+.1%}"
-        )
-        return Judgement("inconclusive", finding, Remedy("more_rows"))
-    return Judgement("absent", "These rows show no bias worth removing", Remedy("keep"))
-
-
-def _with_excess(evidence: Evidence, lean: str) -> Judgement:
-    """Proposition 1 assumes Gaussian classes, so check on the rows that the excess can go."""
-    accuracy, excess = evidence.errors.accuracy, evidence.excess
-    moved, retrain = evidence.accuracy_of(evidence.own), evidence.retrain
-    # One standard error of flipping that many rows, or a loss that is small beside the gain.
-    slack = max(math.sqrt(excess / evidence.errors.effective_rows), min(_SMALL_LOSS, excess / 10))
-    best = max((a for a in (moved, retrain.accuracy) if a is not None), default=None)
-    if best is None:
-        finding = f"{lean}, and without its scores the price of removing that is unknown"
-        return Judgement("inconclusive", finding, Remedy("offsets"))
-    if best < accuracy - slack:
-        finding = (
-            f"{lean}, but removing the excess would lower accuracy from {accuracy:.1%} to about "
-            f"{best:.1%}"
-        )
-        verdict = "unavoidable" if _confirmed(evidence) else "inconclusive"
-        return Judgement(verdict, finding, Remedy("accept", best))
-    enough = max(best, accuracy) - slack
-    if evidence.dropped is not None and evidence.dropped > max(enough, moved or 0):
-        remedy = Remedy("drop_features", evidence.dropped)
-    else:
-        remedy = Remedy("offsets", moved) if moved is not None and moved >= enough else retrain
-    return Judgement(
-        "avoidable", f"{lean}, and {100 * excess:.1f} points of that look avoidable", remedy
+    negligible = _NEGLIGIBLE * np.minimum(evidence.shares, 1 - evidence.shares)
+    clear = evidence.errors.clear_biases()[0] != 0
+    biased = bool((clear & (np.abs(evidence.confusion.class_bias) > negligible)).any())
+    biased |= not evidence.outcomes.binary and evidence.interval[0] > _NEGLIGIBLE / 2
+    verdict, finding, remedy = (
+        _without_skill(evidence, biased)
+        or _memorised(evidence)
+        or (_constrained(evidence) if biased or gap else None)
+        or _unstable(evidence, float(negligible.max()))
+        or (_with_bias(evidence) if biased else _without_bias(evidence, gap))
     )
+    return Judgement(verdict, f"{finding} {gap}" if gap else finding, remedy)
+
+
+def _without_skill(evidence: Evidence, biased: bool) -> Judgement | None:
+    figures = f"than guessing: its accuracy is {evidence.accuracy:.1%}, "
+    figures += f"against {evidence.chance:.1%} by chance."
+    if evidence.agreement < -_SURE:
+        finding = f"The model does worse {figures}"
+        return Judgement("inconclusive", finding, Remedy.of("check_labels"))
+    if evidence.agreement > 2 or evidence.skill(evidence.own) > 2:
+        return None
+    # A model may favour one class so much that its predictions hide what it knows.
+    if biased and not evidence.own:
+        price = evidence.price
+        if price is None or price.accuracy > evidence.shares.max() + 2 * price.noise:
+            return None
+    finding = f"The model does no better {figures}"
+    evidence.ask_trees()
+    if evidence.skill(evidence.plain) > 2 + _SURE:
+        finding += " A plain model of the same rows does."
+        return Judgement("avoidable" if biased else "inconclusive", finding, _retrain(evidence))
+    if evidence.effective_rows * (1 - evidence.shares.max()) < 50:
+        finding = f"These rows are too few to show that the model does better {figures}"
+        return None if biased else Judgement("inconclusive", finding, Remedy.of("more_rows"))
+    return Judgement("inconclusive", finding, Remedy.of("better_features"))
+
+
+def _memorised(evidence: Evidence) -> Judgement | None:
+    """Notice a model that hardly errs where plain models often do, or where any labels fit."""
+    baseline, wrong = evidence.baseline, 1 - evidence.accuracy
+    if not evidence.maybe_seen or baseline is None or wrong >= 0.02:
+        return None
+    n_rows, width = baseline.X.shape
+    share = float(np.average(baseline.positive, weights=baseline.weights))
+
+    limit = max(0.1 * min(share, 1 - share), 20 * (wrong + 0.5 / n_rows))
+
+    def within_reach() -> bool:
+        return 1 - max(curve.accuracy(share) for curve in evidence.plain) <= limit
+
+    finding = f"The model gets {'nearly all' if wrong else 'all'} of these rows right, "
+    if not wrong and 4 * len(evidence.outcomes.rows) <= width:
+        finding += "as most models with so many features do on its training rows."
+    elif within_reach():
+        return None
+    else:
+        evidence.ask_trees()
+        if within_reach():
+            return None
+        finding += "which a plain model cannot do on rows that it has not seen."
+    return Judgement("inconclusive", finding, Remedy.of("held_out_rows"))
+
+
+def _constrained(evidence: Evidence) -> Judgement | None:
+    if evidence.unconstrained is None:
+        return None
+    bias, accuracy = evidence.unconstrained
+    finding = (
+        f"The price of the model's fairness constraint is a bias of {evidence.bias:+.1%} and an "
+        f"accuracy of {evidence.accuracy:.1%}, against {bias:+.1%} and {accuracy:.1%} without it."
+    )
+    return Judgement("inconclusive", finding, Remedy.of("keep_constraint"))
+
+
+def _unstable(evidence: Evidence, negligible: float) -> Judgement | None:
+    if not evidence.outcomes.binary or not refits_disagree(evidence.errors, evidence.refits):
+        return None
+    biases = evidence.refits.bias
+    if np.abs(biases - evidence.bias).mean() <= negligible:
+        return None
+    finding = (
+        f"The bias swings from {biases.min():+.1%} to {biases.max():+.1%} between refits, so no "
+        "one fit can be trusted."
+    )
+    return Judgement("avoidable", finding, Remedy.of("retrain"))
+
+
+def _without_bias(evidence: Evidence, gap: Gap | None) -> Judgement:
+    if gap:
+        finding = "These rows show no bias overall."
+        return Judgement("inconclusive", finding, Remedy.of("group_thresholds"))
+    low, high = evidence.interval
+    reach = max(-low, high) if evidence.outcomes.binary else high - evidence.bias / 2
+    if reach > min(1 - evidence.shares.max(), 0.25) / 2:
+        sign = "+" if evidence.outcomes.binary else ""
+        finding = (
+            f"These rows are too few to tell: the bias may be anywhere from {low:{sign}.1%} to "
+            f"{high:{sign}.1%}."
+        )
+        return Judgement("inconclusive", finding, Remedy.of("more_rows"))
+    finding = f"These rows show no bias worth removing.{_missed(evidence)}"
+    return Judgement("absent", finding, Remedy.of("keep"))
+
+
+def _missed(evidence: Evidence) -> str:
+    """Name the class that is missed most, if it mostly is: shares and accuracy can hide that."""
+    # The recall must lie two standard errors below a half.
+    missed = {
+        c.label: 1 - c.recall
+        for c in evidence.by_class
+        if c.recall is not None
+        and (0.5 - c.recall) * math.sqrt(c.true_share * evidence.effective_rows) > 1
+    }
+    if not missed:
+        return ""
+    worst = max(missed, key=missed.__getitem__)
+    return f" It misses {missed[worst]:.0%} of the rows of class {quoted(worst)}."
+
+
+def _lean(evidence: Evidence) -> str:
+    """Name the positive class, or of many, one that is surely predicted too often or too seldom."""
+    clear, biases = evidence.errors.clear_biases()[0], evidence.confusion.class_bias
+    place = clear.argmin() if clear.max() <= 0 and clear.any() else np.lexsort((biases, clear))[-1]
+    named = evidence.by_class[1 if evidence.outcomes.binary else place]
+    seldom = named.bias < 0
+    return (
+        f"The model predicts class {quoted(named.label)} too {'seldom' if seldom else 'often'}: "
+        f"for {named.predicted_share:.1%} of the rows, where {named.true_share:.1%} have it."
+    )
+
+
+def _with_bias(evidence: Evidence) -> Judgement:
+    finding = _lean(evidence) + _missed(evidence)
+    verdict = _by_overlap(evidence) if evidence.outcomes.binary else "inconclusive"
+    if verdict == "unavoidable":
+        evidence.ask_trees()
+        verdict = _by_overlap(evidence)
+    price = evidence.price
+    if verdict == "avoidable" and (plain := evidence.overlap.accuracy(evidence.plain)) is not None:
+        noise = math.sqrt(plain * (1 - plain) / evidence.effective_rows)
+        own = max(price.accuracy, evidence.accuracy) if price else evidence.accuracy
+        if price is None or plain > own + max(_WORTH_RETRAINING, 2 * noise):
+            finding += f" A plain model of these rows reaches {plain:.1%} accuracy with less bias."
+            return Judgement(verdict, finding, _retrain(evidence))
+    if verdict == "unavoidable":
+        finding += " Even the most accurate model would lean this way, as the classes overlap."
+    return _priced(evidence, verdict, finding)
+
+
+def _priced(evidence: Evidence, verdict: str, finding: str) -> Judgement:
+    """Advise offsets if they are cheap and help, and otherwise say why not."""
+    price, size = evidence.price, abs(evidence.bias)
+    if price is None:
+        action = "better_features" if verdict == "unavoidable" else "scores"
+        return Judgement(verdict, finding, Remedy.of(action))
+    doubt = price.noise * (1 if verdict == "unavoidable" else 2)
+    cheap = price.accuracy > evidence.accuracy - BUDGET - doubt
+    helps = price.systematic < _WORTH_MOVING * size or verdict == "avoidable"
+    if cheap and helps and abs(price.bias) < size:
+        verdict = "unavoidable" if verdict == "unavoidable" else "avoidable"
+        return Judgement(verdict, finding, Remedy.of("offsets", price.bias, price.accuracy))
+    full = evidence.full_price
+    if full is None or full.systematic >= _WORTH_MOVING * size:
+        finding += " Offsets tuned on these rows would not remove that."
+        action = "better_features" if verdict == "unavoidable" else "retrain"
+        return Judgement(verdict, finding, Remedy.of(action))
+    if abs(full.bias) >= size or full.accuracy >= evidence.accuracy:
+        finding += " These rows are too few to show what offsets would do."
+        return Judgement("inconclusive", finding, Remedy.of("more_rows"))
+    return Judgement(verdict, finding, Remedy.of("accept", full.bias, full.accuracy))
+
+
+def _by_overlap(evidence: Evidence) -> str:
+    """Return the verdict of Proposition 1, checked on the rows as it assumes Gaussian classes."""
+    overlap, (low, high), n = evidence.overlap, evidence.interval, evidence.effective_rows
+    excess, unavoidable = abs(overlap.excess), abs(overlap.unavoidable)
+    noise = math.hypot((high - low) / 2, overlap.noise(n))
+    if excess > max(noise, _NEGLIGIBLE * evidence.shares.min(), _THEORY_SLACK * unavoidable):
+        best = overlap.accuracy(evidence.own + evidence.plain)
+        # One standard error of flipping that many rows, or a loss that is small beside the gain.
+        slack = max(math.sqrt(excess / n), min(BUDGET, excess / 10))
+        if best is not None and best >= evidence.accuracy - slack:
+            return "avoidable"
+    elif excess > unavoidable:
+        return "inconclusive"
+    # The model's own word is not enough, and a plain model that learnt nothing adds none.
+    return "unavoidable" if evidence.skill(evidence.plain) > _SURE else "inconclusive"
+
+
+def _retrain(evidence: Evidence) -> Remedy:
+    lines = max((c.area for c in evidence.plain if c not in evidence.trees), default=0.5)
+    curved = any(curve.area > lines + _WORTH_RETRAINING for curve in evidence.trees)
+    return Remedy.of("nonlinear" if curved else "retrain")

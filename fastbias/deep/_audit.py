@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._audit import Report
+from .._audit import Remedy, Report
 from .._audit import audit as audit_classifier
 from .._base import LinearClassifier
 from ._batches import Forward, check_model, to_numpy
@@ -55,7 +55,7 @@ def audit(
         features, y = features[in_pair], y[in_pair]
     classifier = NetworkHead().fit(HeadWeights.of(reader, tuple(sorted(pair))))
     report = audit_classifier(classifier, to_numpy(torch.as_tensor(features)), y, pos_label=pair[1])
-    advice = report.advice
-    if report.verdict == "avoidable":  # the remedy, after the colon, is meant for estimators
-        advice = f"{advice.rpartition(':')[0]}: prune its head with fastbias.deep.debias."
-    return replace(report, model=type(model).__name__, advice=advice)
+    remedy = report.remedy
+    if report.verdict == "avoidable":
+        remedy = Remedy("prune", "Prune its head with fastbias.deep.debias")
+    return replace(report, model=type(model).__name__, remedy=replace(remedy, code=None))

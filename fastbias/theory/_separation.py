@@ -11,6 +11,8 @@ from .._utils.moments import column_moments
 
 _FOLDS = 5
 _STEPS_KEPT = (1, 3, 6, 12)
+_BLOCK_VALUES = 1 << 17
+_GRAM_ROWS = 1000  # with fewer, forming Z Zᵀ is quicker than two passes over X a step
 
 
 def held_out_scores(X: Matrix, positive: NDArray[np.bool_], codes: NDArray[np.intp]) -> Floats:
@@ -20,64 +22,113 @@ def held_out_scores(X: Matrix, positive: NDArray[np.bool_], codes: NDArray[np.in
     conjugate gradients on least squares: the first takes the features as independent, and the
     later ones approach Fisher's discriminant, which allows for their correlations.
     """
-    Z = _Standardised(X)
     folds = deal(positive, codes, _FOLDS)
-    trains = folds[:, None] != np.arange(_FOLDS)
+    trains = (folds[:, None] != np.arange(_FOLDS)).astype(np.float64)
     sizes = trains.sum(axis=0)
 
     def centred(values: NDArray[Any]) -> Floats:
-        return trains * (values - _ratio((trains * values).sum(axis=0), sizes))
+        return trains * (values - _ratio(_dots(trains, values), sizes))
 
-    def own_fold(scores: Floats, weights: Floats) -> Floats:
-        return _ratio(scores, np.linalg.norm(weights, axis=0))[np.arange(len(folds)), folds]
+    def own_fold(scores: Floats, square_norms: Floats) -> Floats:
+        return _ratio(scores, np.sqrt(square_norms.clip(min=0)))[np.arange(len(folds)), folds]
 
-    residuals = centred(positive[:, None])
-    direction = Z.transposed_times(residuals)
-    # The largest of d correlations that are pure noise seldom passes √(2 log d) standard errors.
-    noise = np.linalg.norm(residuals, axis=0) * math.sqrt(2 * math.log(X.shape[1]))
-    strong = np.where(np.abs(direction) > noise, direction, 0)
-    candidates = [own_fold(Z.times(strong), strong)]
+    residuals = centred(trains * positive[:, None])
+    Z = _Standardised(X, residuals)
+    candidates = [own_fold(Z.strong_scores, Z.strong_norms)]
 
-    weights, scores = np.zeros_like(direction), np.zeros(trains.shape)
-    slope = np.square(direction).sum(axis=0)
-    converged = slope * np.finfo(X.dtype).eps
+    # Weights and directions are kept as mixtures of the rows, so that only Z Zᵀ is needed.
+    mixture, scores = np.zeros(trains.shape), np.zeros(trains.shape)
+    direction, moves = residuals.copy(), Z.gram_times(residuals)
+    slope = _dots(residuals, moves)
+    converged = slope * np.finfo(X.dtype if Z.gram is None else np.float32).eps
     for step in range(1, _STEPS_KEPT[-1] + 1):
-        moves = Z.times(direction)
         fitted = centred(moves)
-        length = _ratio(slope * (slope > converged), np.square(fitted).sum(axis=0))
-        weights += length * direction
+        length = _ratio(slope * (slope > converged), _dots(fitted, fitted))
+        mixture += length * direction
         scores += length * moves
         residuals -= length * fitted
         if step in _STEPS_KEPT:
-            candidates.append(own_fold(scores, weights))
-        gradient = Z.transposed_times(residuals)
-        slope, last_slope = np.square(gradient).sum(axis=0), slope
-        direction = gradient + _ratio(slope, last_slope) * direction
+            candidates.append(own_fold(scores, _dots(mixture, scores)))
+        steepest = Z.gram_times(residuals)
+        slope, last_slope = _dots(residuals, steepest), slope
+        kept = _ratio(slope, last_slope)
+        direction, moves = residuals + kept * direction, steepest + kept * moves
     return np.array(candidates)
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    return np.einsum("ij,ij->j", left, right)
 
 
 def _ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
-def deal(positive: NDArray[np.bool_], codes: NDArray[np.intp], n_folds: int) -> NDArray[np.intp]:
+def deal(labels: NDArray[Any], codes: NDArray[np.intp], n_folds: int) -> NDArray[np.intp]:
     """Deal whole groups into stratified folds, the same way every time."""
-    shares = np.bincount(codes, positive) / np.bincount(codes)
-    order = np.lexsort((np.random.default_rng(0).random(len(shares)), shares))
-    return (np.argsort(order) % n_folds)[codes]
+    sizes = np.bincount(codes)
+    order = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
+    order = order[np.argsort(np.bincount(codes, labels)[order] / sizes[order], kind="stable")]
+    folds = np.empty(len(sizes), dtype=np.intp)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds[codes]
 
 
 class _Standardised:
-    """Products with X as if its columns had mean 0 and variance 1, without copying it."""
+    """Products with X as if its columns had mean 0 and variance 1, without copying it.
 
-    def __init__(self, X: Matrix) -> None:
-        mean, spread = column_moments(X)
-        varies = spread > 64 * np.finfo(X.dtype).eps * np.abs(mean)
-        self.X, self.mean, self.scale = X, mean, _ratio(varies, spread)[:, None]
+    Its one pass over X also sums the features that stand out from noise, for each column of
+    `residuals`: `strong_scores`, whose weights have the squared norms `strong_norms`.
+    """
 
-    def times(self, weights: Floats) -> Floats:
+    def __init__(self, X: Matrix, residuals: Floats) -> None:
+        n, d = X.shape
+        self.X = X
+        self.gram: Floats | None = None
+        # The largest of d correlations that are pure noise seldom passes √(2 log d) errors.
+        self._noise = np.linalg.norm(residuals, axis=0) * math.sqrt(2 * math.log(d))
+        if isinstance(X, np.ndarray) and n < min(d, _GRAM_ROWS):
+            self._form_gram(residuals.astype(np.float32))
+            return
+        self.mean, spread = column_moments(X)
+        self.scale = self._inverse_spread(self.mean, spread)[:, None]
+        strong = self._strong(self._transposed_times(residuals))
+        self.strong_scores, self.strong_norms = self._times(strong), _dots(strong, strong)
+
+    def gram_times(self, centred: Floats) -> Floats:
+        if self.gram is not None:
+            return self.gram @ centred
+        return self._times(self._transposed_times(centred))
+
+    def _form_gram(self, residuals: NDArray[np.float32]) -> None:
+        n, d = self.X.shape
+        self.gram, width = np.zeros((n, n)), max(_BLOCK_VALUES // n, 256)
+        self.strong_scores, self.strong_norms = np.zeros(residuals.shape), np.zeros(_FOLDS)
+        for start in range(0, d, width):
+            columns = self.X[:, start : start + width]
+            with np.errstate(over="ignore", invalid="ignore"):
+                mean = np.full(n, 1 / n) @ columns
+                # Centred values need no more than single precision, which is twice as fast.
+                block = np.subtract(columns, mean, out=np.empty(columns.shape, np.float32))
+                spread = np.sqrt(_dots(block, block) / n)
+            if not (spread < 1e15).all() or ((spread < 1e-15) & (block[0] != 0)).any():
+                mean, spread = column_moments(columns)
+                block = columns - mean
+            block *= self._inverse_spread(mean, spread).astype(block.dtype)
+            self.gram += block @ block.T
+            strong = self._strong((residuals.T @ block).T)
+            self.strong_scores += block @ strong
+            self.strong_norms += _dots(strong, strong)
+
+    def _strong(self, correlations: NDArray[Any]) -> NDArray[Any]:
+        return correlations * (np.abs(correlations) > self._noise.astype(correlations.dtype))
+
+    def _inverse_spread(self, mean: Floats, spread: NDArray[Any]) -> Floats:
+        return _ratio(spread > 64 * np.finfo(self.X.dtype).eps * np.abs(mean), spread)
+
+    def _times(self, weights: Floats) -> Floats:
         raw = (self.scale * weights).astype(self.X.dtype)
         return (self.X @ raw).astype(np.float64) - self.mean @ raw
 
-    def transposed_times(self, centred: Floats) -> Floats:
+    def _transposed_times(self, centred: Floats) -> Floats:
         return self.scale * (self.X.T @ centred.astype(self.X.dtype))

@@ -27,3 +27,12 @@ def optimal(prior, distance, shift=0.0):
 
 def only_predict(model):
     return SimpleNamespace(predict=model.predict)
+
+
+def logits(n, shares, seed=0, *, distance=2.5, shifts=0.0):
+    """Return labels, and the best classifier's logits for them plus `shifts`."""
+    rng, k = np.random.default_rng(seed), len(shares)
+    y = rng.choice(k, n, p=shares)
+    X = rng.normal(size=(n, k))
+    X[np.arange(n), y] += distance
+    return y, distance * X + np.log(shares) + shifts

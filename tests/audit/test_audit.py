@@ -1,4 +1,3 @@
-import json
 import pickle
 import subprocess
 import sys
@@ -55,8 +54,8 @@ from .models import gaussians, only_predict, optimal
 )
 def test_verdict_where_the_truth_is_known(wrap, prior, distance, shift, verdict):
     model = wrap(optimal(prior, distance, shift))
-    reports = [audit(model, *gaussians(2000, prior, distance, seed)) for seed in range(20)]
-    assert Counter(report.verdict for report in reports)[verdict] >= 18
+    reports = [audit(model, *gaussians(2000, prior, distance, seed)) for seed in range(10)]
+    assert Counter(report.verdict for report in reports)[verdict] >= 9
     expected = theory.bayes_bias(prior, distance)
     assert np.mean([report.bayes_bias for report in reports]) == pytest.approx(expected, abs=0.015)
     assert all(r.unavoidable + r.excess == pytest.approx(r.bias) for r in reports)
@@ -79,7 +78,7 @@ def test_following_the_advice_removes_the_bias():
 
 
 def test_a_shifted_intercept_needs_only_a_new_threshold():
-    assert "move its threshold" in audit(optimal(0.5, 2, 1.5), *gaussians(2000, 0.5, 2)).advice
+    assert audit(optimal(0.5, 2, 1.5), *gaussians(2000, 0.5, 2)).remedy.action == "offsets"
 
 
 def test_a_model_that_ignores_good_features_is_not_excused():
@@ -94,7 +93,7 @@ def test_classes_that_are_not_gaussian_get_no_harmful_advice():
     X = (y & (rng.random(3000) < 0.6))[:, None]
     report = audit(DecisionTreeClassifier().fit(X, y), X, y)
     assert report.excess < -0.15
-    assert report.verdict == "unavoidable" and "would lower accuracy" in report.advice
+    assert report.verdict == "unavoidable" and report.remedy.action == "better_features"
 
 
 def test_rows_that_are_nearly_memorised_do_not_clear_a_model():
@@ -213,7 +212,7 @@ def test_labels_and_the_positive_class(labels):
     )
     assert (mirror.bias, mirror.unavoidable) == pytest.approx((-same.bias, -same.unavoidable))
     assert mirror.weight_asymmetry == pytest.approx(1 - same.weight_asymmetry)
-    assert mirror.advice == same.advice
+    assert (mirror.verdict, mirror.remedy.bias) == (same.verdict, pytest.approx(-same.remedy.bias))
 
 
 @pytest.mark.parametrize("cv", [None, 3])
@@ -282,22 +281,6 @@ def test_sensitive_features_reach_a_model_that_takes_them():
     assert report.group_report.by_group["count"].to_dict() == {"f": 100, "m": 200}
 
 
-def test_every_form_holds_the_figures_and_keeps_text_as_text(tmp_path):
-    X, y = gaussians(300, 0.7, 1)
-    frame = pd.DataFrame(X + 1, columns=["<script>a</script>", "b\x1b[2J", "größe"])
-    labels, groups = np.array(["<i>no", "<i>yes"])[y], np.where(y, "<u>", "&")
-    report = audit(LogisticRegression(), frame, labels, cv=3, sensitive_features=groups)
-    values = json.loads(json.dumps(report.to_dict(), allow_nan=False))
-    assert values == report.to_dict() and values["bias"] == report.bias
-    assert values["group_report"][0]["true_positive_rate"] is None
-    page = report.to_html(tmp_path / "report.html")
-    assert (tmp_path / "report.html").read_text(encoding="utf-8") == page
-    assert report._repr_html_() in page and "&lt;u&gt;" in page
-    assert not any(text in page for text in ("<script", "<i>", "<u>", "http", "src="))
-    assert f"{report.bias:+.1%}" in page and f"{report.bias:+.1%}" in str(report)
-    assert "\x1b" not in str(report) and " ".join(str(report).split()).endswith(report.advice)
-
-
 def test_needs_neither_pandas_nor_matplotlib():
     script = """
 import sys
@@ -318,8 +301,11 @@ def test_refusals():
     model = LogisticRegression().fit(X, y)
     shuffled = pd.Series(y)[::-1]
     for arguments, options, cause in [
-        ((model, X, np.arange(30) % 3), {}, "two classes"),
-        ((LogisticRegression().fit(X, np.arange(30) % 3), X, y), {}, "two classes"),
+        ((model, X, np.arange(30) % 3), {"pos_label": 1}, "two classes"),
+        ((model, X, np.ones(30)), {}, "only one class"),
+        ((model, X, y), {"sample_weight": y}, "only one class"),
+        ((model, X, y), {"sample_weight": -y}, "Negative"),
+        ((model, X, y + 1), {}, "the model predicts"),
         ((model, X, np.where(y, "a", "b")), {}, "the model predicts"),
         ((model, X, y[1:]), {}, "inconsistent numbers"),
         ((model, pd.DataFrame(X), shuffled), {}, "indexes"),

@@ -31,7 +31,8 @@ def test_one_missing_value_does_not_excuse_a_weak_model(form):
     X[5, 3] = np.nan
     dense = FunctionTransformer(lambda X: X.toarray() if sparse.issparse(X) else X)
     report = audit(make_pipeline(dense, DecisionTreeClassifier(max_depth=2)), form(X), y, cv=5)
-    assert report.verdict == "avoidable" and report.distance == pytest.approx(2.68, abs=0.15)
+    assert report.remedy.action == "retrain" and report.verdict == "avoidable"
+    assert report.distance == pytest.approx(2.68, abs=0.15)
 
 
 @pytest.mark.parametrize("kind", ["str", "category", "text"])
@@ -52,7 +53,8 @@ def test_a_model_of_shuffled_labels_is_not_excused(kind):
 def test_classes_that_only_a_curve_parts_do_not_excuse_a_line():
     X, y = gaussians(3000, 0.2, 0.6)
     X[:, 1] *= np.where(y, 6, 1)
-    assert audit(LogisticRegression(), X, y, cv=3).verdict == "avoidable"
+    report = audit(LogisticRegression(), X, y, cv=3)
+    assert (report.verdict, report.remedy.action) == ("avoidable", "nonlinear")
 
 
 def test_rows_that_no_plain_model_can_read_leave_the_question_open():
@@ -142,7 +144,7 @@ def test_a_feature_is_listed_where_dropping_it_is_the_remedy():
     assert report.remedy.action == "drop_features"
     assert [feature.name for feature in report.features] == ["noise"]
     assert report.features[0].push == pytest.approx(1.5 / (X @ model.coef_[0]).std(), rel=0.03)
-    assert report.remedy.accuracy == optimal(0.5, 2).score(X, y)
+    assert report.remedy.accuracy == pytest.approx(optimal(0.5, 2).score(X, y))
 
 
 @pytest.mark.parametrize("model", [DebiasedClassifier(random_state=0), KNeighborsClassifier(1)])

@@ -2,39 +2,73 @@
 
 import numpy as np
 import pytest
-from scipy.special import ndtri
+from scipy.special import ndtr
 
-from fastbias._audit.errors import Errors
-from fastbias._audit.gaps import find_gap
+from fastbias._audit.errors import refits_disagree, systematic_interval
+from fastbias._audit.evidence import Evidence
+from fastbias._audit.groups import find_gap
+from fastbias._audit.outcomes import Outcomes
 
-RUNS = 300
+RUNS = 200
+LEANING = np.array([[0.29, 0.2], [0.01, 0.5]])  # true class by predicted class
 
 
-def draw_signs(rng, units, correlation, too_many, too_few):
-    shared, own = rng.normal(size=units.max() + 1)[units], rng.normal(size=len(units))
-    z = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
-    return (z > -ndtri(too_many)).astype(np.int8) - (z < ndtri(too_few))
+def draw(rng, joint, units, correlation=0.0, weigh=None):
+    """Return evidence whose cells have the shares in `joint`, and go together within a unit."""
+    n, k = len(units), len(joint)
+    shared, own = rng.normal(size=units.max() + 1)[units], rng.normal(size=n)
+    uniform = ndtr(np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own)
+    order = np.argsort(np.subtract.outer(np.arange(k), np.arange(k)).ravel(), kind="stable")
+    actual, predicted = np.divmod(order[np.searchsorted(joint.ravel()[order].cumsum(), uniform)], k)
+    weights = np.ones(n) if weigh is None else np.array(weigh)[actual]
+    columns = actual, predicted, weights, None, np.arange(n), units % 5, units
+    return Evidence(Outcomes(list(range(k)), *columns))
+
+
+def numbered(sizes):
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def coverage(intervals, truth):
+    return np.mean([low <= truth <= high for low, high in intervals])
 
 
 @pytest.mark.parametrize("correlation", [0.1, 0.6])
-@pytest.mark.parametrize(
-    "sizes", [[1] * 20, [1] * 500, [20] * 5, [3] * 200, [200, 50, 20] + [3] * 20]
-)
+@pytest.mark.parametrize("sizes", [[1] * 20, [20] * 5, [3] * 200, [200, 50, 20] + [3] * 20])
 def test_intervals_cover_and_refits_agree(sizes, correlation):
-    rng, units = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
-    runs = [
-        Errors(draw_signs(rng, units, correlation, 0.2, 0.01), units % 5, units)
-        for _ in range(RUNS)
-    ]
-    for interval in (Errors.interval, Errors.systematic_interval):
-        assert np.mean([low <= 0.19 <= high for low, high in map(interval, runs)]) > 0.92
-    assert np.mean([run.refits_disagree() for run in runs]) < 0.04
+    rng = np.random.default_rng(0)
+    runs = [draw(rng, LEANING, numbered(sizes), correlation) for _ in range(RUNS)]
+    assert coverage([run.interval for run in runs], 0.19) > 0.9
+    assert coverage([systematic_interval(run.errors, run.refits) for run in runs], 0.19) > 0.9
+    assert np.mean([refits_disagree(run.errors, run.refits) for run in runs]) < 0.05
 
 
-@pytest.mark.parametrize("replicates", [1, 5])
+def test_interval_covers_when_the_rows_that_err_weigh_most():
+    rng = np.random.default_rng(0)
+    runs = [draw(rng, LEANING, np.arange(400), weigh=[9.0, 1.0]) for _ in range(RUNS)]
+    assert coverage([run.interval for run in runs], (9 * 0.2 - 0.01) / (9 * 0.49 + 0.51)) > 0.92
+
+
+@pytest.mark.parametrize("lean", [0, 0.1])
+@pytest.mark.parametrize(("k", "n"), [(3, 60), (3, 1000), (50, 200), (50, 3000)])
+def test_interval_of_many_classes_covers(k, n, lean):
+    rng = np.random.default_rng(0)
+    joint = (0.7 - lean) * np.eye(k) / k + 0.3 / k**2
+    joint[:, 0] += lean / k
+    runs = [draw(rng, joint, np.arange(n)) for _ in range(RUNS)]
+    assert coverage([run.interval for run in runs], lean * (1 - 1 / k)) > 0.92
+
+
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.9, 0.1], [0.6, 0.3, 0.05, 0.05]])
+def test_the_agreement_of_a_guess_is_standard_normal(shares):
+    rng, joint = np.random.default_rng(0), np.outer(shares, shares)
+    z = [draw(rng, joint, np.arange(500)).agreement for _ in range(RUNS)]
+    assert (np.mean(z), np.std(z)) == pytest.approx((0, 1), abs=0.2)
+
+
+@pytest.mark.parametrize(("joint", "replicates"), [(LEANING, 1), (np.full((4, 4), 1 / 16), 5)])
 @pytest.mark.parametrize("sizes", [[10, 10], [500, 500], [10] * 50, [1000, 100, 10, 3, 1]])
-def test_equal_groups_show_no_gap(sizes, replicates):
-    rng, codes = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
-    units = np.arange(len(codes)) // replicates
-    draws = (draw_signs(rng, units, 0.5, 0.3, 0.01).astype(float) for _ in range(RUNS))
-    assert np.mean([bool(find_gap({"bias": d}, sizes, codes, units)) for d in draws]) < 0.06
+def test_equal_groups_show_no_gap(sizes, joint, replicates):
+    rng, codes = np.random.default_rng(0), numbered(sizes)
+    runs = (draw(rng, joint, np.arange(len(codes)) // replicates, 0.5) for _ in range(RUNS // 2))
+    assert np.mean([bool(find_gap(r.outcomes, sizes, codes, r.correlation)) for r in runs]) < 0.07

@@ -13,7 +13,7 @@ def test_the_figures_are_the_networks(n_logits):
     report = fb.deep.audit(model, loader(x, y))
     assert (report.bias, report.accuracy) == pytest.approx(figures(model, x, y))
     assert report.model == "Sequential" and report.verdict == "avoidable"
-    assert report.advice.endswith("look avoidable: prune its head with fastbias.deep.debias.")
+    assert report.advice.endswith("Prune its head with fastbias.deep.debias.")
 
 
 @pytest.mark.parametrize("classes", [(1, 3), (3, 1)])

@@ -1,0 +1,70 @@
+"""Turn any table, with its categories, text and missing values, into finite numbers."""
+
+import re
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+
+from .._utils.aliases import Matrix
+from .._utils.matrix import check_matrix
+
+
+def is_table(X: Any) -> bool:
+    """Say whether X is rows that NumPy can read where they are."""
+    on_host = hasattr(X, "__array__") and str(getattr(X, "device", "cpu")).lower().startswith("cpu")
+    return on_host or hasattr(X, "iloc") or sparse.issparse(X) or isinstance(X, list | tuple | dict)
+
+
+def as_numbers(X: Any) -> Matrix:
+    """Turn a missing value into its column's mean and a flag, and any text into its words."""
+    if getattr(X, "ndim", None) == 2 and hasattr(X, "sparse"):
+        X = X.sparse.to_coo()
+    if sparse.issparse(X):
+        matrix = check_matrix(X)
+        if not np.isfinite(matrix.data).all():
+            matrix = matrix.copy()
+            matrix.data[~np.isfinite(matrix.data)] = 0
+        return matrix
+    is_frame = hasattr(X, "iloc") and X.ndim == 2
+    if isinstance(X, dict) or (is_frame and any(kind.kind not in "biuf" for kind in X.dtypes)):
+        return _joined([column for _, column in X.items()])
+    values = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    values = values.reshape(len(values), -1)
+    return _filled(check_matrix(values)) if values.dtype.kind in "biuf" else _joined(list(values.T))
+
+
+def _joined(columns: list[Any]) -> Matrix:
+    blocks = [_column(column) for column in columns]
+    if any(map(sparse.issparse, blocks)):
+        return check_matrix(sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr"))
+    return np.hstack(blocks)
+
+
+def _column(column: Any) -> Matrix:
+    kind = getattr(column, "dtype", None)
+    if isinstance(kind, np.dtype) and kind.kind in "biufmM":
+        return _filled(np.asarray(column).astype(np.float64).reshape(len(column), -1))
+    values = column.to_numpy(object, na_value=None) if hasattr(column, "iloc") else column
+    if str(kind) != "category" and all(v is None or isinstance(v, Real) for v in values):
+        return _filled(np.array(values, dtype=np.float64)[:, None])
+    return CountVectorizer(analyzer=_words, binary=True, dtype=np.float64).fit_transform(
+        map(str, values)
+    )
+
+
+def _words(text: str) -> list[str]:
+    words = re.findall(r"\w+", text.lower())
+    return words if len(words) > 3 else [text, *words]  # a short text may be a category
+
+
+def _filled(X: NDArray[Any]) -> NDArray[Any]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(X.sum()):
+            return X
+    known = np.isfinite(X)
+    means = X.sum(axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
+    return np.hstack([np.where(known, X, means.astype(X.dtype)), ~known[:, ~known.all(axis=0)]])
