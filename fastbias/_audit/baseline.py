@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.folds import take_rows
-from ..theory._separation import deal, held_out_scores
+from ..theory._separation import held_out_scores
 from .encoding import as_numbers
-from .outcomes import Outcomes
+from .outcomes import Outcomes, folds_of
 from .roc import RocCurve
 
 _ROWS = 4000  # of each class
@@ -42,7 +42,10 @@ class Baseline:
 
     @cached_property
     def lines(self) -> list[RocCurve]:
-        candidates = held_out_scores(self.X, self.positive, self.units)
+        folds = folds_of(self.positive, self.units, 5)
+        if folds is None:
+            return []
+        candidates = held_out_scores(self.X, self.positive, folds)
         return [RocCurve(scores, self.positive, self.weights) for scores in candidates]
 
     @cached_property
@@ -50,9 +53,11 @@ class Baseline:
         """The curve of a small forest, which sees what a line cannot, if X is narrow enough."""
         from sklearn.ensemble import ExtraTreesClassifier
 
-        train = deal(self.positive, self.units, 2) == 0
-        sizes = np.bincount(2 * train + self.positive, minlength=4)
-        if self.X.shape[1] > _TREE_COLUMNS or sizes.min() < _TREE_ROWS:
+        folds = folds_of(self.positive, self.units, 2)
+        if folds is None or self.X.shape[1] > _TREE_COLUMNS:
+            return []
+        train = folds == 0
+        if np.bincount(2 * train + self.positive, minlength=4).min() < _TREE_ROWS:
             return []
         X = self.X.toarray() if sparse.issparse(self.X) else self.X
         # Trees work in float32, in which a large offset would hide a column's spread.

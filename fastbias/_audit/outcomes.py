@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._shares.calibration import as_counts, best_floor, log_scores
 from .._shares.softmax import Scores, as_columns, as_margins
 from .._utils.aliases import Floats, Integers
+from .._utils.folds import deal_folds
 from .._utils.labels import check_aligned, distinct_labels, positive_label
 from .._utils.target import Target, encode
 from .._utils.text import listed
@@ -64,6 +65,18 @@ class Outcomes:
             raise ValueError("The rows to audit hold only one class, and it takes at least two.")
         weights = kept.weights / kept.weights.max()
         return replace(kept, weights=weights / weights.mean())
+
+
+def folds_of(codes: NDArray[Any], units: Integers, n_folds: int) -> Integers | None:
+    """Deal the units into folds, the same way every time, if two classes have two units each."""
+    sizes, groups = np.bincount(units), None
+    owners = codes
+    if sizes.max() > 1:
+        groups, k = (np.cumsum(sizes > 0) - 1)[units], int(codes.max()) + 1
+        owners = np.unique(groups * k + codes) % k
+    if np.count_nonzero(np.bincount(owners) > 1) < 2:
+        return None
+    return deal_folds(codes, groups, n_folds, np.random.default_rng(0))
 
 
 def check_columns(sensitive_features: Any, sample_weight: Any, **columns: Any) -> None:

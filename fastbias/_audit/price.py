@@ -9,12 +9,11 @@ import numpy as np
 from .._shares.calibration import as_counts
 from .._shares.offsets import tune_offsets
 from .._shares.softmax import predict_codes
-from ..theory._separation import deal
 from .errors import Errors
-from .outcomes import Outcomes
+from .outcomes import Outcomes, folds_of
 
 BUDGET = 0.005  # of accuracy, as in OffsetClassifier
-_MANY_SCORES = 20_000  # with more, half of the rows tune offsets as well as four fifths
+_MANY_ROWS = 20_000  # with more, half of the rows tune offsets as well as four fifths
 
 
 class Price(NamedTuple):
@@ -31,11 +30,13 @@ class Price(NamedTuple):
 
 
 def price_offsets(outcomes: Outcomes, correlation: float, budget: float | None) -> Price | None:
-    """Return the price of offsets within this accuracy budget, if there are scores to tune."""
+    """Return the price of offsets within this accuracy budget, if there are enough scores."""
     scores, actual, weights = outcomes.scores, outcomes.actual, outcomes.weights
     if scores is None:
         return None
-    folds = deal(actual, outcomes.units, 2 if len(actual) > _MANY_SCORES else 5)
+    folds = folds_of(actual, outcomes.units, 2 if len(actual) > _MANY_ROWS else 5)
+    if folds is None:
+        return None
     # No offset helps a class that the model has no score for.
     usable = (
         np.ones(len(actual), bool) if scores.ndim == 1 else (scores.max(axis=0) > -np.inf)[actual]

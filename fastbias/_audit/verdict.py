@@ -76,7 +76,7 @@ def _memorised(evidence: Evidence) -> Judgement | None:
     limit = max(0.1 * min(share, 1 - share), 20 * (wrong + 0.5 / n_rows))
 
     def within_reach() -> bool:
-        return 1 - max(curve.accuracy(share) for curve in evidence.plain) <= limit
+        return 1 - max((curve.accuracy(share) for curve in evidence.plain), default=1) <= limit
 
     finding = f"The model gets {'nearly all' if wrong else 'all'} of these rows right, "
     if not wrong and 4 * len(evidence.outcomes.rows) <= width:
@@ -181,7 +181,8 @@ def _priced(evidence: Evidence, verdict: str, finding: str) -> Judgement:
     """Advise offsets if they are cheap and help, and otherwise say why not."""
     price, size = evidence.price, abs(evidence.bias)
     if price is None:
-        action = "better_features" if verdict == "unavoidable" else "scores"
+        lacking = "scores" if evidence.outcomes.scores is None else "more_rows"
+        action = "better_features" if verdict == "unavoidable" else lacking
         return Judgement(verdict, finding, Remedy.of(action))
     doubt = price.noise * (1 if verdict == "unavoidable" else 2)
     cheap = price.accuracy > evidence.accuracy - BUDGET - doubt

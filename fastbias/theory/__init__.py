@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.special import logit, ndtr
 
 from .._utils.arguments import check_finite_scalar
-from .._utils.folds import group_codes, held_out_units
+from .._utils.folds import deal_folds, group_codes, held_out_units
 from .._utils.matrix import check_matrix
 from .._utils.target import Target
 from ._separation import held_out_scores
@@ -97,7 +97,9 @@ def mahalanobis_distance(X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None
     sizes = [len(np.unique(codes[rows])) for rows in (positive, ~positive)]
     if min(sizes) < 2:
         raise ValueError("Each class needs at least 2 rows, in different groups if there are any.")
-    scores = held_out_scores(matrix, positive, codes)
+    units = None if codes.max() + 1 == len(codes) else codes
+    folds = deal_folds(positive, units, 5, np.random.default_rng(0))
+    scores = held_out_scores(matrix, positive, folds)
     ones, zeros = scores[:, positive], scores[:, ~positive]
     gaps = ones.mean(axis=1) - zeros.mean(axis=1)
     variances = positive.mean() * ones.var(axis=1) + (~positive).mean() * zeros.var(axis=1)

@@ -6,24 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils.aliases import Floats, Matrix
+from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.moments import column_moments
 
-_FOLDS = 5
 _STEPS_KEPT = (1, 3, 6, 12)
 _BLOCK_VALUES = 1 << 17
 _GRAM_ROWS = 1000  # with fewer, forming Z Zᵀ is quicker than two passes over X a step
 
 
-def held_out_scores(X: Matrix, positive: NDArray[np.bool_], codes: NDArray[np.intp]) -> Floats:
+def held_out_scores(X: Matrix, positive: Mask, folds: Integers) -> Floats:
     """Return several candidate scores for the second class, of shape (candidates, rows).
 
     One candidate uses only the features that stand out from noise. The others are steps of
     conjugate gradients on least squares: the first takes the features as independent, and the
     later ones approach Fisher's discriminant, which allows for their correlations.
     """
-    folds = deal(positive, codes, _FOLDS)
-    trains = (folds[:, None] != np.arange(_FOLDS)).astype(np.float64)
+    trains = (folds[:, None] != np.arange(folds.max() + 1)).astype(np.float64)
     sizes = trains.sum(axis=0)
 
     def centred(values: NDArray[Any]) -> Floats:
@@ -64,16 +62,6 @@ def _ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
-def deal(labels: NDArray[Any], codes: NDArray[np.intp], n_folds: int) -> NDArray[np.intp]:
-    """Deal whole groups into stratified folds, the same way every time."""
-    sizes = np.bincount(codes)
-    order = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
-    order = order[np.argsort(np.bincount(codes, labels)[order] / sizes[order], kind="stable")]
-    folds = np.empty(len(sizes), dtype=np.intp)
-    folds[order] = np.arange(len(order)) % n_folds
-    return folds[codes]
-
-
 class _Standardised:
     """Products with X as if its columns had mean 0 and variance 1, without copying it.
 
@@ -103,7 +91,8 @@ class _Standardised:
     def _form_gram(self, residuals: NDArray[np.float32]) -> None:
         n, d = self.X.shape
         self.gram, width = np.zeros((n, n)), max(_BLOCK_VALUES // n, 256)
-        self.strong_scores, self.strong_norms = np.zeros(residuals.shape), np.zeros(_FOLDS)
+        self.strong_scores = np.zeros(residuals.shape)
+        self.strong_norms = np.zeros(residuals.shape[1])
         for start in range(0, d, width):
             columns = self.X[:, start : start + width]
             with np.errstate(over="ignore", invalid="ignore"):

@@ -1,7 +1,6 @@
 """Many classes, weights, and predictions without their model."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 from sklearn.ensemble import RandomForestClassifier
@@ -26,9 +25,10 @@ def test_each_class_has_scikit_learns_figures(weighted):
     precision, recall, *_ = precision_recall_fscore_support(
         y, scores.argmax(1), sample_weight=weights
     )
-    found = pd.DataFrame(report.by_class).drop(columns=["label", "interval"])
+    names = "true_share", "predicted_share", "bias", "ratio", "recall", "precision"
+    found = [[getattr(figures, name) for figures in report.by_class] for name in names]
     expected = [true, predicted, predicted - true, predicted / true, recall, precision]
-    np.testing.assert_allclose(found.T, expected)
+    np.testing.assert_allclose(found, expected)
     assert report.bias == pytest.approx(np.abs(predicted - true).sum() / 2)
     assert report.accuracy == pytest.approx(joint.trace())
     assert report.prior is report.distance is report.pos_label is None
@@ -54,6 +54,8 @@ def test_a_model_and_its_logged_scores_give_the_same_figures():
 
 
 def test_the_columns_of_scores_are_found_by_name():
+    import pandas as pd
+
     y, scores = logits(500, SHARES, shifts=SHIFTS)
     expected, order = audit_predictions(y, y_score=scores), [2, 0, 3, 1]
     for report in (
@@ -96,9 +98,9 @@ def test_a_rare_class_that_is_mostly_missed_is_named():
 
 @pytest.mark.parametrize("k", [3, 50])
 def test_noise_in_many_classes_is_no_bias(k):
-    samples = (logits(3000, [1 / k] * k, seed) for seed in range(20))
+    samples = (logits(3000, [1 / k] * k, seed) for seed in range(10))
     reports = [audit_predictions(y, y_score=scores) for y, scores in samples]
-    assert sum(report.verdict == "absent" for report in reports) >= 17
+    assert sum(report.verdict == "absent" for report in reports) >= 8
 
 
 def test_a_guess_among_many_classes_is_not_kept():

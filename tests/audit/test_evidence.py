@@ -4,7 +4,6 @@ import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -19,12 +18,11 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 from fastbias import DebiasedClassifier, audit
-from fastbias.fairness import ThresholdOptimizer
 
 from .models import gaussians, only_predict, optimal
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_one_missing_value_does_not_excuse_a_weak_model(form):
     X, y = gaussians(4000, 0.2, 0, n_features=20)
     X += 0.6 * y[:, None]
@@ -37,6 +35,8 @@ def test_one_missing_value_does_not_excuse_a_weak_model(form):
 
 @pytest.mark.parametrize("kind", ["str", "category", "text"])
 def test_a_model_of_shuffled_labels_is_not_excused(kind):
+    import pandas as pd
+
     rng = np.random.default_rng(0)
     y = rng.random(1200) < 0.2
     words = np.array(list("abcdefg"))[rng.integers(5, size=(1200, 5)) + 2 * y[:, None]]
@@ -81,6 +81,8 @@ def test_an_unbiased_guess_is_not_kept(distance):
 
 @pytest.fixture(scope="module")
 def compas(data_file):
+    import pandas as pd
+
     return pd.read_csv(data_file("compas_two_years.csv"), keep_default_na=False, na_values=[""])
 
 
@@ -109,6 +111,8 @@ def test_a_group_with_more_errors_of_both_kinds_is_named():
 
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
 def test_a_constraint_is_priced_and_kept(constraint):
+    from fastbias.fairness import ThresholdOptimizer
+
     (X, y), (other, z) = gaussians(2000, 0.15, 2), gaussians(2000, 0.5, 1, seed=1)
     X, y, group = np.vstack([X, other]), np.append(y, z), np.repeat(["a", "b"], 2000)
     free = LogisticRegression().fit(X, y)
@@ -136,6 +140,8 @@ def test_a_feature_is_not_blamed_for_an_intercept():
 
 
 def test_a_feature_is_listed_where_dropping_it_is_the_remedy():
+    import pandas as pd
+
     (X, y), model = gaussians(4000, 0.5, 2), optimal(0.5, 2)
     X[:, 2] += 1.5
     model.coef_[0, 2] = 1

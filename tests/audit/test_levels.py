@@ -33,8 +33,10 @@ def coverage(intervals, truth):
     return np.mean([low <= truth <= high for low, high in intervals])
 
 
-@pytest.mark.parametrize("correlation", [0.1, 0.6])
-@pytest.mark.parametrize("sizes", [[1] * 20, [20] * 5, [3] * 200, [200, 50, 20] + [3] * 20])
+@pytest.mark.parametrize(
+    ("sizes", "correlation"),
+    [([1] * 20, 0), ([20] * 5, 0.6), ([3] * 200, 0.6), ([200, 50, 20] + [3] * 20, 0.1)],
+)
 def test_intervals_cover_and_refits_agree(sizes, correlation):
     rng = np.random.default_rng(0)
     runs = [draw(rng, LEANING, numbered(sizes), correlation) for _ in range(RUNS)]

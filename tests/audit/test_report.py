@@ -29,10 +29,10 @@ class Page(HTMLParser):
         self.text += data
 
 
-def hostile_report(k):
+def hostile_report(k, by_group=True):
     y, scores = logits(3000, [1 / k] * k, shifts=3 * np.eye(k)[0])
     names = np.array([f"{HOSTILE[i % 5]}{i}" for i in range(k)], dtype=object)
-    groups = np.array(HOSTILE * 600, dtype=object)
+    groups = np.array(HOSTILE * 600, dtype=object) if by_group else None
     return audit_predictions(names[y], y_score=scores, classes=names, sensitive_features=groups)
 
 
@@ -81,7 +81,7 @@ def test_an_undefined_rate_is_none():
 
 
 def test_a_front_end_words_the_remedy_and_keeps_its_price():
-    report = hostile_report(2)
+    report = hostile_report(2, by_group=False)
     remedy = replace(report.remedy, text="Shift the logits", code="shift()")
     text = " ".join(str(replace(report, remedy=remedy)).split())
     assert f"Shift the logits: that takes the bias from {report.bias:+.1%}" in text
