@@ -28,8 +28,8 @@ def dataset(name):
         return (sparse.csr_array(X) if name == "pcmac" else X), y
     kind, n, d = name.split()
     n, d = int(n), int(d)
-    if kind == "asymmetric":
-        return fb.datasets.make_asymmetric(n, d - 2, 3, random_state=0)
+    if weak_sd := {"asymmetric": 3, "weak": 40}.get(kind):
+        return fb.datasets.make_asymmetric(n, d - 2, weak_sd, random_state=0)
     if kind == "sparse":
         rows, columns = np.repeat(np.arange(n), 100), rng.integers(0, d, 100 * n)
         X = sparse.csr_array((rng.random(100 * n), (np.int32(rows), np.int32(columns))), (n, d))

@@ -11,9 +11,11 @@ CALLS = {
     "X @ coef": lambda X, y, coef, intercept: X @ coef,
     "NumPy sweep": numpy_sweep,
 }
-LARGE = [
+BY_PASSES = [
+    "arcene",
     "asymmetric 200 400000",
     "asymmetric 20000 4096",
+    "weak 20000 4096",
     "noisy 20000 4096",
     "untrained 20000 4096",
     "sparse 100000 1000000",
@@ -31,7 +33,7 @@ def test_beside_the_sweep(name, who, benchmark):
 
 
 @pytest.mark.parametrize("who", ["fastbias", "one thread", "X @ coef"])
-@pytest.mark.parametrize("name", LARGE)
+@pytest.mark.parametrize("name", BY_PASSES)
 def test_beside_one_pass(name, who, benchmark):
     problem = search_problem(name)
     measure(benchmark, f"search, {name}", lambda: CALLS[who](*problem))

@@ -4,8 +4,9 @@ import numpy as np
 
 
 def sides(influence):
-    order = sorted(range(len(influence)), key=lambda j: (-abs(influence[j]), j))
-    return [j for j in order if influence[j] > 0], [j for j in order if influence[j] < 0]
+    values = np.asarray(influence).tolist()
+    order = sorted(range(len(values)), key=lambda j: (-abs(values[j]), j))
+    return [j for j in order if values[j] > 0], [j for j in order if values[j] < 0]
 
 
 def brute_grid(X, y, coef, intercept, influence=None):
@@ -14,33 +15,39 @@ def brute_grid(X, y, coef, intercept, influence=None):
     up, down = sides(coef if influence is None else influence)
     P = np.cumsum(np.column_stack([np.full(len(y), float(intercept)), terms[:, up]]), axis=1)
     N = np.cumsum(np.column_stack([np.zeros(len(y)), terms[:, down]]), axis=1)
-    excess = (P[:, :, None] + N[:, None, :] > 0).astype(np.int8) - np.int8(y)[:, None, None]
-    return excess.sum(axis=0), np.abs(excess).sum(axis=0)
+    wrong = np.zeros((2, len(up) + 1, len(down) + 1), dtype=np.int32)
+    for p, n, label in zip(P, N, np.asarray(y, dtype=int), strict=True):
+        wrong[label] += (p[:, None] + n > 0) != bool(label)
+    return wrong[0] - wrong[1], wrong[0] + wrong[1]
 
 
-def predicted_figures(X, y, coef, intercept):
-    excess = (X @ coef + intercept > 0).astype(int) - y
+def figures(scores, y):
+    """Return the bias and the errors of these scores, in rows."""
+    excess = (scores > 0).astype(int) - y
     return int(excess.sum()), int(np.abs(excess).sum())
 
 
-def brute_expert(X, y, coef, intercept, influence=None, allowance=0):
-    """Return Eq. 7's (alpha, beta, weights). X may be sparse, which changes how `@` rounds."""
-    dense = X.toarray() if hasattr(X, "toarray") else X
+def brute_expert(X, y, coef, intercept, influence=None, allowance=0, product=None):
+    """Return Eq. 7's (alpha, beta, weights).
+
+    `product(w)` is X @ w, rounded as `predict` would round it where X is kept.
+    """
+    dense, product = X.toarray() if hasattr(X, "toarray") else X, product or X.__matmul__
     bias, errors = brute_grid(dense, y, coef, intercept, influence)
     up, down = sides(coef if influence is None else influence)
-    before = predicted_figures(X, y, coef, intercept)
+    before = figures(product(coef) + intercept, y)
     in_grid = not np.delete(coef, up + down).any()
     start = (bias[-1, -1], errors[-1, -1]) if in_grid else before
-    keys = [
-        (abs(bias[a, b]), errors[a, b], a + b, a)
-        for a, b in np.argwhere(errors <= start[1] + allowance).tolist()
-    ]
-    if keys and min(keys)[:2] <= (abs(start[0]), start[1]):
-        *_, size, alpha = min(keys)
+    a, b = np.nonzero(errors <= start[1] + allowance)
+    keys = np.array([np.abs(bias[a, b]), errors[a, b], a + b, a])
+    for field in range(4):
+        keys = keys[:, keys[field] == keys[field].min(initial=2**62)]
+    if keys.size and tuple(keys[:2, 0]) <= (abs(start[0]), start[1]):
+        size, alpha = keys[2:, 0].tolist()
         pruned = np.zeros_like(coef)
         kept = up[:alpha] + down[: size - alpha]
         pruned[kept] = coef[kept]
-        after = predicted_figures(X, y, pruned, intercept)
+        after = figures(product(pruned) + intercept, y)
         if after[1] <= before[1] + allowance and abs(after[0]) <= abs(before[0]):
             return alpha, size - alpha, pruned
     return len(up), len(down), coef

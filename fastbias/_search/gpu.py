@@ -7,13 +7,15 @@ from typing import Any, NoReturn
 
 import cupy
 import numpy as np
+from numpy.typing import NDArray
 
 from .._utils.aliases import Mask
-from .._utils.matrix import SCORE_OVERFLOW
+from .._utils.matrix import SCORE_OVERFLOW, raise_not_finite
 from ..cuda._arrays import DeviceMatrix
 from ..cuda._launch import BLOCK, WARP, ceil_div, kernel, launch
 from .backend import Cell, Counts, Positions, Tiles
 from .ranking import Ranking
+from .rescoring import count_blocks
 
 _PARTS = 8
 # Scratch is half the size of X, within these bounds.
@@ -72,24 +74,17 @@ class CudaBackend:
         return by_label.reshape(2, len(starts[0]), -1)[:, places[0][:, None], places[1]]
 
     def count_predictions(self, cells: list[Cell | None]) -> Counts:
-        counts = np.zeros((len(cells), 2), np.int32)
+        # The sums are not kept, so reading X again is quicker than testing them for doubt.
         with self.device:
-            for count, cell in zip(counts, cells, strict=True):
-                scores = self._scores(cupy.asarray(self.ranking.pruned(cell)))
-                if not cupy.isfinite(scores).all():
-                    self._raise_not_finite()
-                predicted = scores > 0
-                count[1] = int((predicted & self.positive).sum())
-                count[0] = int(predicted.sum()) - count[1]
-        return counts
+            return np.array([self._predict(self.ranking.pruned(cell)) for cell in cells])
 
-    def _scores(self, coef: Any) -> Any:
-        X = self.X.values
+    def _predict(self, coef: NDArray[Any]) -> Counts:
+        X, intercept = self.X.values, self.ranking.intercept
         # CuPy would copy the whole of an X that it must convert or that has gaps.
         as_is = X.dtype == coef.dtype and (X.flags.c_contiguous or X.flags.f_contiguous)
         slabs = [slice(None)] if as_is else self._float_slabs()
-        products = cupy.concatenate([self.X.floats(rows) @ coef for rows in slabs])
-        return products + self.ranking.intercept
+        blocks = ((self.X.floats(rows), self.positive[rows]) for rows in slabs)
+        return count_blocks(blocks, cupy.asarray(coef), intercept, self._raise_not_finite)
 
     def _count(self, starts: list[Positions], slots: Positions, step: int) -> Counts:
         """Count tiles, given where each side's parts start and each tile's two groups of 8."""
@@ -149,6 +144,7 @@ class CudaBackend:
         return [slice(first, first + slab) for first in range(0, self.X.shape[0], slab)]
 
     def _raise_not_finite(self) -> NoReturn:
-        if all(cupy.isfinite(self.X.floats(rows)).all() for rows in self._float_slabs()):
-            raise ValueError(SCORE_OVERFLOW)
-        raise ValueError("Input X contains NaN or infinity.")
+        for block in map(self.X.floats, self._float_slabs()):
+            if not np.isfinite(block).all():
+                raise_not_finite(block.get())
+        raise ValueError(SCORE_OVERFLOW)

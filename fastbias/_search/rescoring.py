@@ -1,7 +1,7 @@
 """Count predictions as `predict` makes them, which may round otherwise than the search's sums."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,11 +45,21 @@ def count_as_predict(X: Matrix, positive: Mask, coef: NDArray[Any], intercept: A
     """Return the false and true positives of X @ coef + intercept > 0."""
     # Go by blocks where NumPy would copy X to float64, or would keep Ctrl-C waiting.
     copies = isinstance(X, np.ndarray) and X.dtype.itemsize < coef.dtype.itemsize
-    blocks = spans(len(positive), stored_values(X) * (4 if copies else 1 / 32), 1, BLAS_ROWS)
+    cuts = spans(len(positive), stored_values(X) * (4 if copies else 1 / 32), 1, BLAS_ROWS)
+    blocks = ((X[rows] if len(cuts) > 1 else X, positive[rows]) for rows in cuts)
+    return count_blocks(blocks, coef, intercept, lambda: raise_not_finite(X))
+
+
+def count_blocks(
+    blocks: Iterable[tuple[Any, Any]], coef: Any, intercept: Any, fail: Callable[[], NoReturn]
+) -> Counts:
+    """Do the same for blocks of (X, positive), which may be on a GPU, with `coef` beside them."""
     counts = np.zeros(2, dtype=np.int32)
-    for rows in blocks:
-        scores = linear_scores(X[rows] if len(blocks) > 1 else X, coef[None], intercept)
+    for X, positive in blocks:
+        scores = linear_scores(X, coef[None], intercept)
         if not np.isfinite(scores).all():
-            raise_not_finite(X)
-        counts += np.bincount(positive[rows][scores > 0], minlength=2)
+            fail()
+        predicted = scores > 0
+        hits = int((predicted & positive).sum())
+        counts += (int(predicted.sum()) - hits, hits)
     return counts

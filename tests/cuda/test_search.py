@@ -1,4 +1,4 @@
-"""The CUDA back end against the Cython one."""
+"""The CUDA back end against brute force, and against the Cython one."""
 
 import numpy as np
 import pytest
@@ -7,9 +7,26 @@ from numpy.testing import assert_array_equal
 import fastbias as fb
 from fastbias._search.backend import Tiles
 from fastbias._search.problem import open_problem
-from tests.reference import brute_grid, random_problem
+from tests.search.shared import SearchTests, Storage, assert_same
+
+from .conftest import REAL_GPU
 
 torch = pytest.importorskip("torch")
+
+
+class TestOnTheGpu(SearchTests):
+    n_problems = 240 if REAL_GPU else 48
+
+    @pytest.fixture(params=[("C", np.float32), ("F", np.float64), ("strided", np.float32)], ids=str)
+    def storage(self, request, cupy):
+        layout, dtype = request.param
+
+        def place(X):
+            if layout == "strided":
+                return cupy.asarray(np.repeat(X[::-1], 2, axis=1))[::-1, ::2]
+            return cupy.asarray(np.asarray(X, order=layout))
+
+        return Storage(place, dtype, lambda X, w: (X @ cupy.asarray(w)).get())
 
 
 def weak_signal(n, d, seed=0):
@@ -19,17 +36,12 @@ def weak_signal(n, d, seed=0):
     return X.astype(np.float32), y, coef.astype(np.float32), 0.25
 
 
-def assert_same_expert(found, expected):
-    for name, value in vars(expected).items():
-        assert_array_equal(getattr(found, name), value, err_msg=name)
-
-
 @pytest.mark.parametrize(("n", "d"), [(2, 1), (67, 31), (301, 129), (45, 1300)])
 def test_same_expert_and_grid_as_the_cpu(cupy, either_order, n, d):
     X, *rest = weak_signal(n, d, seed=1)
     on_gpu = cupy.asarray(X)
-    assert_same_expert(fb.search_expert(on_gpu, *rest), fb.search_expert(X, *rest))
-    assert_same_expert(fb.score_grid(on_gpu, *rest), fb.score_grid(X, *rest))
+    assert_same(fb.search_expert(on_gpu, *rest), fb.search_expert(X, *rest))
+    assert_same(fb.score_grid(on_gpu, *rest), fb.score_grid(X, *rest))
 
 
 @pytest.mark.parametrize("step", [1, 8, 64])
@@ -52,7 +64,7 @@ def test_many_slabs_long_spans_and_small_rounds(cupy, monkeypatch, scratch):
     monkeypatch.setattr(gpu, "_ENOUGH_WARPS", 1)
     monkeypatch.setattr(gpu.CudaBackend, "max_tiles", 7)
     X, *rest = weak_signal(203, 70)
-    assert_same_expert(fb.search_expert(cupy.asarray(X), *rest), fb.search_expert(X, *rest))
+    assert_same(fb.search_expert(cupy.asarray(X), *rest), fb.search_expert(X, *rest))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int8])
@@ -60,27 +72,7 @@ def test_every_argument_as_a_cuda_tensor(to_cuda, dtype):
     X, y, coef, intercept = map(torch.tensor, weak_signal(90, 77))
     X, coef = (3 * X).to(dtype), coef.bfloat16().requires_grad_()
     expected = fb.search_expert(X.float().numpy(), y, coef.detach().float(), intercept.item())
-    assert_same_expert(fb.search_expert(*map(to_cuda, (X, y, coef, intercept))), expected)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_subnormal_values_count(cupy, dtype):
-    X, y, coef, _ = random_problem(2, dtype)
-    X *= np.finfo(dtype).smallest_subnormal
-    grid = fb.score_grid(cupy.asarray(X), y, coef)
-    assert_array_equal(grid.bias, brute_grid(X, y, coef, 0)[0] / len(y))
-
-
-@pytest.mark.parametrize("function", ["search_expert", "score_grid"])
-@pytest.mark.parametrize("column", range(3))
-def test_values_that_are_not_finite(cupy, function, column):
-    for value in (np.nan, np.inf):
-        X = np.ones((40, 3))
-        X[37, column] = value
-        with pytest.raises(ValueError, match="X contains NaN or infinity"):
-            getattr(fb, function)(cupy.asarray(X), np.arange(40) % 2, [1, -1, 0])
-    with pytest.raises(ValueError, match="overflow"):
-        getattr(fb, function)(cupy.asarray(np.full((2, 3), 1e308)), [0, 1], [5, -1, 0])
+    assert_same(fb.search_expert(*map(to_cuda, (X, y, coef, intercept))), expected)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +102,8 @@ def test_x_is_neither_copied_nor_sent_to_the_host(shim, to_cuda, monkeypatch, dt
 
 
 def test_the_shim_notices_a_missing_barrier(shim, monkeypatch):
-    from fastbias._search import _launch, gpu
+    from fastbias._search import gpu
+    from fastbias.cuda import _launch
 
     def careless(file, name, **macros):
         return shim.RawKernel(_launch.source(file, **macros).replace("__syncthreads();", ""), name)
@@ -118,3 +111,11 @@ def test_the_shim_notices_a_missing_barrier(shim, monkeypatch):
     X, *rest = weak_signal(67, 31)
     monkeypatch.setattr(gpu, "kernel", careless)
     assert (fb.score_grid(shim.asarray(X), *rest).bias != fb.score_grid(X, *rest).bias).any()
+
+
+def test_the_benchmark_runs(to_cuda):
+    from benchmarks.gpu import milliseconds, table
+
+    rows = list(table(300, 64, to_cuda, lambda work: milliseconds(work, lambda: None, rounds=1)))
+    assert rows[0][:2] == ("the search returns the CPU's cell", True)
+    assert sum("batch of 256 rows" in row[0] for row in rows) == 3

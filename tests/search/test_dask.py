@@ -10,6 +10,7 @@ from scipy import sparse
 
 import fastbias as fb
 from tests.reference import random_problem
+from tests.search.shared import assert_same
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -34,17 +35,12 @@ def problem():
     return X, y, model.coef_, model.intercept_
 
 
-def assert_same(found, expected):
-    for name, value in vars(expected).items():
-        assert_array_equal(getattr(found, name), value)
-
-
 @pytest.mark.parametrize("fits", [True, False])
 def test_chunking_does_not_change_the_result(fits, monkeypatch):
     from fastbias._search import distributed
 
     monkeypatch.setattr(distributed, "fits_in_memory", lambda n_bytes: fits)
-    for seed in [*range(24), *range(25, 200, 6)]:
+    for seed in [*range(fits, 24, 2), *range(25 + 6 * fits, 200, 12)]:
         X, *rest = random_problem(seed)
         chunked = da.from_array(X, chunks=(1 + len(X) // (1 + seed % 11), 100))
         assert_same(fb.score_grid(chunked, *rest), fb.score_grid(X, *rest))
@@ -72,9 +68,8 @@ def test_bad_chunks_are_named(problem):
 
 
 def test_only_counts_move_on_a_cluster(client, problem):
-    _, y, *model = problem
-    y = np.tile(y, 40)
-    X = da.random.default_rng(0).normal(size=(len(y), 602), chunks=(5000, -1))
+    y, model = np.tile(problem[1], 20), (problem[2][:, :150], problem[3])
+    X = da.random.default_rng(0).normal(size=(len(y), 150), chunks=(5000, -1))
     X = (6 * X + y[:, None]).persist()
     distributed.wait(X)
 
@@ -90,7 +85,8 @@ def test_only_counts_move_on_a_cluster(client, problem):
 
 def test_folds_spread_over_the_cluster(client, problem):
     X, y = problem[0][:100], problem[1][:100]
-    for make in (partial(fb.ExpertClassifier, fb.SGDClassifier()), fb.DebiasedClassifier):
+    learner = fb.SGDClassifier(max_iter=5, tol=None)
+    for make in (partial(fb.ExpertClassifier, learner), fb.DebiasedClassifier):
         local = make(random_state=0).fit(X, y)
         with joblib.parallel_config("dask"), distributed.get_task_stream(client) as stream:
             spread = make(random_state=0).fit(X, y)

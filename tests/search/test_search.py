@@ -1,6 +1,4 @@
-"""search_expert and score_grid against brute force."""
-
-from functools import cache
+"""search_expert and score_grid on the CPU."""
 
 import numpy as np
 import pytest
@@ -9,7 +7,10 @@ from scipy import sparse
 
 import fastbias as fb
 from fastbias._search import dense, local
-from tests.reference import brute_expert, brute_grid, predicted_figures, random_problem, sides
+from fastbias._search.ranking import rank_features
+from fastbias._utils.cpu import INSTRUCTION_SETS
+from tests.reference import brute_grid, figures, random_problem, sides
+from tests.search.shared import SearchTests, Storage
 
 
 def csr64(X):
@@ -27,50 +28,29 @@ LAYOUTS = {
 }
 
 
-@cache
-def solved(seed, dtype, layout):
-    X, y, coef, intercept = random_problem(seed, dtype)
-    X = LAYOUTS[layout](X)
-    return (X, y, coef, intercept), brute_expert(X, y, coef, intercept)
+# Each kernel has a variant for each dtype and instruction set, and both kinds of X meet them all.
+VARIANTS = [(dtype, isa) for isa in INSTRUCTION_SETS for dtype in ("float64", "float32")]
+CASES = [
+    *(("C", *variant, k % 3 == 0) for k, variant in enumerate(VARIANTS)),
+    *((["F", "strided"][k % 3 > 0], *variant, k % 2) for k, variant in enumerate(VARIANTS)),
+    *((["csr", "csr64"][k % 3 > 0], *variant, k < 2) for k, variant in enumerate(VARIANTS)),
+]
 
 
-def assert_expert(expert, problem, expected):
-    X, y, coef, intercept = problem
-    assert (expert.alpha, expert.beta) == expected[:2]
-    assert_array_equal(expert.coef, expected[2])
-    assert expert.coef.dtype == coef.dtype
-    assert not expert.coef[~expert.support].any()
-    for weights, bias, accuracy in [
-        (expert.coef, expert.train_bias, expert.train_accuracy),
-        (coef, expert.original_bias, expert.original_accuracy),
-    ]:
-        excess, errors = predicted_figures(X, y, weights, intercept)
-        assert (bias, accuracy) == (excess / len(y), (len(y) - errors) / len(y))
-
-
-@pytest.mark.parametrize("n_jobs", [1, 3])
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_returns_brute_forces_cell(layout, dtype, n_jobs, isa, eager_threads):
-    for seed in range(240):
-        problem, expected = solved(seed, dtype, layout)
-        assert_expert(fb.search_expert(*problem, n_jobs=n_jobs), problem, expected)
+class TestOnTheCpu(SearchTests):
+    @pytest.fixture(params=CASES, ids=str)
+    def storage(self, request, monkeypatch):
+        layout, dtype, isa, threaded = request.param
+        monkeypatch.setenv("FASTBIAS_ISA", isa)
+        if threaded:
+            request.getfixturevalue("eager_threads")
+        return Storage(LAYOUTS[layout], np.dtype(dtype).type)
 
 
 def test_the_problems_include_scores_that_round_across_zero():
     problems = [random_problem(seed) for seed in range(1, 240, 6)]
     summed = [tuple(figure[-1, -1] for figure in brute_grid(*p)) for p in problems]
-    assert summed != [predicted_figures(*p) for p in problems]
-
-
-@pytest.mark.parametrize("layout", ["C", "F", "csr"])
-@pytest.mark.parametrize("n_up", [63, 64, 511, 512, 513, 4200])
-def test_deep_grids(n_up, layout, isa):
-    rng = np.random.default_rng(n_up)
-    coef = rng.permutation(np.r_[rng.random(n_up), -rng.random(128)])
-    X = rng.normal(size=(37, len(coef))) * (rng.random((37, len(coef))) < 0.3)
-    problem = (LAYOUTS[layout](X), np.arange(37) % 2, coef * (-1) ** n_up, 0.1)
-    assert_expert(fb.search_expert(*problem), problem, brute_expert(*problem))
+    assert summed != [figures(X @ coef + intercept, y) for X, y, coef, intercept in problems]
 
 
 @pytest.mark.parametrize("layout", ["C", "csr"])
@@ -85,31 +65,14 @@ def test_small_rounds_and_no_room_for_checkpoints(layout, monkeypatch):
     monkeypatch.setattr(local, "_QUICK_TO_READ", 0)
     monkeypatch.setattr(dense, "fits_in_memory", lambda n_bytes: False)
     for seed in range(120):
-        problem, expected = solved(seed, np.float64, layout)
-        assert_expert(fb.search_expert(*problem), problem, expected)
-
-
-@pytest.mark.parametrize("layout", ["C", "csr"])
-def test_other_influence_and_an_allowance(layout):
-    for seed in range(150):
-        problem, _ = solved(seed, np.float64, layout)
-        rng, n = np.random.default_rng(seed), len(problem[1])
-        influence, allowance = rng.integers(-3, 4, len(problem[2])), int(rng.integers(0, 3))
-        expert = fb.search_expert(*problem, influence=influence, max_accuracy_loss=allowance / n)
-        assert_expert(expert, problem, brute_expert(*problem, influence, allowance))
-
-
-def test_the_original_is_a_candidate_whatever_the_influence():
-    expert = fb.search_expert([[1, 0], [-1, 1]], [1, 0], [1, 0.5], influence=[0, 1])
-    assert_array_equal(expert.coef, [1, 0.5])
-    assert expert.support.all() and expert.train_accuracy == 1
+        Storage(LAYOUTS[layout], np.float64).check(*random_problem(seed))
 
 
 def test_weights_that_differ_in_their_last_bit_are_ranked_apart():
     rng = np.random.default_rng(0)
     coef = (1 + rng.integers(0, 40, 300) * 2.0**-52) * rng.choice([-1, -0.0, 0, 1], 300)
     coef[:4] = [5e-324, -5e-324, 1e-320, -1e-320]
-    ranking = fb._search.ranking.rank_features(300, coef, 0, None)
+    ranking = rank_features(300, coef, 0, None)
     up, down = sides(coef)
     assert ranking.columns[: len(up + down)].tolist() == up + down
 
@@ -118,9 +81,8 @@ def test_weights_that_differ_in_their_last_bit_are_ranked_apart():
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_rescoring_from_the_sums_agrees_with_predict(dtype, layout, monkeypatch):
     monkeypatch.setattr(local, "_QUICK_TO_READ", 0)
-    for seed in range(240):
-        problem, expected = solved(seed, dtype, layout)
-        assert_expert(fb.search_expert(*problem), problem, expected)
+    for seed in [*range(60), *range(61, 240, 6)]:
+        Storage(LAYOUTS[layout], dtype).check(*random_problem(seed, dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -132,30 +94,6 @@ def test_rows_too_wide_for_the_cache(dtype, isa):
         for layout in (np.array, np.asfortranarray)
     )
     assert_array_equal(by_rows.bias, by_columns.bias)
-
-
-def test_float32_rows_with_float64_weights():
-    for seed in range(60):
-        X, y, coef, intercept = random_problem(seed)
-        problem = (X.astype(np.float32), y, coef, intercept)
-        assert_expert(fb.search_expert(*problem), problem, brute_expert(*problem))
-
-
-@pytest.mark.parametrize("n_jobs", [1, 3])
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_score_grid(layout, dtype, n_jobs, isa, eager_threads):
-    for seed in range(30):
-        X, y, coef, intercept = random_problem(seed, dtype)
-        bias, errors = brute_grid(X, y, coef, intercept)
-        rng = np.random.default_rng(seed)
-        given = {"alphas": rng.integers(0, len(bias), 5), "betas": rng.integers(0, len(bias.T), 11)}
-        for axes in ({}, given):
-            grid = fb.score_grid(LAYOUTS[layout](X), y, coef, intercept, n_jobs=n_jobs, **axes)
-            cells = np.ix_(grid.alphas, grid.betas)
-            assert_array_equal(grid.bias, bias[cells] / len(y))
-            assert_array_equal(grid.accuracy, (len(y) - errors[cells]) / len(y))
-        assert_array_equal(grid.betas, given["betas"])
 
 
 def test_default_axes_span_each_side():

@@ -58,6 +58,13 @@ class ndarray:
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
+    def __array_ufunc__(self, ufunc, method, *inputs):
+        return _on_device(getattr(ufunc, method))(*inputs)
+
+    @property
+    def T(self):
+        return ndarray(self._values.T)
+
     def __dlpack_device__(self):
         return 2, 0
 
@@ -79,9 +86,7 @@ class ndarray:
     )
 
 
-ascontiguousarray, concatenate, isfinite, zeros = map(
-    _on_device, (np.ascontiguousarray, np.concatenate, np.isfinite, np.zeros)
-)
+ascontiguousarray, zeros = map(_on_device, (np.ascontiguousarray, np.zeros))
 
 
 def asarray(values):
