@@ -39,7 +39,8 @@ def audit_predictions(
         The predicted labels. By default, the class with the highest score; a single score predicts
         the positive class above 0.5 if all lie from 0 to 1, and otherwise above 0.
     y_score : array-like of shape (n_samples, n_classes) or (n_samples,), optional
-        Logits or probabilities, from which offsets are priced. One column is the positive class's.
+        Logits or probabilities, from which offsets are priced. One column is the positive class's,
+        or the second of `classes`.
     classes : array-like of shape (n_classes,), optional
         The label of each column of `y_score`. By default a DataFrame's columns, if they are the
         labels, and otherwise the sorted labels.
@@ -79,7 +80,8 @@ def audit_predictions(
     audited = audited_classes(truth, known, pos_label)
     ordered, own, probable = None, None, False
     if scores is not None:
-        order = audited if scores.ndim == 1 and len(audited) == 2 else scored.tolist()
+        positive_only = scores.ndim == 1 and len(audited) == 2 and classes is None
+        order = audited if positive_only else scored.tolist()
         probable = len(audited) == 2 and _are_probabilities(scores)
         ordered, own = in_order(scores, order, audited, probable), _decide(scores, order)
     predicted = places(own if labels is None else labels, audited)  # type: ignore[arg-type]
@@ -100,7 +102,7 @@ def audit_predictions(
     if report.remedy.action not in ("offsets", "accept") or not np.isin(truth, order).all():
         return report
     options = ["y_score", "y_true"]
-    if order != distinct_labels(truth).tolist() or hasattr(y_score, "columns"):
+    if order not in (distinct_labels(truth).tolist(), list(getattr(y_score, "columns", ()))):
         options.append("classes=classes" if classes is not None else f"classes={order!r}")
     options += offset_settings(report.remedy, evidence, same_rows=True)
     if labels is not None and (labels != own).any() and "guard=False" not in options:

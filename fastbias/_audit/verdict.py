@@ -173,7 +173,10 @@ def _with_bias(evidence: Evidence) -> Judgement:
             finding += f" A plain model of these rows reaches {plain:.1%} accuracy with less bias."
             return Judgement(verdict, finding, _retrain(evidence))
     if verdict == "unavoidable":
-        finding += " Even the most accurate model would lean this way, as the classes overlap."
+        finding += (
+            " Plain models agree that the classes overlap so much that even the most "
+            "accurate rule leans that way."
+        )
     return _priced(evidence, verdict, finding)
 
 

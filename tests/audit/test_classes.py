@@ -78,6 +78,7 @@ def test_one_column_of_scores_is_the_positive_class():
         expit(np.c_[-margins, margins]),
     ):
         assert audit_predictions(y, y_score=scores).bias == expected.bias > 0.1
+    assert audit_predictions(y, y_score=-margins, classes=[1, 0]).bias == expected.bias
     mirror = audit_predictions(y, y_score=-margins, pos_label=0)
     assert (mirror.pos_label, mirror.bias) == (0, -expected.bias)
 
