@@ -12,7 +12,7 @@ from .encoding import as_numbers
 from .outcomes import Outcomes, folds_of
 from .roc import RocCurve
 
-_ROWS = 4000  # of each class
+_ROWS = 3000  # of each class
 _TREE_COLUMNS = 200
 _TREE_ROWS = 10  # of each class, in each half
 
