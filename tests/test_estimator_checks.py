@@ -16,13 +16,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 def expected_failures(estimator):
+    failures = {}
     if isinstance(estimator, fb.SGDClassifier):
         reason = "in SGD a weight is not a repeated row; scikit-learn's own fails this too"
     elif estimator in OPTIMIZERS or isinstance(estimator, fb.OffsetClassifier):
         reason = "the check's splits test on copies of the training rows, which is refused"
+    elif isinstance(estimator, fb.DebiasedClassifier):
+        reason = "only the ratios of the weights matter, and a repeated row is dealt to one fold"
+        failures["check_classifiers_train"] = "predict need not be the argmax of predict_proba"
     else:
         return {}
-    return {
+    return failures | {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
 
@@ -39,6 +43,8 @@ def expected_failures(estimator):
         fb.L1Classifier(),
         fb.L1Classifier(LogisticRegression(), alphas=[0.1, 0.01]),
         fb.OffsetClassifier(LogisticRegression()),
+        fb.DebiasedClassifier(),
+        fb.DebiasedClassifier(max_features=2, prune=True),
         *OPTIMIZERS,
     ],
     expected_failed_checks=expected_failures,

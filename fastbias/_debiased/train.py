@@ -1,90 +1,66 @@
-"""From validated X and labels to a calibrated model: the steps of DebiasedClassifier in order."""
+"""Choose the solvers for the data's shape, and average their fits."""
 
-import operator
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
-from .._kernels.logistic import N_LANES
-from .._kernels.standardised import PANEL_WIDTH
-from .._utils.aliases import Floats, Integers, Matrix
-from .._utils.matrix import stored_values
-from .._utils.memory import fits_in_memory, require_memory
-from .._utils.threads import map_fits, spans
-from . import experts
-from .calibrate import platt
-from .columns import SPARSE_BELOW, Columns, gross_outliers, measure_columns
-from .forms import gram_threads
-from .path import Blend, mix
-from .priors import Problem, may_use_gram, plan_fits
-from .teams import make_teams
+from .averaging import Average, average_path, combine
+from .logistic import Logistic, class_correlations, signed_weights
+from .newton import Newton
+from .priors import focused_variances
+from .ridge import Ridge
+from .training import Training
 
-_PASSES = 50  # over X, or their worth in a Gram matrix
+# A solver is also told the least held-out loss so far, so that it can give up early.
+Solver: TypeAlias = Callable[[Training, float], Average]
+
+_FEW_ROWS, _MAX_GRAM_ROWS = 600, 3000
+_MAX_NEWTON_WEIGHTS = 256
 
 
-class Trained(NamedTuple):
-    """The weights, and the rows' logits: under those weights in `fitted`, and out of fold."""
-
-    coef: Floats
-    fitted: Floats
-    logits: Floats
-    columns: Columns
-    selection_frequency: Floats | None
-    positive: NDArray[np.bool_]  # of the rows that were used
-
-
-def train(
-    X: Matrix,
-    positive: NDArray[np.bool_],
-    folds: Integers,
-    prune: bool,
-    random: Any,
-    n_jobs: int | None,
-) -> Trained:
-    n_folds = int(folds.max()) + 1
-    working_bytes = _working_bytes(X, n_folds, prune, n_jobs)
-    require_memory(working_bytes, "Training")
-    columns = measure_columns(X, positive, folds, n_jobs)
-    kept = ~gross_outliers(X, columns)
-    if not kept.all() and np.unique(2 * folds[kept] + positive[kept]).size == 2 * n_folds:
-        X, positive, folds = X[kept], positive[kept], folds[kept]
-        columns = measure_columns(X, positive, folds, n_jobs)
-    if isinstance(X, np.ndarray) and columns.mostly_zeros:
-        X = _compressed(X, columns, working_bytes)
-    # Pruning needs each fold's model. Otherwise half is their mean, and half a fit to all rows.
-    readout = np.eye(n_folds) if prune else np.array([[0.5 / n_folds] * n_folds + [0.5]])
-    problem = Problem(X, columns, positive, make_teams(positive, folds, readout))
-    if columns.sd.any():
-        tasks = plan_fits(problem, n_jobs)
-        blend = mix(map_fits(operator.call, tasks, n_jobs, _PASSES * stored_values(X)))
-    else:
-        coef = np.zeros((len(readout), X.shape[1]))
-        blend = Blend(0.0, np.zeros(len(positive)), coef, np.zeros((len(readout), X.shape[0])))
-    frequency = None
-    if prune:
-        blend, frequency = experts.prune_folds(problem, folds, blend, random, n_jobs)
-    slope, offset, _ = platt(blend.logits, positive)
-    coef, fitted = slope * blend.coef[0], slope * blend.fitted[0] + offset
-    return Trained(coef, fitted, slope * blend.logits + offset, columns, frequency, positive)
+def choose_solvers(training: Training) -> list[Solver]:
+    """Choose by X's values, never by its format."""
+    design, k = training.design, training.n_classes
+    (n, d), varying = design.shape, design.n_varying
+    rows_per_column = np.bincount(training.codes, minlength=k).min() / (varying + 1)
+    if rows_per_column >= 20 and (d + 1) * (k - 1) <= _MAX_NEWTON_WEIGHTS and training.splits.dealt:
+        return [newton]
+    if rows_per_column >= 5 or not varying:  # the data outweigh either prior
+        return [broad_logistic]
+    if design.mostly_zeros:
+        return [focused_logistic]
+    # The Gram matrix and its factors must be small, or small beside X.
+    wide = n <= min(varying, max(_FEW_ROWS, d // 16), _MAX_GRAM_ROWS)
+    return [ridge if wide else broad_logistic, focused_logistic]
 
 
-def _compressed(X: Matrix, columns: Columns, reserved_bytes: int) -> Matrix:
-    """Return X as CSR if there is room. That gives the same model, sooner."""
-    if not fits_in_memory(reserved_bytes + int(32 * len(X) * columns.density.sum())):
-        return X
-    return sparse.vstack([sparse.csr_array(X[rows]) for rows in spans(len(X), X.size, 1)], "csr")
+def train(training: Training) -> Average:
+    averages, least = [], math.inf
+    for solver in choose_solvers(training):
+        averages.append(solver(training, least))
+        least = min(least, averages[-1].loss)
+        if least < 1:  # no held-out row is in doubt, so another prior could only do harm
+            break
+    return combine(averages)
 
 
-def _working_bytes(X: Matrix, n_folds: int, prune: bool, n_jobs: int | None) -> int:
-    """Return a bound on the memory needed beside X, with both priors running at once."""
-    n, d = X.shape
-    lanes = N_LANES * (n_folds // N_LANES + 1)
-    values = n * (17 * lanes + 20) + d * (4 * lanes + 2 * n_folds + 20)
-    if may_use_gram(X.shape) and stored_values(X) >= SPARSE_BELOW * n * d:
-        values += (gram_threads(X, n_jobs) + 1) * n * (n + 2 * PANEL_WIDTH)
-        values += 0 if isinstance(X, np.ndarray) else 2 * X.nnz  # a copy by columns
-    if prune:
-        values += n_folds * (8 * (n + d) + experts.scratch_values(X.shape))
-    return 8 * values
+def newton(training: Training, rival: float) -> Average:
+    return Newton(training).fit()
+
+
+def ridge(training: Training, rival: float) -> Average:
+    return average_path(Ridge(training), training, rival)
+
+
+def broad_logistic(training: Training, rival: float) -> Average:
+    signs = signed_weights(training, training.splits.trains)
+    return average_path(Logistic(training, signs, training.variances), training, rival)
+
+
+def focused_logistic(training: Training, rival: float) -> Average:
+    # Each split measures the correlations on its own training rows, so its scores stay honest.
+    design, signs = training.design, signed_weights(training, training.splits.trains)
+    variances = focused_variances(design, training.variances, class_correlations(design, signs))
+    return average_path(Logistic(training, signs, variances), training, rival)

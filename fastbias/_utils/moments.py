@@ -1,22 +1,68 @@
-"""Each column's mean and standard deviation."""
+"""Measure X's columns in one pass, with the same bits for dense and sparse input."""
+
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from .._kernels import moments as kernel
 from .aliases import Floats, Matrix
+from .cpu import instruction_set
 from .matrix import raise_not_finite
-from .threads import spans
+from .memory import aligned_zeros
+from .threads import check_cancelled, map_threads, spans, thread_count
+
+_STRIP = 2048  # columns whose sums stay in the cache
 
 
-def column_moments(X: Matrix) -> tuple[Floats, Floats]:
-    """Return the means and standard deviations, in float64, without a copy of a dense X."""
+class Moments(NamedTuple):
+    """Each column's mean, standard deviation (0 if it is constant) and share of non-zeros."""
+
+    mean: Floats
+    sd: Floats
+    density: Floats
+
+
+def column_moments(X: Matrix, weights: Floats | None = None, n_jobs: int | None = None) -> Moments:
+    n, d = X.shape
+    weights = np.ones(n) if weights is None else weights
+    # Measuring from one row avoids cancellation, and is exact for a constant column.
+    first = int(weights.argmax())
+    origin = (X[first] if isinstance(X, np.ndarray) else X[[first]].toarray()[0]).astype(float)
+    sums = aligned_zeros((3, d))
+    if isinstance(X, np.ndarray):
+        _add_dense(X, weights, origin, sums, n_jobs)
+    else:
+        for rows in spans(n, X.nnz, 1):
+            indptr = X.indptr[rows.start : rows.stop + 1]
+            kernel.add_sparse(X.data, X.indices, indptr, weights[rows], origin, sums)
+    present, distances, squares = sums
+    total = weights.cumsum()[-1]  # in the kernel's order, so that a full column has density 1
     with np.errstate(over="ignore", invalid="ignore"):
-        if isinstance(X, np.ndarray):
-            mean = X.mean(axis=0, dtype=np.float64)
-            blocks = (X[rows] - mean for rows in spans(len(X), 16 * X.size, 1))
-            variance = np.array(sum(np.square(block).sum(axis=0) for block in blocks)) / len(X)
-        else:
-            mean, variance = mean_variance_axis(X.astype(np.float64, copy=False), axis=0)
-    if not np.isfinite(variance).all():
+        zeros = (total - present) * origin
+        drift = (distances - zeros) / total
+        variance = (squares + zeros * origin) / total - drift * drift
+    if not variance.max() < 1e250:
         raise_not_finite(X, "The values of X are too large: their squares overflow. Scale X.")
-    return mean, np.sqrt(variance)
+    if ((variance < 1e-250) & (drift != 0)).any():
+        raise ValueError("The values of X are too small: their squares underflow. Scale X.")
+    mean, sd = origin + drift, np.sqrt(variance)
+    sd[sd <= 4 * np.finfo(float).eps * np.abs(mean)] = 0  # such a column varies only by rounding
+    return Moments(mean, sd, present / total)
+
+
+def _add_dense(
+    X: Matrix, weights: Floats, origin: Floats, sums: Floats, n_jobs: int | None
+) -> None:
+    isa = instruction_set()
+
+    def add(strip: slice) -> None:
+        columns = X[:, strip]
+        for rows in spans(len(X), columns.size, 1):
+            check_cancelled()
+            block = columns[rows]
+            if block.strides[1] != block.itemsize:
+                block = np.ascontiguousarray(block)
+            kernel.add_dense(block, weights[rows], origin[strip], sums[:, strip], isa)
+
+    strips = [slice(start, start + _STRIP) for start in range(0, X.shape[1], _STRIP)]
+    map_threads(add, strips, thread_count(n_jobs, X.size))

@@ -78,7 +78,7 @@ class _Standardised:
         if isinstance(X, np.ndarray) and n < min(d, _GRAM_ROWS):
             self._form_gram(residuals.astype(np.float32))
             return
-        self.mean, spread = column_moments(X)
+        self.mean, spread, _ = column_moments(X)
         self.scale = self._inverse_spread(self.mean, spread)[:, None]
         strong = self._strong(self._transposed_times(residuals))
         self.strong_scores, self.strong_norms = self._times(strong), _dots(strong, strong)
@@ -101,7 +101,7 @@ class _Standardised:
                 block = np.subtract(columns, mean, out=np.empty(columns.shape, np.float32))
                 spread = np.sqrt(_dots(block, block) / n)
             if not (spread < 1e15).all() or ((spread < 1e-15) & (block[0] != 0)).any():
-                mean, spread = column_moments(columns)
+                mean, spread, _ = column_moments(columns)
                 block = columns - mean
             block *= self._inverse_spread(mean, spread).astype(block.dtype)
             self.gram += block @ block.T

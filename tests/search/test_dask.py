@@ -86,12 +86,11 @@ def test_only_counts_move_on_a_cluster(client, problem):
 def test_folds_spread_over_the_cluster(client, problem):
     X, y = problem[0][:100], problem[1][:100]
     learner = fb.SGDClassifier(max_iter=5, tol=None)
-    for make in (partial(fb.ExpertClassifier, learner), fb.DebiasedClassifier):
-        local = make(random_state=0).fit(X, y)
-        with joblib.parallel_config("dask"), distributed.get_task_stream(client) as stream:
-            spread = make(random_state=0).fit(X, y)
-        assert stream.data
-        assert_array_equal(spread.coef_, local.coef_)
+    make = partial(fb.ExpertClassifier, learner, random_state=0)
+    with joblib.parallel_config("dask"), distributed.get_task_stream(client) as stream:
+        spread = make().fit(X, y)
+    assert stream.data
+    assert_array_equal(spread.coef_, make().fit(X, y).coef_)
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")

@@ -245,7 +245,7 @@ def test_wrong_shapes_and_classes(entry, data):
     ]:
         with pytest.raises(ValueError, match=message):
             entry(*arguments)
-    if entry is not ENTRIES["sgd"]:
+    if entry not in (ENTRIES["sgd"], ENTRIES["debiased"]):
         with pytest.raises(ValueError, match="takes two classes"):
             entry(X, np.arange(30) % 3)
 

@@ -1,0 +1,91 @@
+"""Ridge regression on the class indicators, through the Gram matrix, for wide dense data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+
+from .._kernels.design import PANEL_PITCH, PANEL_WIDTH, ROW_MULTIPLE
+from .._utils.aliases import Floats
+from .._utils.memory import aligned_zeros, require_memory
+from .._utils.threads import check_cancelled, map_threads, thread_count
+from .averaging import Step
+from .training import Training
+
+_PENALTIES = (0.5, 0.05, 0.005)  # the Gram matrix's diagonal averages 1
+_MAX_SUMS = 8
+
+
+class Ridge:
+    """A fit's parameters are its dual coefficients, one a row and class, and its intercepts.
+
+    Independent rows are left out one at a time, which is exact and costs no further fit.
+    """
+
+    def __init__(self, training: Training) -> None:
+        self.training = training
+        self.targets = (training.codes[:, np.newaxis] == training.scored_classes).astype(float)
+
+    def steps(self) -> Iterator[Step]:
+        training, gram = self.training, self._gram()
+        weights, splits = training.weights, training.splits
+        for penalty in _PENALTIES:
+            check_cancelled()
+            system = gram.copy()
+            system.ravel()[:: len(gram) + 1] += penalty / weights
+            if not splits.independent:
+                scores = [
+                    self._fold_scores(system, *split)
+                    for split in zip(splits.trains, splits.tests, strict=True)
+                ]
+            factor, dual, intercept, ones = _solve(system, self.targets)
+            totals = weights @ self.targets
+            if splits.independent:
+                inverse = dtrtri(factor, lower=True, overwrite_c=True)[0]
+                diagonal = np.einsum("ij,ij->j", inverse, inverse) - ones**2 / ones.sum()
+                left_out = self.targets - dual / diagonal[:, np.newaxis]
+                # Leaving a row out makes its class rarer, which says nothing about the row.
+                own = weights[:, np.newaxis]
+                left_out -= (totals - own * self.targets) / (len(own) - own)
+                scores = [left_out[training.held_out]]
+            yield Step(np.concatenate(scores).T, [dual, intercept - totals / len(weights)], False)
+
+    def model(self, parameters: list[NDArray[Any]]) -> tuple[Floats, Floats]:
+        dual, intercept = parameters
+        return self.training.design.correlate(dual.T) * self.training.variances, intercept
+
+    def _gram(self) -> Floats:
+        design, spread = self.training.design, np.sqrt(self.training.variances)
+        n, d = design.shape
+        padded, starts = n + -n % ROW_MULTIPLE, range(0, d, PANEL_WIDTH)
+        # The partial sums do not depend on the threads, and stay under half of a float32 X.
+        n_sums = max(min(d // (4 * n), d // (4 * PANEL_WIDTH), _MAX_SUMS), 1)
+        require_memory(8 * (3 + n_sums) * padded**2, "Training")
+
+        def add_up(first: int) -> Floats:
+            gram, units = np.zeros((padded, padded)), np.zeros(padded)
+            panel = aligned_zeros((padded, PANEL_PITCH), np.int16)
+            for start in starts[first::n_sums]:
+                check_cancelled()
+                strip = slice(start, start + PANEL_WIDTH)
+                design.block(np.arange(n), strip, spread[strip]).add_gram(panel, units, gram)
+            return gram[:n, :n]
+
+        lower = sum(map_threads(add_up, range(n_sums), thread_count(self.training.n_jobs, n * d)))
+        return np.where(np.tri(n, dtype=bool), lower, np.transpose(lower))
+
+    def _fold_scores(self, system: Floats, train: NDArray[np.bool_], test: NDArray[Any]) -> Floats:
+        targets, weights = self.targets[train], self.training.weights[train]
+        _, dual, intercept, _ = _solve(system[np.ix_(train, train)], targets)
+        return system[np.ix_(test, train)] @ dual + intercept - weights @ targets / weights.sum()
+
+
+def _solve(system: Floats, targets: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return the Cholesky factor, the dual coefficients, the intercepts, and system⁻¹ 1."""
+    factor = dpotrf(system.T, lower=True, overwrite_a=True)[0]
+    solved = dpotrs(factor, np.column_stack([targets, np.ones(len(targets))]), lower=True)[0]
+    dual, ones = solved[:, :-1], solved[:, -1]
+    intercept = dual.sum(axis=0) / ones.sum()
+    return factor, dual - ones[:, np.newaxis] * intercept, intercept, ones

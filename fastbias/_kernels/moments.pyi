@@ -1,0 +1,15 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def add_dense(
+    X: NDArray[Any], weights: NDArray[Any], origin: NDArray[Any], sums: NDArray[Any], isa: int
+) -> None: ...
+def add_sparse(
+    data: NDArray[Any],
+    indices: NDArray[Any],
+    indptr: NDArray[Any],
+    weights: NDArray[Any],
+    origin: NDArray[Any],
+    sums: NDArray[Any],
+) -> None: ...
