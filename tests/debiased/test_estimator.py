@@ -2,7 +2,6 @@ import pickle
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -68,6 +67,8 @@ class TestSameModel:
         assert_allclose(padded.coef_[:, :-2], fit(X, y).coef_, atol=1e-3)
 
     def test_frames_labels_and_pickles(self, data):
+        import pandas as pd
+
         X, y = data
         frame, names = pd.DataFrame(X).add_prefix("gene"), np.array(list("abcd"))
         saved = pickle.dumps(fit(frame, pd.Series(names[y])))

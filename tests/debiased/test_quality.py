@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -40,6 +39,8 @@ class TestThreshold:
         assert_allclose(found, expit(X[:, 0] + np.log(prior / (1 - prior))), atol=0.04)
 
     def test_compas_probabilities_do_not_pile_up(self, data_file):
+        import pandas as pd
+
         table = pd.read_csv(data_file("compas_two_years.csv"))
         X = table[["age", "priors_count"]]
         found = fit(X, table["two_year_recid"]).predict_proba(X)
@@ -66,6 +67,8 @@ class TestQuality:
         assert np.mean(gaps) > -0.01
 
     def test_adult(self, data_file):
+        import pandas as pd
+
         table = pd.read_csv(data_file("adult.csv.gz"))
         X = pd.get_dummies(table.drop(columns=["income", "split"])).to_numpy(float)
         y, trains = (
@@ -153,6 +156,8 @@ class TestQuality:
 
 class TestSignature:
     def test_the_strong_features_are_chosen_every_time(self):
+        import pandas as pd
+
         X, y = gaussians(1150, np.r_[np.full(3, 2.0), np.zeros(2000)])
         frame = pd.DataFrame(X + 50).add_prefix("gene")
         model = fit(frame[:150], y[:150], max_features=10).set_output(transform="pandas")
