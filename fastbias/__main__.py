@@ -1,6 +1,8 @@
 """python -m fastbias."""
 
-from ._cli.compare import main
+import sys
+
+from ._cli.main import main
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

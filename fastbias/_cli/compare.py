@@ -1,93 +1,175 @@
-"""python -m fastbias: held-out bias and accuracy, before and after each mitigation."""
+"""fastbias FILE: each method's held-out bias and accuracy, and which to use."""
 
-import argparse
-import sys
-from collections.abc import Callable, Sequence
+import textwrap
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from .. import datasets
 from .._audit import audit
+from .._base import split_model
 from .._sgd import papers_learner
-from .._utils.aliases import Floats
-from .protocol import METHODS, Split, real_splits, run_once, synthetic_split
+from .._shares.classifier import OffsetClassifier
+from .._utils.aliases import Floats, Integers
+from .._utils.folds import make_splits
+from .._utils.text import listed
+from ..datasets._files import Dataset, class_numbers, read_dataset
+from .choice import BASELINE, choose
+from .protocol import (
+    METHODS,
+    Method,
+    Split,
+    fit,
+    real_splits,
+    run_once,
+    scaled_logistic,
+    synthetic_split,
+)
 
-_LABELS = {
-    "learner": "before: the paper's learner",
-    "parity": "ParityClassifier(guard=False)",
-    "l1": "L1Classifier(guard=False)",
-    "expert": "ExpertClassifier(guard=False)",
-    "guarded": "ExpertClassifier",
-    "debiased": "DebiasedClassifier",
-    "shift": "baseline: shifted intercept",
-    "logistic": "baseline: scaled logistic",
+_PAPER = {
+    "before: the paper's learner": METHODS["learner"],
+    "ParityClassifier(guard=False)": METHODS["parity"],
+    "L1Classifier(guard=False)": METHODS["l1"],
+    "ExpertClassifier(guard=False)": METHODS["expert"],
+    "ExpertClassifier": METHODS["guarded"],
+    "DebiasedClassifier": METHODS["debiased"],
+    "baseline: shifted intercept": METHODS["shift"],
+    "baseline: scaled logistic": METHODS["logistic"],
 }
+_READING = ("label", "groups", "transpose", "annotations", "drop", "one_hot", "decimal", "encoding")
+_TREES = 50
+_FOLDS = 4  # so that each run splits the rows 3 to 1, as the paper's protocol does
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m fastbias", description=__doc__)
-    parser.add_argument(
-        "data",
-        nargs="?",
-        default="synthetic",
-        help=f"a .mat or .npz file with X and y, or one of: {', '.join(datasets.NAMES)} "
-        "(default: the paper's synthetic data)",
-    )
-    parser.add_argument("--runs", type=int, default=20, help="train/test splits (default: 20)")
-    parser.add_argument(
-        "--html", type=Path, metavar="FILE", help="also write an audit of the paper's learner"
-    )
-    options = parser.parse_args(arguments)
-    if options.runs < 1:
-        parser.error("--runs must be at least 1")
-    if options.html and (options.html.is_dir() or not options.html.parent.is_dir()):
-        parser.error(f"--html: cannot write a file at {options.html}")
-    if options.html and options.html.suffix.lower() in (".mat", ".npz"):
-        parser.error(f"--html takes the report's file name, and {options.html} is a data file")
-    try:
-        _compare(options.data, options.runs, options.html)
-    except (ValueError, OSError, MemoryError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+def run(options: Namespace) -> int:
+    path, reading = Path(options.data), {name: getattr(options, name) for name in _READING}
+    data = None
+    if path.is_file() or path.suffix or any(reading.values()):
+        data = read_dataset(path, **reading)
+        if (second := np.sort(data.target.sizes)[-2]) < _FOLDS:
+            raise ValueError(f"Held-out runs need 4 rows of two classes, but one has {second}.")
+    with threadpool_limits(1, "blas"):  # NumPy's and SciPy's pools fight, and slow the baselines
+        if data is None or options.paper:
+            _papers_table(options.data, data, options.runs or 20, options.html)
+        else:
+            _compare_file(path, data, options.runs, options.html)
+    return 0
 
 
-def _compare(data: str, runs: int, html: Path | None) -> None:
+def _papers_table(name: str, data: Dataset | None, runs: int, html: Path | None) -> None:
     split: Callable[[int], Split]
-    if data == "synthetic":
+    if data and (len(data.target.classes) > 2 or data.groups is not None):
+        raise ValueError("--paper takes two classes, and no --groups.")
+    if data is None and name == "synthetic":
         # Each of the audit's five folds then trains on 100 rows, as each run does.
         X, y = datasets.make_asymmetric(125, 1000, 3, random_state=0)
         split, heading = synthetic_split, "synthetic: 100 training rows, 1,002 features"
     else:
-        X, y = datasets.read(data) if Path(data).suffix else datasets.load(data)
-        if (smaller := np.count_nonzero(y == 0)) < 4:
-            raise ValueError(f"Held-out runs need 4 rows of each class, but one has {smaller}.")
+        X, y = (data.X, class_numbers(data.target)) if data else datasets.load(name)
         split = real_splits(X, y)
-        heading = f"{data}: {len(y):,} rows, {X.shape[1]:,} features, majority {y.mean():.1%}"
-    methods = {name: METHODS[name] for name in _LABELS}
-    seeds = tqdm(range(runs), desc="runs", leave=False)
-    # NumPy's and SciPy's pools of BLAS threads fight, which would make the baseline look slow.
-    with threadpool_limits(1, "blas"):
-        figures = np.array([run_once(split(seed), methods, seed) for seed in seeds])
+        heading = f"{name}: {len(y):,} rows, {X.shape[1]:,} features, majority {y.mean():.1%}"
+    figures = np.array([run_once(split(seed), _PAPER, seed) for seed in _progress(runs)])
     print(
         f"{heading}\nMeans over {runs} held-out runs. Positive bias favours the majority class.\n"
     )
-    print(_table(figures))
+    print(_table(list(_PAPER), figures, signed=True))
     if html:
-        audit(papers_learner(0), X, y, cv=min(5, int(np.bincount(y).min()))).to_html(html)
+        audit(papers_learner(0), X, y, cv=5).to_html(html)
         print(f"\nWrote an audit of the paper's learner to {html}")
 
 
-def _table(figures: Floats) -> str:
-    lines = [f"{'':30}{'bias %':>8}{'|bias| %':>10}{'accuracy %':>12}{'fit ms':>10}"]
-    for label, (bias, accuracy, seconds) in zip(
-        _LABELS.values(), figures.transpose(1, 2, 0), strict=True
-    ):
+def _compare_file(path: Path, data: Dataset, runs: int | None, html: Path | None) -> None:
+    X, y, sizes = data.X, class_numbers(data.target), data.target.sizes
+    print(_heading(path, data), flush=True)
+    runs, methods = runs or (20 if len(y) <= 1000 else 8), _methods(sparse.issparse(X))
+    figures, test_rows = [], []
+    for seed, (train, test) in zip(_progress(runs), _splits(data), strict=False):
+        groups = None if data.groups is None else data.groups[train]
+        split = X[train], X[test], y[train], y[test]
+        figures.append(run_once(split, methods, seed, groups=groups, n_classes=len(sizes)))
+        test_rows.append(len(test))
+    meaning = "Bias is the share of rows that must change class for the shares to be right."
+    if len(sizes) == 2:
+        meaning = f"Positive bias favours {listed(data.target.labels[y == 1][:1])}."
+    print(f"Means over {runs} held-out runs. {meaning}\n")
+    print(_table(list(methods), np.array(figures), signed=len(sizes) == 2))
+    name, advice = choose(list(methods), np.array(figures), sum(test_rows) / runs, data.target)
+    leaning = _leaning(methods[name](0), data)
+    print(f"\n{textwrap.fill(advice, 88)}\n{textwrap.fill(leaning, 88)}")
+    if html:
+        report = audit(methods[name](0), X, data.target.labels, cv=_FOLDS, groups=data.groups)
+        finding = f"{report.finding} {leaning}"
+        replace(report, model=f"{name} on {path.name}", finding=finding).to_html(html)
+        print(f"\nWrote an audit of {name} to {html}")
+
+
+def _methods(is_sparse: bool) -> dict[str, Method]:
+    def forest(seed: int) -> Any:
+        return RandomForestClassifier(_TREES, random_state=seed)
+
+    def with_offsets(make: Method) -> Method:
+        return lambda seed: OffsetClassifier(make(seed), cv=3, random_state=seed)
+
+    def logistic(seed: int) -> Any:
+        return scaled_logistic(centre=not is_sparse)
+
+    return {
+        BASELINE: logistic,
+        "OffsetClassifier(logistic)": with_offsets(logistic),
+        "random forest": forest,
+        "OffsetClassifier(forest)": with_offsets(forest),
+        "DebiasedClassifier": METHODS["debiased"],
+    }
+
+
+def _splits(data: Dataset) -> Iterator[tuple[Integers, Integers]]:
+    for seed in count():
+        yield from make_splits(_FOLDS, data.X, data.target.codes, data.groups, seed)
+
+
+def _progress(runs: int) -> Any:
+    return tqdm(range(runs), desc="runs", leave=False, disable=None)
+
+
+def _heading(path: Path, data: Dataset) -> str:
+    target = data.target
+    largest = np.argsort(-target.sizes, kind="stable")
+    shares = [f"{listed([target.classes[k]])} {target.shares[k]:.1%}" for k in largest[:5]]
+    groups = "" if data.groups is None else f" in {len(set(data.groups)):,} groups"
+    lines = [
+        f"{path}: {len(target):,} rows{groups}, {data.X.shape[1]:,} features",
+        f"{len(largest):,} classes: {', '.join(shares + ['...'] * (len(largest) > 5))}",
+    ]
+    return "\n".join(lines + [f"Not features: {listed(data.left_out)}"] * bool(data.left_out))
+
+
+def _leaning(model: Any, data: Dataset) -> str:
+    """Fit the model on all the rows, and name the features that matter most to it."""
+    fitted = fit(model, data.X, data.target.codes, data.groups)
+    head = split_model(getattr(fitted, "estimator_", fitted))[1]
+    sizes = getattr(head, "feature_importances_", None)
+    sizes = np.linalg.norm(head.coef_, axis=0) if sizes is None else sizes
+    top = np.argsort(-sizes, kind="stable")[:5]
+    names = listed(data.features[j] if data.features else j for j in top)
+    kind = "features" if data.features else "features, counting from 0,"
+    return f"The {kind} that weigh most in it are {names}."
+
+
+def _table(names: list[str], figures: Floats, signed: bool) -> str:
+    header = f"{'bias %':>8}{'|bias| %':>10}" if signed else f"{'bias %':>10}"
+    lines = [f"{'':30}{header}{'accuracy %':>12}{'fit ms':>10}"]
+    for name, (bias, accuracy, seconds) in zip(names, figures.transpose(1, 2, 0), strict=True):
         lines.append(
-            f"{label:30}{bias.mean():+8.1f}{np.abs(bias).mean():10.1f}"
+            f"{name:30}{f'{bias.mean():+8.1f}' * signed}{np.abs(bias).mean():10.1f}"
             f"{accuracy.mean():12.1f}{1e3 * np.median(seconds):10.1f}"
         )
     return "\n".join(lines)

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import has_fit_parameter
 
 from .._debiased import DebiasedClassifier
 from .._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
@@ -45,14 +46,18 @@ class Shift:
         return (self.model.decision_function(X) > self.threshold).astype(np.int64)
 
 
+def scaled_logistic(*, centre: bool) -> Any:
+    return make_pipeline(StandardScaler(with_mean=centre), LogisticRegression(max_iter=1000))
+
+
 class Logistic:
     """StandardScaler and LogisticRegression. Sparse X is scaled but not centred."""
 
     def __init__(self, seed: int) -> None:
-        self.model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+        pass
 
     def fit(self, X: Matrix, y: Labels) -> Any:
-        return self.model.set_params(standardscaler__with_mean=not sparse.issparse(X)).fit(X, y)
+        return scaled_logistic(centre=not sparse.issparse(X)).fit(X, y)
 
 
 METHODS: dict[str, Method] = {
@@ -77,14 +82,28 @@ def synthetic_split(seed: int) -> Split:
     return X[:100], X[100:], y[:100], y[100:]
 
 
-def run_once(split: Split, methods: Mapping[str, Method], seed: int) -> Floats:
+def fit(model: Any, X: Matrix, y: Labels, groups: Any) -> Any:
+    """Fit a model, with the groups if there are any and it takes them."""
+    takes = groups is not None and has_fit_parameter(model, "groups")
+    return model.fit(X, y, groups=groups) if takes else model.fit(X, y)
+
+
+def run_once(
+    split: Split,
+    methods: Mapping[str, Method],
+    seed: int,
+    *,
+    groups: Any = None,
+    n_classes: int = 2,
+) -> Floats:
     """Return each method's test bias and accuracy, in percent, and its seconds to fit."""
     X, X_test, y, y_test = split
-    figures = []
+    truth, figures = Target.of(y_test, classes=np.arange(n_classes)), []
     for make in methods.values():
         started = time.perf_counter()
-        model = make(seed).fit(X, y)
+        model = fit(make(seed), X, y, groups)
         seconds = time.perf_counter() - started
-        counts = Confusion.of(Target.of(y_test, classes=[0, 1]), model.predict(X_test))
-        figures.append((100 * counts.class_bias[1], 100 * counts.accuracy, seconds))
+        counts = Confusion.of(truth, model.predict(X_test))
+        bias = counts.class_bias[1] if n_classes == 2 else counts.bias
+        figures.append((100 * bias, 100 * counts.accuracy, seconds))
     return np.array(figures)

@@ -99,22 +99,29 @@ def _is_decimal(mark: str, text: str) -> bool:
     return any(not grouped.fullmatch(number[0]) for number in found)
 
 
-def labels(column: NDArray[Any], name: str, decimal: str | None) -> NDArray[Any]:
-    """Return a column as class labels: whole numbers if it can be, or else tidy text."""
-    if column.dtype.kind not in "OU":
-        column = as_labels(column, f"column {name!r}")
-        return column.astype(np.int64) if column.dtype.kind == "f" else column
-    counts = Counter(column.tolist())
+def labels(cells: NDArray[Any], names: Sequence[str], decimal: str | None) -> NDArray[Any]:
+    """Return the columns `names` as class labels: whole numbers if they can be, or tidy text."""
+    if cells.dtype.kind not in "OU":
+        found = as_labels(cells.ravel(), f"the column {names[0]!r}").reshape(cells.shape)
+        return found.astype(np.int64) if found.dtype.kind == "f" else found
+    texts = cells.ravel().tolist()
+    counts = Counter(texts)
     for cell in counts:
         if fold(cell) in MISSING:
+            row, column = divmod(texts.index(cell), len(names))
             raise ValueError(
-                f"Column {name!r} has no label in row {list(column).index(cell) + 1:,} of the "
-                f"data, but {cell!r}. Delete such rows, or rename the class if it is one."
+                f"Column {names[column]!r} has no label in row {row + 1:,} of the data, but "
+                f"{cell!r}. Delete such rows, or rename the class if it is one."
             )
     spelling: dict[str, Any] = {}
     if all(is_number(cell) and not re.search(r"[1-9]\d{15}|\..*\.", cell) for cell in counts):
-        values = numbers(np.array(list(counts), dtype=object)[:, None], [name], decimal)[:, 0]
-        spelling = dict(zip(counts, map(int, as_labels(values, f"column {name!r}")), strict=True))
+        values = numbers(np.array(list(counts), dtype=object)[:, None], names[-1:], decimal)[:, 0]
+        if len(fractions := values[values % 1 != 0]):
+            raise ValueError(
+                f"Column {' or '.join(map(repr, names))} is continuous ({listed(fractions, 2)}), "
+                "not class labels. In an audit, a model's probabilities go in --score."
+            )
+        spelling = dict(zip(counts, map(int, values), strict=True))
     else:
         usual: dict[str, str] = {}
         for cell, _ in counts.most_common():
@@ -124,4 +131,14 @@ def labels(column: NDArray[Any], name: str, decimal: str | None) -> NDArray[Any]
         if merged := [cell for cell in counts if spelling[cell] != tidy(cell)]:
             message = f"Reading {listed(merged)} as {listed(spelling[cell] for cell in merged)}."
             warnings.warn(message, stacklevel=2)
-    return np.array([spelling[cell] for cell in column])
+    return np.array([spelling[cell] for cell in texts]).reshape(cells.shape)
+
+
+def group_names(column: NDArray[Any], name: str) -> NDArray[Any]:
+    """Return a column as groups. Rows with none would pass for one group, so they are refused."""
+    column = tidied(column) if column.dtype.kind in "OU" else column
+    if column.dtype == object and "" in column:
+        raise ValueError(
+            f"Column {name!r} is blank in row {list(column).index('') + 1:,} of the data."
+        )
+    return column

@@ -17,7 +17,7 @@ from .._utils.extras import needs_extra
 from .._utils.matrix import check_finite, check_matrix
 from .._utils.target import Target
 from .._utils.text import listed
-from ._cells import fold, labels, tidied
+from ._cells import fold, group_names, labels, tidied
 from ._formats import open_cells, open_table
 from ._table import TRANSPOSE, Table
 
@@ -145,12 +145,12 @@ def read_dataset(
             table.annotations |= dict(zip(extra.columns, extra.values.T, strict=True))
     with naming(path):
         label = table.default_label() if label is None else label
-        target = Target.of(labels(table.take(label), str(label), decimal))
+        target = Target.of(labels(table.take(label)[:, None], [str(label)], decimal)[:, 0])
         if len(target.classes) < 2:
             raise ValueError(f"Column {label!r} has only one class: {listed(target.classes)}.")
         if len(target.classes) == len(target) > 3:
             raise ValueError(f"Column {label!r} has another label in every row. {TRANSPOSE}")
-        units = None if groups is None else table.take(groups)
+        units = None if groups is None else group_names(table.take(groups), groups)
         X, features, left_out = table.features(decimal, one_hot)
         X = check_matrix(X, by_rows=True)
         check_finite(X)

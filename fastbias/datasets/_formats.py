@@ -60,6 +60,8 @@ def open_table(
         return _arff(path, encoding)
     with _open(path) as file, _explained("LIBSVM"):
         X, y = load_svmlight_file(file)
+    # Built again, it has 32-bit indices if they fit, as scikit-learn's forests need.
+    X = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)
     return Table(check_matrix(X), annotations={"y": y})
 
 
@@ -144,7 +146,7 @@ def _variables(path: Path, suffix: str, intact: bool) -> dict[str, Any]:
                     raise
                 arrays[name] = None
         if {"data", "indices", "indptr", "shape"} <= arrays.keys():  # from scipy.sparse.save_npz
-            layout = sparse.csc_array if arrays.get("format") == b"csc" else sparse.csr_array
+            layout = sparse.csc_matrix if arrays.get("format") == b"csc" else sparse.csr_matrix
             parts = tuple(arrays.pop(name) for name in ("data", "indices", "indptr"))
             arrays["X"] = layout(parts, shape=tuple(arrays.pop("shape")))
         return arrays
