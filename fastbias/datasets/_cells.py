@@ -126,7 +126,8 @@ def labels(cells: NDArray[Any], names: Sequence[str], decimal: str | None) -> ND
         usual: dict[str, str] = {}
         for cell, _ in counts.most_common():
             # Letters and genotypes, such as Aa, differ by case alone.
-            key = fold(cell) if len(tidy(cell)) > 2 or fold(cell) == "no" else tidy(cell)
+            word = unicodedata.normalize("NFKC", fold(cell)).removesuffix(".")
+            key = word if len(word) > 2 or word == "no" else tidy(cell)
             spelling[cell] = usual.setdefault(key, tidy(cell))
         if merged := [cell for cell in counts if spelling[cell] != tidy(cell)]:
             message = f"Reading {listed(merged)} as {listed(spelling[cell] for cell in merged)}."

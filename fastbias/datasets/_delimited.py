@@ -43,7 +43,8 @@ def read_cells(file: TextIO, wanted: str | None = None, separators: str = "\t;|,
     last = body[-1][0]
     if fold(last) in ("total", "totals", "sum") and all(row[0] != last for row in body[:-1]):
         raise ValueError(f"Line {max(rows)} is a row of totals, not a sample. Delete it.")
-    return np.array(body, dtype=object)
+    cells = np.array(body, dtype=object)
+    return cells if any(map(str.strip, cells[:, -1])) else cells[:, :-1]
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = True) -> Any:
@@ -68,9 +69,14 @@ def _evenness(head: list[str], separator: str) -> float:
     return 0 if width < 2 else 0.5 if separator == " " else count
 
 
-def _naming(top: dict[int, list[str]], wanted: str | None) -> Iterator[int]:
-    if wanted and not is_number(wanted):
-        yield from (line for line, row in top.items() if fold(wanted) in map(fold, row))
+def _naming(top: dict[int, list[str]], wanted: str | None) -> list[int]:
+    """Return the line that names the column `wanted`, if just one does."""
+    if not wanted or is_number(wanted):
+        return []
+    name = fold(wanted)
+    rows = {line: row for line, row in top.items() if name in fold(" ".join(row))}  # quicker
+    lines = [line for line, row in rows.items() if name in map(fold, row)]
+    return lines if len(lines) == 1 else []
 
 
 def _untitled(top: dict[int, list[str]], width: int) -> Iterator[int]:
@@ -79,5 +85,5 @@ def _untitled(top: dict[int, list[str]], width: int) -> Iterator[int]:
     usual = np.median(list(filled.values()) or 0)
     for line, row in top.items():
         full = len(row) >= width - 1 and filled[line] >= max(usual - 1, min(usual, 2))
-        if full or is_number(row[0]):
+        if full or is_number(row[0]) or (len(row) == width and row[-1].strip()):
             yield line

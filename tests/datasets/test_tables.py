@@ -72,7 +72,7 @@ NAMELESS = "".join(row.partition(",")[2] for row in ROWS.splitlines(keepends=Tru
         (CLEAN.encode("cp1252"), {"label": 1, "encoding": "cp1252"}),
         (transposed(CLEAN), {"label": "kind", "transpose": True}),
         (transposed("genes,41,52\n" + NAMELESS), {"transpose": True}),
-        (transposed(NAMELESS), {"transpose": True}),
+        (transposed(NAMELESS).replace("\n", "\t\n") + "\t", {"transpose": True}),
     ],
 )
 def test_other_layouts(text, options, save):
@@ -136,6 +136,15 @@ REFUSED = {
 def test_a_doubtful_table_is_refused_with_its_cause(message, save):
     with pytest.raises(ValueError, match=message):
         datasets.read(save(REFUSED[message]), label="kind")
+
+
+def test_no_sample_is_taken_for_a_title_or_a_header(save):
+    with pytest.raises(ValueError, match="first row may be a sample"):
+        datasets.read(save("a,,,3\nb,2,3,4\na,2,3,4\nb,1,1,1"), label=0)
+    with pytest.raises(ValueError, match="no column 'ill'"):
+        datasets.read(save(CLEAN), label="ill")
+    with pytest.raises(ValueError, match="first row may be a sample"):
+        datasets.read(save(ROWS), label=1)
 
 
 def test_a_cut_archive_is_refused(save):
