@@ -45,8 +45,9 @@ def choose(names: list[str], figures: Floats, test_rows: float, target: Target) 
             advice += f" These rows cannot tell it from {' or '.join(close)}."
     else:
         leader = max(names, key=overall.__getitem__)
-        advice = f"No method beats {BASELINE} beyond sampling error, so that will do."
-        advice += f" {leader} leads on average." * (leader != BASELINE)
+        advice = f"No method beats {BASELINE} beyond sampling error"
+        guess = f". {leader} leads on average, but these runs cannot rule out chance."
+        advice += ", or on average, so use that." if leader == BASELINE else guess
     lead = figures[..., 1] - 100 * target.shares.max()
     if not (signs(lead, 1) > 0).any():
         largest = listed([target.classes[target.shares.argmax()]])

@@ -103,7 +103,7 @@ def _compare_file(path: Path, data: Dataset, runs: int | None, html: Path | None
     print(f"Means over {runs} held-out runs. {meaning}\n")
     print(_table(list(methods), np.array(figures), signed=len(sizes) == 2))
     name, advice = choose(list(methods), np.array(figures), sum(test_rows) / runs, data.target)
-    leaning = _leaning(methods[name](0), data)
+    leaning = _leaning(name, methods[name](0), data)
     print(f"\n{textwrap.fill(advice, 88)}\n{textwrap.fill(leaning, 88)}")
     if html:
         report = audit(methods[name](0), X, data.target.labels, cv=_FOLDS, groups=data.groups)
@@ -152,7 +152,7 @@ def _heading(path: Path, data: Dataset) -> str:
     return "\n".join(lines + [f"Not features: {listed(data.left_out)}"] * bool(data.left_out))
 
 
-def _leaning(model: Any, data: Dataset) -> str:
+def _leaning(name: str, model: Any, data: Dataset) -> str:
     """Fit the model on all the rows, and name the features that matter most to it."""
     fitted = fit(model, data.X, data.target.codes, data.groups)
     head = split_model(getattr(fitted, "estimator_", fitted))[1]
@@ -161,7 +161,7 @@ def _leaning(model: Any, data: Dataset) -> str:
     top = np.argsort(-sizes, kind="stable")[:5]
     names = listed(data.features[j] if data.features else j for j in top)
     kind = "features" if data.features else "features, counting from 0,"
-    return f"The {kind} that weigh most in it are {names}."
+    return f"The {kind} that weigh most in {name} are {names}."
 
 
 def _table(names: list[str], figures: Floats, signed: bool) -> str:

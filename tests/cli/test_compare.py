@@ -65,7 +65,7 @@ def test_many_classes_keep_their_names(tmp_path, capsys):
         (tmp_path / "a.html").read_text("utf-8"),
     )
     assert "3 classes: 'B <cell>' 33.3%" in output and "Not features: 'cell'" in output
-    assert "No method beats" in output and "weigh most in it are 'CD<4>'" in output
+    assert "No method beats" in output and "weigh most in scaled logistic are 'CD<4>'" in output
     assert "B &lt;cell&gt;" in page and "CD&lt;4&gt;" in page
 
 
