@@ -28,7 +28,6 @@ from ._table import Table
 
 _OPEN: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _LIBSVM = re.compile(rb"^[-+]?[\d.]+[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deE]+\s", re.MULTILINE)
-_FORMATS = "CSV, TSV, LIBSVM, ARFF, h5ad, .mat or .npz"
 
 
 def open_table(
@@ -41,6 +40,8 @@ def open_table(
 ) -> Table:
     """Read any format. `wanted` is a column; `intact` says that a checksum has been verified."""
     suffix = Path(path.stem if path.suffix.lower() in _OPEN else path).suffix.lower()
+    if path.exists() and not path.is_file():  # it is opened twice
+        raise ValueError("It is a folder or a pipe, not a file.")
     with _open(path) as file, _explained(suffix):
         is_libsvm = _LIBSVM.search(file.read(1 << 16))
     if suffix in (".mat", ".npz"):
@@ -86,7 +87,7 @@ def _open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
                 yield text
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"It is not a {_FORMATS} file, or its text is not {encoding or 'UTF-8'}. For text "
+            f"It is not a table of {encoding or 'UTF-8'} text. Save a spreadsheet as CSV. For text "
             f'saved on Windows, try encoding="cp1252" (--encoding). ({error})'
         ) from error
     except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:

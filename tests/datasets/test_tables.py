@@ -147,6 +147,11 @@ def test_no_sample_is_taken_for_a_title_or_a_header(save):
         datasets.read(save(ROWS), label=1)
 
 
+def test_only_a_regular_file_is_read(tmp_path):
+    with pytest.raises(ValueError, match="a folder or a pipe"):
+        datasets.read(tmp_path)
+
+
 def test_a_cut_archive_is_refused(save):
     with pytest.raises(ValueError, match="truncated"):
         datasets.read(save(gzip.compress(CLEAN.encode())[:-9], "a.csv.gz"), label="kind")
