@@ -147,17 +147,22 @@ def weights_of(head: Any) -> NDArray[Any]:
     return np.ravel(head.coef_.toarray() if sparse.issparse(head.coef_) else head.coef_)
 
 
+def score_method(model: Any, methods: Sequence[str] = SCORE_METHODS) -> str | None:
+    """Return the first of `methods` by which a fitted model scores each class, if any does."""
+    by_pairs = getattr(split_model(model)[1], "decision_function_shape", None) == "ovo"
+    useless = "decision_function" if by_pairs and len(model.classes_) > 2 else None
+    return next((name for name in methods if name != useless and hasattr(model, name)), None)
+
+
 def get_scores(
     model: Any, X: Any, methods: Sequence[str] = SCORE_METHODS, **options: Any
 ) -> tuple[NDArray[Any], str]:
-    """Return a fitted model's scores from the first of `methods` that it has, and that method.
+    """Return a fitted model's scores, and the method that gave them.
 
-    There is a column for each of `classes_`, or with two classes one score for the second.
+    There is a column for each of `classes_`, but a two-class decision function gives one margin.
+    Both of two probabilities are kept, since the smaller is the more precise.
     """
-    by_pairs = getattr(split_model(model)[1], "decision_function_shape", None) == "ovo"
-    if by_pairs and len(model.classes_) > 2:
-        methods = [name for name in methods if name != "decision_function"]
-    method = next((name for name in methods if hasattr(model, name)), None)
+    method = score_method(model, methods)
     if method is None:
         raise TypeError(
             f"The model must have a {' or a '.join(methods)} method that scores each class, "
@@ -167,6 +172,6 @@ def get_scores(
     scores = scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False)
     if np.isnan(scores).any():
         raise ValueError(f"The model's scores, from {method}, contain NaN.")
-    if scores.ndim == 2 and scores.shape[1] == 2 and method == "decision_function":
-        return scores[:, 1] - scores[:, 0], method
-    return scores[:, -1] if scores.ndim == 2 and scores.shape[1] <= 2 else scores, method
+    if method == "predict_proba" or scores.ndim == 1 or scores.shape[1] > 2:
+        return scores, method
+    return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0], method

@@ -35,11 +35,23 @@ _CLASSES = 50
 
 
 def bias_surface(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """Draw the bias of every expert (α, β) of a fitted linear model, on the rows X and y.
+    """Draw the bias of every expert (α, β) of a linear model.
 
-    The feasible experts, those no less accurate than the model, are outlined, and the rest are
-    hatched. A star marks an ExpertClassifier's choice, or else the one that Eq. 7 makes on these
-    rows. `model` may be a Pipeline, frozen or a mitigator. Returns the axes.
+    Those no less accurate than the model are outlined, and the rest are hatched. A star marks an
+    ExpertClassifier's choice, or else the one that Eq. 7 makes on these rows.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted linear model of two classes, which may be a Pipeline, frozen or repaired.
+    X, y : array-like
+        The rows to measure it on, and their labels.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     transformers, head = _linear(_before(model))
     positive = _second_class(head, X, y)
@@ -88,10 +100,20 @@ def bias_surface(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = None) ->
 
 
 def influence_spectrum(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a fitted linear model's weights for each class, from the strongest down.
+    """Draw a linear model's weights for each class, from the strongest down.
 
-    For a mitigator, these are the weights of the model before, and the shading shows the weights
-    that it ends with. Returns the axes.
+    For a repaired model these are the weights before, with those that it kept shaded.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted linear model of two classes, which may be a Pipeline, frozen or repaired.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     before, after = _linear(_before(model))[1], _linear(model)[1]
     ax = ax or plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
@@ -111,11 +133,20 @@ def influence_spectrum(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def scores(model: Any, X: Any, y: ArrayLike, *, before: Any = None) -> Figure:
-    """Draw each class's scores on the rows X and y, before a mitigation and after it.
+    """Draw each of two classes' scores, before a repair and after it.
 
-    `model` is a fitted classifier with `decision_function` or `predict_proba`. `before` is the
-    one to compare it with: by default the model that a mitigator started from, and otherwise
-    none. Returns the figure.
+    Parameters
+    ----------
+    model : classifier
+        A fitted model with `decision_function` or `predict_proba`.
+    X, y : array-like
+        The rows to measure it on, and their labels.
+    before : classifier, optional
+        The model to compare it with. By default, the one that a repair started from, if any.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
     """
     before = _before(model) if before is None else before
     panels = {"model": model} if before is model else {"before": before, "after": model}
@@ -198,7 +229,7 @@ def shares(
 def _scores_and_cut(model: Any, X: Any) -> tuple[NDArray[np.float64], float]:
     """Return the scores of the second class, and the threshold that the model applies to them."""
     values, method = get_scores(model, X)
-    cut = 0.5 if method == "predict_proba" else 0.0
+    values, cut = (values[:, 1], 0.5) if method == "predict_proba" else (values, 0.0)
     predicted = model.predict(X) == model.classes_[1]
     if ((values > cut) != predicted).any():  # a tuned threshold
         cut = values[~predicted].max(initial=np.nextafter(values.min(), -np.inf))

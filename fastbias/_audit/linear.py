@@ -7,17 +7,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._base import apply_transformers, split_model, transformed_names, weights_of
-from .._utils.aliases import Floats, Matrix
+from .._utils.aliases import Floats
 from .._utils.matrix import check_matrix
 from .figures import Feature
 from .remedy import Remedy
 
 _FEATURES_NAMED = 10
-
-
-def as_matrix(X: Any) -> Matrix:
-    """Validate X, keeping a DataFrame of sparse columns sparse."""
-    return check_matrix(X.sparse.to_coo() if hasattr(X, "sparse") else X)
 
 
 class LinearModel:
@@ -29,7 +24,7 @@ class LinearModel:
         self.weights = weights / weights.sum()
         transformers, head = split_model(model)
         self._transformers, self._columns = transformers, getattr(X, "columns", None)
-        self.X, self.positive = as_matrix(apply_transformers(transformers, X)), positive
+        self.X, self.positive = check_matrix(apply_transformers(transformers, X)), positive
         sign = 1 if head.classes_[-1] == pos_label else -1
         self.coef, self.intercept = sign * weights_of(head), sign * np.ravel(head.intercept_)[0]
         classes = np.array([~positive, positive]) * self.weights

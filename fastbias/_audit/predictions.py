@@ -11,7 +11,7 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._base import SCORE_METHODS, apply_transformers, get_scores, is_linear, split_model
+from .._base import apply_transformers, get_scores, is_linear, score_method, split_model
 from .._shares.inputs import check_scores
 from .._shares.softmax import Scores
 from .._utils.aliases import Floats, Integers
@@ -65,22 +65,13 @@ def predict(model: Any, data: Data, rows: Integers) -> Predictions:
         # Its probabilities are those of a random draw, and rank nothing.
         free = head.estimator_.predict(apply_transformers(transformers, data.X))
         return Predictions(rows, labels, classes, unconstrained=np.asarray(free))
-    method = _score_method(model)
+    method = score_method(model)
     if method is None or (known and len(classes) < 2):
         return Predictions(rows, labels, classes)
     options = _options(getattr(model, method), data)
-    if method == "predict_proba":  # of two probabilities the smaller is the more precise
-        scores = check_scores(model.predict_proba(data.X, **options))
-    else:
-        scores = get_scores(model, data.X, [method], **options)[0]
+    scores = check_scores(get_scores(model, data.X, [method], **options)[0])
     classes = classes if known else distinct_labels(data.y, labels)
     return Predictions(rows, labels, classes, scores, method, is_linear(model))
-
-
-def _score_method(model: Any) -> str | None:
-    by_pairs = getattr(split_model(model)[1], "decision_function_shape", None) == "ovo"
-    names = SCORE_METHODS[1:] if by_pairs and len(model.classes_) > 2 else SCORE_METHODS
-    return next((name for name in names if hasattr(model, name)), None)
 
 
 def _options(method: Any, data: Data) -> dict[str, Any]:

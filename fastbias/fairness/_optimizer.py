@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._utils.aliases import Floats
 from .._utils.arguments import check_choice, check_finite_scalar
-from .._utils.folds import make_splits, take_rows
+from .._utils.folds import make_splits
 from .._utils.labels import (
     as_labels,
     as_weights,
@@ -24,12 +24,13 @@ from .._utils.labels import (
     distinct_labels,
     positive_label,
 )
+from .._utils.refit import fit_fold
 from .._utils.target import Target
 from .._utils.text import listed
 from ._checks import as_generator, if_indexed
 from ._groups import Groups, check_repeated, encode_groups
 from ._hulls import CONSTRAINTS, Hull, allow_for_noise, best_mixtures, roc_hull
-from ._scores import METHODS, fit_folds, selection_scores
+from ._scores import METHODS, selection_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -171,16 +172,11 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             estimator, y = clone(self.estimator), target.labels
             estimator.fit(X, y, **fit_params)
             seed = int(as_generator(self.random_state).integers(2**31))
-            splits = make_splits(self.cv, X, y, groups, seed)
-            held_out = [
-                (
-                    selection_scores(
-                        fold, self.predict_method, take_rows(X, test), classes, positive
-                    ),
-                    test,
-                )
-                for fold, test in fit_folds(self.estimator, X, y, splits, fit_params)
-            ]
+            held_out = []
+            for train, test in make_splits(self.cv, X, y, groups, seed):
+                fold, unseen = fit_fold(self.estimator, X, y, fit_params, train, test)
+                scores = selection_scores(fold, self.predict_method, unseen, classes, positive)
+                held_out.append((scores, test))
             scores, rows = map(np.concatenate, zip(*held_out, strict=True))
             members = Groups(members.codes[rows], members.index)
             labels, weights = labels[rows], weights[rows]

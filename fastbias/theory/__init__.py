@@ -20,15 +20,43 @@ __all__ = ["bayes_accuracy", "bayes_bias", "bayes_weights", "mahalanobis_distanc
 def bayes_bias(prior: ArrayLike, distance: ArrayLike) -> Any:
     """Return the bias amplification of the Bayes-optimal classifier (Proposition 1).
 
-    `prior` is the share of the positive class, and `distance` the Mahalanobis distance between
-    the class means. Arrays broadcast; two numbers give a float.
+    Parameters
+    ----------
+    prior : float or array-like
+        The share of the positive class.
+    distance : float or array-like
+        The Mahalanobis distance between the class means.
+
+    Returns
+    -------
+    float or ndarray
+        Arrays broadcast.
+
+    Examples
+    --------
+    >>> from fastbias.theory import bayes_bias
+    >>> print(f"{bayes_bias(prior=0.75, distance=0.5):.3f}")
+    0.238
     """
     false_positives, false_negatives = _bayes_errors(prior, distance)
     return false_positives - false_negatives
 
 
 def bayes_accuracy(prior: ArrayLike, distance: ArrayLike) -> Any:
-    """Return the accuracy of the Bayes-optimal classifier. The arguments are `bayes_bias`'s."""
+    """Return the accuracy of the Bayes-optimal classifier.
+
+    Parameters
+    ----------
+    prior : float or array-like
+        The share of the positive class.
+    distance : float or array-like
+        The Mahalanobis distance between the class means.
+
+    Returns
+    -------
+    float or ndarray
+        Arrays broadcast.
+    """
     false_positives, false_negatives = _bayes_errors(prior, distance)
     return 1 - false_positives - false_negatives
 
@@ -47,11 +75,22 @@ def _bayes_errors(prior: ArrayLike, distance: ArrayLike) -> tuple[Any, Any]:
 def bayes_weights(
     mean0: ArrayLike, mean1: ArrayLike, covariance: ArrayLike, *, prior: float = 0.5
 ) -> tuple[NDArray[np.float64], float]:
-    """Return the `coef` and `intercept` of the Bayes-optimal classifier (Eq. 8).
+    """Return the weights of the Bayes-optimal classifier (Eq. 8).
 
-    The classes have means `mean0` and `mean1`, and class 1 has the share `prior`. They share
-    `covariance`: a matrix, a variance for each feature, or one variance for all. The log-odds of
-    class 1 are `X @ coef + intercept`.
+    Parameters
+    ----------
+    mean0, mean1 : array-like of shape (n_features,)
+        The class means.
+    covariance : float or array-like
+        That of both classes: a matrix, a variance for each feature, or one variance for all.
+    prior : float
+        The share of class 1.
+
+    Returns
+    -------
+    coef : ndarray of shape (n_features,)
+    intercept : float
+        The log odds of class 1 are `X @ coef + intercept`.
     """
     check_finite_scalar(prior, "prior", min_val=0, max_val=1, include_boundaries="neither")
     low, high, spread = (np.asarray(a, dtype=np.float64) for a in (mean0, mean1, covariance))
@@ -81,14 +120,23 @@ def bayes_weights(
 
 
 def mahalanobis_distance(X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> float:
-    """Estimate the Mahalanobis distance between the means of the two classes in `y`.
+    """Estimate the Mahalanobis distance between the means of two classes.
 
     The distance between sample means grows with the number of features, even on pure noise. This
     measures the classes along directions learnt from other rows, so it stays near zero on noise,
     and errs low when there are too few rows to find the best direction.
 
-    X is dense or sparse. Copies of a row, and rows with the same value in `groups`, are held out
-    together.
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+        Labels of two classes.
+    groups : array-like of shape (n_samples,), optional
+        Rows with one value, like copies of a row, are held out together.
+
+    Returns
+    -------
+    float
     """
     matrix, positive = check_matrix(X), Target.of(y, binary=True, X=X, groups=groups).positive
     codes = group_codes(groups, len(positive))
