@@ -14,10 +14,24 @@ from .._utils.memory import require_memory
 def make_asymmetric(
     n_samples: int, n_weak: int, weak_std: float, *, prior: float = 0.5, random_state: Any = None
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Return X, of shape (n_samples, 2 + n_weak), and labels y that are 1 with chance `prior`.
+    """Draw two Gaussian classes whose weak features all point to class 1 (Eq. 4).
 
-    The class means are (0, 1, 0, …, 0) and (1, 0, 1, …, 1). The first two features have standard
-    deviation 1, and the rest `weak_std`. `random_state` is a seed, a Generator or a RandomState.
+    The class means are (0, 1, 0, …, 0) and (1, 0, 1, …, 1).
+
+    Parameters
+    ----------
+    n_samples, n_weak : int
+        The numbers of rows and of weak features.
+    weak_std : float
+        The weak features' standard deviation. That of the first two features is 1.
+    prior : float
+        The chance that a row has class 1.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, 2 + n_weak)
+    y : ndarray of shape (n_samples,)
     """
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
     check_scalar(n_weak, "n_weak", Integral, min_val=0)
