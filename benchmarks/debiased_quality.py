@@ -1,21 +1,46 @@
-"""DebiasedClassifier beside logistic regression, on problems that the paper's table lacks.
+"""DebiasedClassifier beside logistic regression, on held-out rows.
 
-Run `python -m benchmarks.debiased_quality`. Adult and COMPAS need their files in $FASTBIAS_DATA.
+Run `python -m benchmarks.debiased_quality [suite] [other] [signature] [prune]`, with the data in
+$FASTBIAS_DATA. A cell is bias / accuracy in percent, then log loss. The peers' results are cached
+in scikit-learn's data folder.
 """
 
 import os
-from functools import partial
+import sys
+import warnings
+from functools import cache, partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
+import sklearn
+from scipy import sparse
 from sklearn import datasets
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.metrics import log_loss
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import fastbias as fb
-from benchmarks.paper.protocol import EIGHT_SETS, SEEDS, held_out
-from fastbias._cli.protocol import METHODS, real_splits
+from benchmarks.paper.protocol import EIGHT_SETS, SEEDS
+from fastbias._cli.protocol import real_splits
 
-COMPARED = {name: METHODS[name] for name in ("logistic", "debiased")}
+DATA = Path(os.environ.get("FASTBIAS_DATA", "."))
+SUITE = sorted(path.stem for path in DATA.glob("suite/*.npz"))
+NOT_EXPRESSION = ("fbis", "re0", "tr11", "tr23", "tr45", "wap", "Yale", "warpAR10P")
+SIGNATURE = 20
+
+
+def suite_set(name):
+    saved = np.load(DATA / "suite" / f"{name}.npz")
+    y = np.unique(saved["y"], return_inverse=True)[1]
+    if "X" in saved:
+        return saved["X"], y
+    return sparse.csr_array((saved["data"], saved["indices"], saved["indptr"]), saved["shape"]), y
 
 
 def gaussians(n, shift, seed, prior=0.6, change=lambda X, rng: X):
@@ -34,56 +59,161 @@ def copy_first(X, rng):
     return np.column_stack([X, X[:, :1].repeat(2000, axis=1)])
 
 
-def problems():
-    """Yield each problem's name, and a function from a seed to its split."""
+def real(X, y):
+    """Return 20 splits, or 4 of a set with 260 rows or more."""
+    return [partial(real_splits(X, y), seed) for seed in SEEDS[: 20 if len(y) < 260 else 4]]
+
+
+def drawn(*arguments, **options):
+    return [partial(gaussians, *arguments, seed, **options) for seed in SEEDS]
+
+
+@cache
+def suite_problems(all_classes):
+    """Return each set's splits, with all its classes, or its largest against the rest."""
+    sets = {name: suite_set(name) for name in SUITE}
+    if all_classes:
+        return {name: real(X, y) for name, (X, y) in sets.items() if y.max() > 1}
+    return {name: real(X, 1 * (y == np.bincount(y).argmax())) for name, (X, y) in sets.items()}
+
+
+def other_problems():
     few, weak = np.r_[np.full(5, 1.2), np.zeros(1995)], np.full(2000, 0.11)
-    yield "5 strong features of 2,000; 120 rows", partial(gaussians, 120, few)
-    yield "2,000 weak features; 120 rows", partial(gaussians, 120, weak)
-    yield "the same under 8 shared factors", partial(gaussians, 120, weak, change=add_factors)
-    twenty = np.full(20, 0.6)
-    yield "1 of 20 columns copied 2,000 times", partial(gaussians, 300, twenty, change=copy_first)
+    found = {
+        "5 strong features of 2,000; 120 rows": drawn(120, few),
+        "2,000 weak features; 120 rows": drawn(120, weak),
+        "the same under 8 shared factors": drawn(120, weak, change=add_factors),
+        "1 of 20 columns copied 2,000 times": drawn(300, np.full(20, 0.6), change=copy_first),
+    }
     for prior, distance in ((0.75, 0.5), (0.75, 1), (0.95, 1), (0.75, 0)):
-        split = partial(gaussians, 1000, np.full(10, distance / 10**0.5), prior=prior)
-        yield f"prior {prior}, distance {distance}", split
-    for name, minority in (("breast_cancer", 0), ("wine", 1), ("digits", 8)):
-        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-        yield f"{name}, class {minority} against the rest", real_splits(X, 1 * (y != minority))
-    folder = Path(os.environ.get("FASTBIAS_DATA", "."))
-    if (path := folder / "adult.csv.gz").exists():
-        table = pd.read_csv(path).drop(columns="split")
-        yield "Adult", table_splits(table, table.pop("income").str.startswith("<"))
-    if (path := folder / "compas_two_years.csv").exists():
-        table = pd.read_csv(path)
-        features = table.filter(regex="^(sex|age|race|c_charge_degree|.*_count)$")
-        yield "COMPAS", table_splits(features, table["two_year_recid"] == 0)
+        shift = np.full(10, distance / 10**0.5)
+        found[f"prior {prior}, distance {distance}"] = drawn(1000, shift, prior=prior)
+    for name in ("breast_cancer", "wine", "digits"):
+        found[name] = real(*getattr(datasets, f"load_{name}")(return_X_y=True))
+    adult = pd.read_csv(DATA / "adult.csv.gz").drop(columns="split")
+    compas = pd.read_csv(DATA / "compas_two_years.csv")
+    columns = compas.filter(regex="^(sex|age|race|c_charge_degree|.*_count)$")
+    for name, y, table in (
+        ("Adult", adult.pop("income").str.startswith("<"), adult),
+        ("COMPAS", compas["two_year_recid"] == 0, columns),
+    ):
+        found[name] = real(np.ascontiguousarray(pd.get_dummies(table), float), y.to_numpy(int))
+    return found
 
 
-def table_splits(features, majority):
-    X = np.ascontiguousarray(pd.get_dummies(features), dtype=float)
-    return real_splits(X, majority.to_numpy(int))
+def debiased(X, y, **options):
+    return fb.DebiasedClassifier(random_state=0, **options).fit(X, y)
+
+
+def scaled(X, y, *steps):
+    return make_pipeline(StandardScaler(with_mean=not sparse.issparse(X)), *steps).fit(X, y)
+
+
+def lasso(X, y):
+    """Bisect the penalty until the classes' models together use as many features as they may."""
+    low, high, scaler = np.log(1e-3), np.log(10), StandardScaler().fit(X)
+    Z = scaler.transform(X)
+    for _ in range(9):
+        middle = (low + high) / 2
+        one = LogisticRegression(C=np.exp(middle), l1_ratio=1, solver="liblinear", random_state=0)
+        # liblinear penalises the intercept, unless its column is large.
+        model = OneVsRestClassifier(one.set_params(intercept_scaling=10, tol=1e-3)).fit(Z, y)
+        if np.vstack([part.coef_ for part in model.estimators_]).any(axis=0).sum() > SIGNATURE:
+            high = middle
+        else:
+            low, best = middle, model
+    return make_pipeline(scaler, best)
+
+
+PEERS = {
+    "standardised": lambda X, y: scaled(X, y, LogisticRegression(max_iter=1000)),
+    "raw": lambda X, y: LogisticRegression(max_iter=1000).fit(X, y),
+    "cross-validated": lambda X, y: scaled(
+        X, y, LogisticRegressionCV(Cs=np.logspace(-3, 1, 5), cv=3, scoring="neg_log_loss")
+    ),
+    "lasso": lasso,
+    "SelectKBest": lambda X, y: scaled(X, y, SelectKBest(k=SIGNATURE), LogisticRegression()),
+}
+
+
+def figures(fit, splits):
+    """Return each split's bias, accuracy, log loss and number of features."""
+    found = []
+    for split in splits:
+        X, X_test, y, y_test = split()
+        model = fit(X, y)
+        predicted, probabilities = model.predict(X_test), model.predict_proba(X_test)
+        bias, accuracy = abs(fb.bias_amplification(y_test, predicted)), np.mean(predicted == y_test)
+        loss = log_loss(y_test, probabilities.astype(float), labels=model.classes_)
+        found.append((100 * bias, 100 * accuracy, loss, np.sum(getattr(model, "support_", 0))))
+    return np.array(found)
+
+
+def peer_figures(peer, splits):
+    folder = Path(datasets.get_data_home()) / "fastbias"
+    key = joblib.hash((peer, sklearn.__version__, len(splits), splits[0]()))
+    if not (path := folder / f"peer-{key}.npy").exists():
+        folder.mkdir(exist_ok=True)
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+            np.save(path, figures(PEERS[peer], splits))
+    return np.load(path)
 
 
 def cell(runs):
-    return f"{np.abs(runs.bias).mean():.1f} / {runs.accuracy.mean():.1f}"
+    return "{:.1f} / {:.1f} / {:.2f}".format(*np.mean(runs, axis=0))
 
 
-def pruning_row(name):
-    split, models = real_splits(*fb.datasets.load(name)), {}
+def paired(ours, theirs):
+    """Return our lead in accuracy, and its standard error."""
+    gaps = ours[:, 1] - theirs[:, 1]
+    return f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / len(gaps) ** 0.5:.1f}"
 
-    def pruned(seed):
-        return models.setdefault(seed, fb.DebiasedClassifier(prune=True, random_state=seed))
 
-    runs = held_out(split, {"pruned": pruned})["pruned"]
-    shares = np.array([models[seed].selection_frequency_ for seed in SEEDS])
-    kept, always = ((shares >= least).sum(axis=1).mean() for least in (0.1, 1))
-    return f"| {name} | {cell(runs)} | {shares.shape[1]:,} | {kept:,.0f} | {always:,.0f} |"
+def compare(title, problems, peers=("standardised", "raw", "cross-validated"), **options):
+    print(f"\n| {title} | DebiasedClassifier | {' | '.join(peers)} |\n{'|---' * (len(peers) + 2)}|")
+    means = []
+    for name, splits in problems.items():
+        ours = figures(partial(debiased, **options), splits)
+        others = [peer_figures(peer, splits) for peer in peers]
+        means.append([runs.mean(axis=0) for runs in (ours, *others)])
+        cells = [f"{cell(runs)} ({paired(ours, runs)})" for runs in others]
+        print(f"| {name} | {cell(ours)} | {' | '.join(cells)} |", flush=True)
+    ours, *others = np.swapaxes(means, 0, 1)
+    cells = [
+        f"{cell(sets)} ({paired(ours, sets)}; {(ours[:, 1] > sets[:, 1] + 1e-9).sum()} wins, "
+        f"{(ours[:, 1] < sets[:, 1] - 1e-9).sum()} losses)"
+        for sets in others
+    ]
+    print(f"| mean | {cell(ours)} | {' | '.join(cells)} |")
+
+
+def suite():
+    compare("two classes", suite_problems(False))
+    compare("all classes", suite_problems(True))
+
+
+def other():
+    compare("problem", other_problems(), ["standardised"])
+
+
+def signature():
+    for title, all_classes in (("two classes", False), ("all classes", True)):
+        sets = suite_problems(all_classes)
+        sets = {name: splits for name, splits in sets.items() if name not in NOT_EXPRESSION}
+        compare(title, sets, ["lasso", "SelectKBest"], max_features=SIGNATURE)
+
+
+def prune():
+    print("\n| set | all features | pruned | features | median kept |\n|---|---|---|---|---|")
+    for name in EIGHT_SETS:
+        X, y = fb.datasets.load(name)
+        splits = [partial(real_splits(X, y), seed) for seed in SEEDS]
+        full, pruned = (figures(partial(debiased, prune=flag), splits) for flag in (False, True))
+        sizes = f"{X.shape[1]:,} | {np.median(pruned[:, 3]):,.0f}"
+        print(f"| {name} | {cell(full)} | {cell(pruned)} | {sizes} |", flush=True)
 
 
 if __name__ == "__main__":
-    print("| problem | logistic | DebiasedClassifier |\n|---|---|---|")
-    for name, split in problems():
-        cells = map(cell, held_out(split, COMPARED).values())
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    print("\n| set | pruned | features | kept | kept by every fold |\n|---|---|---|---|---|")
-    for name in EIGHT_SETS:
-        print(pruning_row(name), flush=True)
+    tables = {table.__name__: table for table in (suite, other, signature, prune)}
+    for name in sys.argv[1:] or tables:
+        tables[name]()

@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import fastbias as fb
+from benchmarks.debiased_quality import SUITE, suite_set
 from benchmarks.inputs import dataset, measure
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -22,13 +23,14 @@ SETS = [
     "noisy 200 100000",
     "noisy 20000 1000",
     "noisy 200000 20",
+    *(name for name in SUITE if suite_set(name)[1].max() > 1),
 ]
 
 
 @pytest.mark.parametrize("who", BLAS_THREADS)
 @pytest.mark.parametrize("name", SETS)
 def test_fit(name, who, benchmark):
-    X, y = dataset(name)
+    X, y = suite_set(name) if name in SUITE else dataset(name)
     if who == "fastbias":
         model = fb.DebiasedClassifier(random_state=0)
     else:

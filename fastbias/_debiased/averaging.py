@@ -54,6 +54,12 @@ def as_table(scores: NDArray[Any]) -> NDArray[Any]:
     return scores[0] if len(scores) == 1 else scores.T
 
 
+def weigh(scores: NDArray[Any], training: Training) -> tuple[float, float]:
+    """Return the log of a fit's weight, and the slope that makes its held-out scores logits."""
+    calibration = calibrate(as_table(scores), *training.held_out_labels, n_jobs=training.n_jobs)
+    return -len(training.codes) * calibration.log_loss / _TEMPERATURE, calibration.slope
+
+
 def average_path(path: Path, training: Training, rival: float = math.inf) -> Average:
     """Follow a path until the held-out loss stops falling, or cannot catch a `rival` loss."""
     n = len(training.codes)
@@ -61,11 +67,10 @@ def average_path(path: Path, training: Training, rival: float = math.inf) -> Ave
     log_weight, best = -math.inf, math.inf
     means: list[NDArray[Any]] = []
     for scores, parameters, may_stop in path.steps():
-        calibration = calibrate(as_table(scores), *training.held_out_labels, n_jobs=training.n_jobs)
-        loss = n * calibration.log_loss
-        log_weight = float(np.logaddexp(log_weight, -loss / _TEMPERATURE))
-        part = math.exp(-loss / _TEMPERATURE - log_weight)
-        terms = [part * calibration.slope * term for term in (scores, *parameters)]
+        own_weight, slope = weigh(scores, training)
+        loss, log_weight = -_TEMPERATURE * own_weight, float(np.logaddexp(log_weight, own_weight))
+        part = math.exp(own_weight - log_weight)
+        terms = [part * slope * term for term in (scores, *parameters)]
         for term, mean in zip(terms, means, strict=False):
             term += (1 - part) * mean
         means = terms

@@ -17,12 +17,7 @@ from .._utils.threads import check_cancelled, map_threads, spans, thread_count
 Singles: TypeAlias = NDArray[np.float32]
 Tile: TypeAlias = tuple[slice, slice, DenseRows | SparseRows]  # its rows and columns
 
-_SPARSE_BELOW = 0.2  # the share of non-zeros under which X is treated as sparse
 _SMALL = 2_000_000  # values that are standardised once, not at every product
-
-
-def mostly_zeros(moments: Moments) -> bool:
-    return bool(moments.density.mean() < _SPARSE_BELOW)
 
 
 def lane_count(n_vectors: int) -> int:
@@ -46,7 +41,7 @@ class Design:
         self.centre = moments.mean * (moments.density == 1)
         self.offset = (moments.mean - self.centre) * self.scale
         self.n_varying = int(np.count_nonzero(moments.sd))
-        self.mostly_zeros, self.work = mostly_zeros(moments), stored_values(X)
+        self.work = stored_values(X)
 
     @cached_property
     def _runs(self) -> list[Tile]:
@@ -148,9 +143,7 @@ class Design:
             return self._standardised, np.arange(d)
         X = X.take(columns, axis=1) if dense and X.flags.c_contiguous else X[:, columns]
         X = np.ascontiguousarray(X) if dense else X
-        design = Design(
-            X, self.rows, Moments(*(part[columns] for part in self.moments)), self.n_jobs
-        )
+        design = Design(X, self.rows, self.moments.take(columns), self.n_jobs)
         return design._standardised if dense else design, columns
 
     @cached_property

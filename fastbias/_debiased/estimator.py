@@ -155,7 +155,8 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
                 matrix, target, units, self.cv, use_lengths, self.random_state, self.n_jobs
             )
             if self.prune or self.max_features is not None:
-                average, frequency = select_features(training, self.max_features, bool(self.prune))
+                average, chosen = select_features(training, self.max_features, bool(self.prune))
+                frequency: Floats | None = training.by_column(chosen, matrix.shape[1])[:-1]
             else:
                 average, frequency = train(training), None
             self.classes_, self.selection_frequency_ = target.classes, frequency
@@ -212,16 +213,20 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         coef, mean = calibration.slope * average.coef * design.scale, design.moments.mean
         # Columns far from zero cancel against the intercept, which float32 scores cannot bear.
         with np.errstate(over="ignore"):
-            self._coef = coef.astype(float if (np.abs(coef) @ np.abs(mean)).max() > 1e4 else dtype)
-        if not np.isfinite(self._coef).all():
+            coef = coef.astype(float if (np.abs(coef) @ np.abs(mean)).max() > 1e4 else dtype)
+        if not np.isfinite(coef).all():
             raise ValueError("The values of X are too small: their weights overflow. Scale X.")
-        self._intercept = calibration.logits(average.intercept) - self._coef @ mean
-        sizes = np.linalg.norm(average.coef, axis=0) * (design.scale > 0)
-        self.feature_importances_ = sizes / (sizes.sum() or 1)
+        self._intercept = calibration.logits(average.intercept) - coef @ mean
+        width, lengths = self.n_features_in_, training.lengths
+        spread = training.by_column(coef, width)
+        self._coef, self._raw_intercept = spread[:, :-1].copy(), spread[:, -1].copy()
         self.support_: Mask = np.asarray(self._coef.any(axis=0))
-        # A plain tuple, so that a pickle names no private class.
-        lengths = training.lengths
-        self._lengths: Any = lengths and tuple(lengths.within(self.support_, design.moments))
+        sizes = training.by_column(np.linalg.norm(average.coef, axis=0), width)[:-1] * self.support_
+        self.feature_importances_ = sizes / (sizes.sum() or 1)
+        self._lengths: Any = None  # a plain tuple, so that a pickle names no private class
+        if lengths:
+            used = lengths.within(np.abs(coef).max(axis=0)[:-1] > 0, mean[:-1])
+            self._lengths = training.by_column(used, width)[:-1], lengths.least
         self.n_folds_, self.n_samples_fit_ = len(training.splits.tests), len(training.codes)
         self._fit_shares(calibration.logits(scores), *labels)
 
@@ -248,7 +253,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
             lengths = Lengths(*self._lengths)
             coef = self._coef + np.outer(self.intercept_, lengths.coef)
             self.coef_ = coef.astype(self._coef.dtype)
-            self.intercept_ = self.intercept_ * lengths.least
+            self.intercept_ = self.intercept_ * lengths.least + self._raw_intercept
 
     def _logits(self, X: Any) -> Floats:
         scores = self.decision_function(X).astype(np.float64)

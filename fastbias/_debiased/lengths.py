@@ -27,11 +27,11 @@ class Lengths(NamedTuple):
     def of(self, X: Matrix) -> Floats:
         return np.maximum(X @ self.coef, 0) + self.least
 
-    def within(self, support: Mask, moments: Moments) -> "Lengths":
-        """Return the lengths as far as some columns tell them, given the divided rows' moments."""
-        parts = self.coef * moments.mean
+    def within(self, support: Mask, means: Floats) -> Floats:
+        """Return a `coef` that uses only some columns, given the divided rows' means."""
+        parts = self.coef * means
         kept = parts[support].sum()
-        return Lengths(self.coef * support * (parts.sum() / kept if kept else 0), self.least)
+        return self.coef * support * (parts.sum() / kept if kept else 0)
 
 
 def compressed(X: Matrix, moments: Moments) -> Matrix:
@@ -44,13 +44,18 @@ def compressed(X: Matrix, moments: Moments) -> Matrix:
 
 
 def divide_by_lengths(X: Matrix, moments: Moments, weights: Floats) -> tuple[Matrix, Lengths]:
-    """Return a CSR matrix's rows over their lengths, in which no column's units dominate."""
-    require_memory(16 * X.nnz, "Training")
+    """Return a CSR matrix's rows over their lengths, in which no column's units dominate.
+
+    A last column holds 1 / length, since the length itself may tell the class.
+    """
+    require_memory(24 * X.nnz, "Training")
     coef = (moments.sd > 0) / (moments.sd + noise_floor(moments))
     sums = X @ coef
     typical = np.median(sums[(sums > 0) & (weights > 0)]) * (1 + _PADDING)
     lengths = Lengths(coef / typical, _PADDING / (1 + _PADDING))
-    divisors = (sums / typical + lengths.least).astype(X.dtype)
-    values = np.repeat(divisors, np.diff(X.indptr))
-    np.divide(X.data, values, out=values)
-    return sparse.csr_array((values, X.indices, X.indptr), X.shape), lengths
+    ends, indptr = X.indptr[1:], X.indptr + np.arange(len(X.indptr))
+    values = np.insert(X.data, ends, 1)
+    values /= np.repeat((sums / typical + lengths.least).astype(X.dtype), np.diff(indptr))
+    n, d = X.shape
+    indptr = indptr.astype(X.indptr.dtype if indptr[-1] < 2**31 else np.int64)
+    return sparse.csr_array((values, np.insert(X.indices, ends, d), indptr), (n, d + 1)), lengths

@@ -45,10 +45,16 @@ class Logistic:
     """A model for each class and split. Its parameters are their weights, batch by batch.
 
     `signs` and `variances` have a row for each model. Any split after the last of the training's
-    own gives no held-out scores.
+    own gives no held-out scores. A `thorough` path goes further along a level stretch.
     """
 
-    def __init__(self, training: Training, signs: Singles, variances: NDArray[Any]) -> None:
+    def __init__(
+        self, training: Training, signs: Singles, variances: NDArray[Any], thorough: bool = False
+    ) -> None:
+        # Strongly correlated columns hide their differences until each one's penalty is weak.
+        # Looking further costs most on many rows, which also show those differences soonest.
+        n = len(training.codes)
+        self.stop_below = max((n / 4000) ** 2, 0.05) if thorough else n / 4
         self.training, self.n_scored = training, len(training.scored_classes)
         self.n_splits = len(signs) // self.n_scored
         variances = np.broadcast_to(variances, (len(signs), variances.shape[-1]))
@@ -71,13 +77,16 @@ class Logistic:
         places = (models // self.lanes * len(training.codes) + training.held_out) * self.lanes
         places += models % self.lanes
         priors = np.concatenate([batch.prior_logits for batch in batches])[models]
+        trained = np.concatenate([batch.has_both for batch in batches])[models]
         for penalty, steps in zip(_PENALTIES, _STEPS, strict=True):
             n_threads = thread_count(training.n_jobs, steps * work // 2)
             map_threads(methodcaller("descend", penalty, steps), batches, n_threads)
             # Holding out more of a class makes it rarer in training, which says nothing of a row.
             scores = np.concatenate([batch.scores for batch in batches]).take(places) - priors
-            # Many copies of one column hide the others until the data outweigh each one's penalty.
-            may_stop = penalty * n_columns < len(training.codes) / 4
+            if not trained.all():  # a class that a split lacks must not stand out in it
+                means = scores.sum(axis=1, where=trained) / np.maximum(trained.sum(axis=1), 1)
+                scores = np.where(trained, scores, means[:, np.newaxis])
+            may_stop = penalty * n_columns < self.stop_below
             yield Step(scores, [part for batch in batches for part in batch.parameters()], may_stop)
 
     def model(self, parameters: list[NDArray[Any]]) -> tuple[Floats, Floats]:
@@ -110,7 +119,7 @@ class _Batch:
         self.scores, self.by_row = rows[1:]
         self.spread, self.theta, self.by_column = columns[0], columns[1], columns[4]
         inside, outside = np.maximum(signs, 0).sum(axis=1), np.maximum(-signs, 0).sum(axis=1)
-        has_both = (inside > 0) & (outside > 0)  # the other models stay at 0
+        self.has_both = has_both = (inside > 0) & (outside > 0)  # the other models stay at 0
         rows[0, :, lanes] = (signs * has_both[:, np.newaxis]).T
         self.spread[:, lanes] = np.sqrt(variances / (variances.sum(1, keepdims=True) + 1e-30)).T
         self.prior_logits = np.zeros(width, np.float32)

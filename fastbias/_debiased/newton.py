@@ -12,7 +12,7 @@ from .design import Singles
 from .training import Training
 
 _BLOCK = 100_000  # values that are worked on at a time
-_SAMPLE_ROWS = 200  # for each weight, in the sample that gives the starting point
+_SAMPLE_ROWS = 100  # for each weight, in the sample that gives the starting point
 _TOLERANCE = 1e-4  # nats a row that the last step may still gain
 _LAST_MOVE = 0.25  # in logits; the error that such a step leaves is of the second order
 _MAX_PASSES = 50
@@ -47,6 +47,7 @@ class Newton:
         if len(coef) > 1:
             scores, coef = (np.vstack([0 * part[0], part]) for part in (scores, coef))
             coef -= coef.mean(axis=0)
+        # A loss of 0 says that no other fit need be tried.
         return Average(0.0, scores, coef[:, :-1], coef[:, -1])
 
     def _minimise(self, coef: Floats, folds: list[Integers]) -> tuple[Floats, Floats]:

@@ -16,12 +16,12 @@ def noise_floor(moments: Moments) -> float:
     return 5 * float(np.partition(varying, len(varying) // 10)[len(varying) // 10])
 
 
-def broad_variances(design: Design) -> Floats:
+def broad_variances(design: Design, mostly_zeros: bool) -> Floats:
     """Return variances that sum to 1. Standardising alone would blow up what hardly varies."""
     _, sd, density = design.moments
     if not design.n_varying:
         return np.zeros(len(sd))
-    if design.mostly_zeros or design.n_varying >= design.shape[0]:
+    if mostly_zeros or design.n_varying >= design.shape[0]:
         # So many columns come from one instrument or vocabulary, and their sizes mean something.
         variances = np.square(sd / (sd + noise_floor(design.moments)))
         # A column in smaller units than the rest must still be heard.
@@ -31,10 +31,10 @@ def broad_variances(design: Design) -> Floats:
     return np.asarray(variances / variances.sum())
 
 
-def focused_variances(design: Design, broad: Floats, correlations: Singles) -> Singles:
+def focused_variances(correlations: Singles, broad: Floats, n: int, mostly_zeros: bool) -> Singles:
     """Return variances that grow with `correlations`, which have a row for each model."""
-    (n, d), squares = design.shape, np.square(correlations)
-    if design.mostly_zeros:
+    d, squares = len(broad), np.square(correlations)
+    if mostly_zeros:
         # A row has few columns to go on, so none is dropped.
         squares += squares.mean(axis=1, keepdims=True) / 2
         return squares * broad.astype(np.float32)

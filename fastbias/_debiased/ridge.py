@@ -14,7 +14,7 @@ from .._utils.threads import check_cancelled, map_threads, thread_count
 from .averaging import Step
 from .training import Training
 
-_PENALTIES = (0.5, 0.05, 0.005)  # the Gram matrix's diagonal averages 1
+_PENALTIES = (0.5, 0.05, 0.005, 0.0005)  # the Gram matrix's diagonal averages 1
 _MAX_SUMS = 8
 
 
@@ -50,7 +50,8 @@ class Ridge:
                 own = weights[:, np.newaxis]
                 left_out -= (totals - own * self.targets) / (len(own) - own)
                 scores = [left_out[training.held_out]]
-            yield Step(np.concatenate(scores).T, [dual, intercept - totals / len(weights)], False)
+            parameters = [dual, intercept - totals / len(weights)]
+            yield Step(np.concatenate(scores).T, parameters, may_stop=penalty < 0.01)
 
     def model(self, parameters: list[NDArray[Any]]) -> tuple[Floats, Floats]:
         dual, intercept = parameters

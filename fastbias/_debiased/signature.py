@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .._utils.aliases import Floats, Mask
 from .averaging import Average, average_path, combine
+from .discriminant import with_discriminant
 from .logistic import Logistic, class_correlations, signed_weights
 from .training import Training
 
@@ -40,8 +41,9 @@ def select_features(training: Training, most: int | None, prune: bool) -> tuple[
         # The root is about the noise in a difference between two such losses.
         if average.loss <= least + max(_TOLERANCE * least, (abs(least) + 1) ** 0.5):
             coef, intercept = average.coef[:, -1].astype(float), average.intercept[:, -1]
-            chosen = average._replace(coef=coef, intercept=intercept), kept[:-1].mean(axis=0)
-    return chosen
+            chosen = average._replace(coef=coef, intercept=intercept)
+            frequency = kept[:-1].mean(axis=0)
+    return with_discriminant(chosen, training), frequency
 
 
 def _eliminate(training: Training, sizes: list[int]) -> Iterator[tuple[Average, Mask]]:
@@ -53,6 +55,8 @@ def _eliminate(training: Training, sizes: list[int]) -> Iterator[tuple[Average, 
         -1, len(trains), design.shape[1]
     )
     broad = training.variances.astype(np.float32)
+    if training.lengths:
+        broad[-1] = 0  # 1 / length draws on every feature
     # A feature that matters only beside others has no correlation, and must not be ruled out.
     mild = broad * (correlations + correlations.mean(axis=2, keepdims=True) / 10)
     priors = mild, mild * correlations**3

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .averaging import Average, average_path, combine
+from .discriminant import with_discriminant
 from .logistic import Logistic, class_correlations, signed_weights
 from .newton import Newton
 from .priors import focused_variances
@@ -29,7 +30,7 @@ def choose_solvers(training: Training) -> list[Solver]:
         return [newton]
     if rows_per_column >= 5 or not varying:  # the data outweigh either prior
         return [broad_logistic]
-    if design.mostly_zeros:
+    if training.mostly_zeros:
         return [focused_logistic]
     # The Gram matrix and its factors must be small, or small beside X.
     wide = n <= min(varying, max(_FEW_ROWS, d // 16), _MAX_GRAM_ROWS)
@@ -43,7 +44,7 @@ def train(training: Training) -> Average:
         least = min(least, averages[-1].loss)
         if least < 1:  # no held-out row is in doubt, so another prior could only do harm
             break
-    return combine(averages)
+    return combine(averages) if least < 1 else with_discriminant(combine(averages), training)
 
 
 def newton(training: Training, rival: float) -> Average:
@@ -56,11 +57,13 @@ def ridge(training: Training, rival: float) -> Average:
 
 def broad_logistic(training: Training, rival: float) -> Average:
     signs = signed_weights(training, training.splits.trains)
-    return average_path(Logistic(training, signs, training.variances), training, rival)
+    path = Logistic(training, signs, training.variances, thorough=True)
+    return average_path(path, training, rival)
 
 
 def focused_logistic(training: Training, rival: float) -> Average:
     # Each split measures the correlations on its own training rows, so its scores stay honest.
     design, signs = training.design, signed_weights(training, training.splits.trains)
-    variances = focused_variances(design, training.variances, class_correlations(design, signs))
+    correlations, n = class_correlations(design, signs), design.shape[0]
+    variances = focused_variances(correlations, training.variances, n, training.mostly_zeros)
     return average_path(Logistic(training, signs, variances), training, rival)

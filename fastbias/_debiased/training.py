@@ -13,10 +13,11 @@ from .._utils.aliases import Floats, Integers, Matrix
 from .._utils.folds import deal_folds, held_out_units, make_splits
 from .._utils.moments import column_moments
 from .._utils.target import Target
-from .design import Design, mostly_zeros
+from .design import Design
 from .lengths import Lengths, compressed, divide_by_lengths
 from .priors import broad_variances
 
+_SPARSE_BELOW = 0.2  # the share of non-zeros under which X is treated as sparse
 # A gross outlier's squared distance from the mean, over the median row's and over all rows' sum.
 _OUTLIER_RATIO = 50
 _OUTLIER_PART = 0.1
@@ -37,7 +38,9 @@ class Training:
     """The rows that train. Held-out scores are in the order of `held_out`."""
 
     design: Design
+    mostly_zeros: bool
     variances: Floats  # of the broad prior
+    columns: Integers  # of X, or one past its last for 1 / length
     lengths: Lengths | None  # that the rows were divided by
     codes: Integers
     n_classes: int
@@ -54,6 +57,12 @@ class Training:
         """The held-out rows' codes, and their weights unless those are all the same."""
         even = (self.weights == self.weights[0]).all()
         return self.codes[self.held_out], None if even else self.weights[self.held_out]
+
+    def by_column(self, values: NDArray[Any], width: int) -> NDArray[Any]:
+        """Spread the last axis over the `width` columns of X, and one more for 1 / length."""
+        spread = np.zeros((*values.shape[:-1], width + 1), values.dtype)
+        spread[..., self.columns[: values.shape[-1]]] = values
+        return spread
 
     @property
     def scored_classes(self) -> Integers:
@@ -76,16 +85,20 @@ def prepare(
         np.ones(len(codes)) if target.weights is None else target.weights / target.weights.max()
     )
     moments = column_moments(X, weights, n_jobs)
-    varies = moments.sd > 0
-    if mostly_zeros(moments):
+    columns, is_sparse = np.arange(X.shape[1]), bool(moments.density.mean() < _SPARSE_BELOW)
+    if is_sparse:
         values = X = compressed(X, moments)
-        if use_lengths and X.nnz and X.data.min() >= 0 and varies.any():
-            values, lengths = divide_by_lengths(X, moments, weights)
-            moments = column_moments(values, weights)
+        # Hashed features leave most columns empty.
+        if 0 < np.count_nonzero(moments.sd) < len(columns):
+            columns = np.flatnonzero(moments.sd)
+            values, moments = X[:, columns], moments.take(columns)
+        if use_lengths and moments.sd.any() and values.data.min() >= 0:
+            values, lengths = divide_by_lengths(values, moments, weights)
+            moments, columns = column_moments(values, weights), np.append(columns, X.shape[1])
     while True:
         rows = np.flatnonzero(weights)
-        design = Design(values, rows, moments._replace(sd=moments.sd * varies), n_jobs)
-        variances = broad_variances(design)
+        design = Design(values, rows, moments, n_jobs)
+        variances = broad_variances(design, is_sparse)
         outliers = _gross_outliers(design.row_squares(variances), codes[rows])
         if not len(outliers):
             break
@@ -95,7 +108,18 @@ def prepare(
     if len(rows) < len(codes):
         codes, weights = codes[rows], weights[rows]
     weights /= weights.mean()
-    return Training(design, variances, lengths, codes, len(target.classes), weights, splits, n_jobs)
+    return Training(
+        design,
+        is_sparse,
+        variances,
+        columns,
+        lengths,
+        codes,
+        len(target.classes),
+        weights,
+        splits,
+        n_jobs,
+    )
 
 
 def _gross_outliers(squares: Floats, codes: Integers) -> Integers:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import moments as kernel
-from .aliases import Floats, Matrix
+from .aliases import Floats, Integers, Matrix
 from .cpu import instruction_set
 from .matrix import raise_not_finite
 from .memory import aligned_zeros
@@ -20,6 +20,9 @@ class Moments(NamedTuple):
     mean: Floats
     sd: Floats
     density: Floats
+
+    def take(self, columns: Integers) -> "Moments":
+        return Moments(*(part[columns] for part in self))
 
 
 def column_moments(X: Matrix, weights: Floats | None = None, n_jobs: int | None = None) -> Moments:

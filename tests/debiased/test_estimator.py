@@ -164,6 +164,11 @@ class TestHeldOutRows:
         assert model.n_folds_ == getattr(cv, "n_splits", cv)
         assert model.score(X[200:], y[200:]) > 0.87
 
+    def test_a_class_in_one_group_is_not_learnt_from_its_absence(self):
+        X, y = counts(300, 1000, 0.03, 3)
+        groups = np.where(y == 2, -1, np.arange(300))
+        assert fit(X, y, groups).oof_accuracy_ < fit(X, y).oof_accuracy_ - 0.1
+
     def test_a_class_of_one_row(self, data):
         X, y = data
         model = fit(X, np.r_[9, y[1:]])
@@ -202,13 +207,19 @@ class TestResources:
         assert self.peak_bytes(X, X[:, 0] > 0) < X.nbytes * 0.6
 
     def test_sparse_input_stays_sparse(self):
-        X = sparse.random_array((2000, 20_000), density=0.002, format="csr", random_state=0)
+        rng = np.random.default_rng(0)
+        X = sparse.random_array((2000, 20_000), density=0.002, format="csr", random_state=rng)
         assert self.peak_bytes(X, np.arange(2000) % 2) < 2000 * 20_000 / 2
+
+    def test_empty_columns_cost_little(self):
+        X = sparse.csr_array(counts(*SHAPES["mostly zeros"])[0])
+        X.resize(101, 2**18)
+        assert self.peak_bytes(X, np.arange(101) % 10) < 500 * 2**18
 
     def test_too_little_memory_is_refused(self, monkeypatch):
         monkeypatch.setattr(memory, "available_bytes", lambda: 50 << 20)
         with pytest.raises(MemoryError, match=r"Training needs [\d.]+ [GM]B"):
-            fit(sparse.eye_array(100, 10**6), np.arange(100) % 2)
+            fit(sparse.eye_array(2000), np.arange(2000) % 200)
 
 
 X_OK, Y_OK = gaussians(20, [1, 1])

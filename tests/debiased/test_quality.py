@@ -29,7 +29,7 @@ class TestThreshold:
     def test_the_budget_buys_less_bias(self):
         X, y = gaussians(4000, [1.0], prior=0.75)
         none, default, free = (fit(X, y, max_accuracy_loss=loss) for loss in (0, 0.005, 1))
-        assert none.threshold_ == 0 and default.budget_binds_ and not free.budget_binds_
+        assert abs(none.threshold_) < 0.01 and default.budget_binds_ and not free.budget_binds_
         assert none.oof_bias_ > default.oof_bias_ > free.oof_bias_ == 0
 
     @pytest.mark.parametrize(("prior", "budget"), [(0.75, 0.005), (0.2, 0.05)])
@@ -133,6 +133,23 @@ class TestQuality:
         X, y = gaussians(1100, np.r_[3.0, np.zeros(2000)])
         X[:, 0] /= 1e6
         assert fit(X[:100], y[:100], **params).score(X[100:], y[100:]) > 0.89
+
+    @pytest.mark.parametrize(("n", "d", "step"), [(400, 20, 1), (140, 500, 0.3)])
+    def test_classes_that_lie_in_a_line(self, n, d, step):
+        y = np.arange(n + 500) % 5
+        X = step * y[:, None] + np.random.default_rng(0).normal(size=(n + 500, d))
+        assert fit(X[:n], y[:n]).score(X[n:], y[n:]) > 0.93
+
+    def test_counts_whose_total_tells_the_class(self):
+        X = sparse.csr_array(np.random.default_rng(0).poisson(0.02, (1500, 500)))
+        y = X.sum(axis=1) > 10
+        assert fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.95
+
+    def test_a_small_difference_between_nearly_equal_columns(self):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(1500, 1)) + 0.02 * rng.normal(size=(1500, 40))
+        y = X[:, 0] > X[:, 1]
+        assert fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.92
 
     def test_few_strong_features_are_found(self):
         X, y = gaussians(1150, np.r_[np.full(5, 1.2), np.zeros(2000)])

@@ -74,11 +74,11 @@ def test_ridge_scores_are_those_of_refits(form, groups, isa):
     training, Z = problem(22, 1100, 3, form, groups)
     Z, Y = Z * np.sqrt(training.variances), np.eye(3)[training.codes]
     path, order = ridge.Ridge(training), training.held_out
-    *_, step = path.steps()
+    step = list(path.steps())[2]
 
     def refit(rows):
         weights = training.weights[rows]
-        peer = linear_model.Ridge(ridge._PENALTIES[-1]).fit(Z[rows], Y[rows], weights)
+        peer = linear_model.Ridge(ridge._PENALTIES[2]).fit(Z[rows], Y[rows], weights)
         return peer.predict(Z) - np.average(Y[rows], axis=0, weights=weights)
 
     for rows in ~np.eye(22, dtype=bool) if groups is None else training.splits.trains:
