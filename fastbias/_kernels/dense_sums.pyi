@@ -14,6 +14,7 @@ class Walker:
     def __init__(
         self,
         columns: _Array,
+        ranks: _Array | None,
         weights: _Array,
         n_alpha: int,
         n_beta: int,
@@ -46,5 +47,5 @@ class Walker:
         scratch: _Array,
         counts: _Array,
         recent: _Array,
-        n_recent: int,
-    ) -> int: ...
+        n_recent: _Array,
+    ) -> None: ...

@@ -51,7 +51,7 @@ class Backend(Protocol):
     """Labelled rows of X under one Ranking. NaN, infinity and overflow raise ValueError."""
 
     max_tiles: int
-    """The most tiles to ask for at once."""
+    """The most tiles to ask for at once, or a third of the most if their parts are single cells."""
 
     def count_tiles(self, tiles: Tiles) -> Counts:
         """Count the rows predicted positive, in the shape `tiles.shape`.

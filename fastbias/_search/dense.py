@@ -14,6 +14,7 @@ from .local import LocalBackend, Spans
 from .ranking import Ranking
 
 _GROUP = 8
+_UNCACHED_BYTES = 8 << 20
 
 
 class DenseBackend(LocalBackend):
@@ -44,15 +45,14 @@ class DenseBackend(LocalBackend):
 
         def count(tasks: Spans) -> Counts:
             counts, recent = np.zeros(n_counts, np.int32), aligned_zeros((n_counts,), np.uint8)
-            scratch, buffer, n_recent = aligned_empty((n_scratch,)), self._buffer(walked), 0
+            tally = counts, recent, np.zeros(2 * len(tiles.alphas), np.uint8)
+            scratch, buffer = aligned_empty((n_scratch,)), self._buffer(walked)
             for rows in tasks:
                 labels = self.positive[rows].view(np.uint8)
                 X, tables = self.X[rows], self._tables(rows)
-                n_recent = self.walker.count(
-                    X, buffer, tables, labels, tiles.step, *slots, scratch, counts, recent, n_recent
-                )
+                self.walker.count(X, buffer, tables, labels, tiles.step, *slots, scratch, *tally)
             counts += recent
-            return counts.reshape(tiles.shape)
+            return counts.reshape(tiles.shape).swapaxes(3, 4)
 
         # The checkpoints spare most rows the walk.
         work = (
@@ -93,19 +93,19 @@ class DenseBackend(LocalBackend):
         X = self.X
         pays = X.strides[1] == X.itemsize and dense_sums.RANDOM_READ_COST * n_terms > X.shape[1]
         # With few rows, the buffer would be most of X over again.
-        small = len(X) >= 4 * _GROUP or X.nbytes < 1 << 20
-        return _GROUP * X.shape[1] * X.itemsize if pays and small else 0
+        n_bytes = 8 * _GROUP * X.shape[1]
+        return n_bytes if pays and n_bytes <= max(X.nbytes // 2, 4 << 20) else 0
 
-    def _buffer(self, n_terms: int) -> NDArray[Any] | None:
-        size = self._buffer_bytes(n_terms) // self.X.itemsize
-        return aligned_empty((size,), self.X.dtype) if size else None
+    def _buffer(self, n_terms: int) -> Floats | None:
+        size = self._buffer_bytes(n_terms) // 8
+        return aligned_empty((size,)) if size else None
 
     def _make_walker(self) -> dense_sums.Walker:
         ranking = self.ranking
         columns = np.concatenate([ranking.columns, np.zeros(dense_sums.COLUMN_PADDING, np.int32)])
-        return dense_sums.Walker(
-            columns, ranking.weights(), ranking.n_alpha, ranking.n_beta, ranking.intercept, self.isa
-        )
+        ranks = ranking.ranks() if 8 * _GROUP * self.X.shape[1] > _UNCACHED_BYTES else None
+        sides = ranking.n_alpha, ranking.n_beta, ranking.intercept
+        return dense_sums.Walker(columns, ranks, ranking.weights(), *sides, self.isa)
 
     # Dask pickles a back end to move it, or to spill it to disk.
     def __getstate__(self) -> dict[str, Any]:

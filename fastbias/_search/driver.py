@@ -45,7 +45,9 @@ def best_cell(
         n_open = grid.sift(
             tiles, counts, step, n_alpha, n_beta, class_sizes[1], max_errors, best, parts
         )
-        pending += [(step // 8, batch) for batch in _batches(parts[:n_open], backend.max_tiles)]
+        # Single cells have a third as many counts.
+        round_size = backend.max_tiles * (3 if step == 8 else 1)
+        pending += [(step // 8, batch) for batch in _batches(parts[:n_open], round_size)]
     return None if best[SIZE] == unbeaten else (int(best[ALPHA]), int(best[SIZE] - best[ALPHA]))
 
 

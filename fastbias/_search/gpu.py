@@ -42,8 +42,7 @@ class CudaBackend:
         )
         self.budget = min(max(X.values.nbytes // 2, _LEAST_SCRATCH), _MOST_SCRATCH)
         scratch_bytes = min(max(self.budget, widest_row), n_rows * widest_row)
-        rank = np.empty(n_columns, np.int32)
-        rank[ranking.columns] = np.arange(len(rank))
+        rank = ranking.ranks()
         sides = [0, ranking.n_alpha, ranking.n_alpha + ranking.n_beta, len(rank)]
         with self.device:
             self.scratch = cupy.empty(ceil_div(scratch_bytes, 8), np.float64)

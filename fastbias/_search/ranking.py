@@ -34,6 +34,12 @@ class Ranking:
         weights[self.n_alpha : self.n_alpha + self.n_beta] *= -1
         return weights
 
+    def ranks(self) -> NDArray[np.int32]:
+        """Return each feature's place in `columns`."""
+        ranks = np.empty_like(self.columns)
+        ranks[self.columns] = np.arange(len(ranks), dtype=np.int32)
+        return ranks
+
     def support(self, alpha: int, beta: int) -> Mask:
         support = np.zeros(len(self.coef), dtype=bool)
         support[self.columns[:alpha]] = True

@@ -23,8 +23,7 @@ class SparseBackend(LocalBackend):
         require_memory(12 * X.nnz + 32 * n + 16 * d, "The search")
         self.positions, self.sums = np.empty(X.nnz, dtype=np.int32), np.empty(X.nnz)
         self.bounds, self.sizes = np.empty((n, 3), dtype=np.int64), np.empty(n)
-        ranks, weights = np.empty(d, dtype=np.int32), ranking.weights()
-        ranks[ranking.columns] = np.arange(d, dtype=np.int32)
+        ranks, weights = ranking.ranks(), ranking.weights()
 
         def accumulate(tasks: Spans) -> None:
             for rows in tasks:

@@ -1,11 +1,10 @@
-"""Prefix sums and tile counts for dense rows in any layout. See dense_sums.h."""
+"""Prefix sums and tile counts for dense rows in any layout. See the two dense headers."""
 
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memset
 
 
-cdef extern from "dense_sums.h" nogil:
+cdef extern from "dense_tiles.h" nogil:
     enum:
         BLOCK
         GATHER_COST
@@ -13,12 +12,17 @@ cdef extern from "dense_sums.h" nogil:
     ctypedef struct side_t:
         const int32_t* columns
         const double* weights
-        ptrdiff_t size, first_line
+        ptrdiff_t size, first_rank, first_line
         double start
     ctypedef struct group_t:
         const void* x
         ptrdiff_t rows, width, row_stride, column_stride
         void* buffer
+        const int32_t* ranks
+    ctypedef struct tally_t:
+        int32_t* counts
+        uint8_t* recent
+        uint8_t* n_recent
     ctypedef struct tiles_t:
         ptrdiff_t n, step
         ptrdiff_t n_starts[2]
@@ -30,7 +34,7 @@ cdef extern from "dense_sums.h" nogil:
     ) noexcept nogil
     ctypedef void (*count_op)(
         const group_t*, const side_t*, const double*, const tiles_t*, const uint8_t*, double*,
-        uint8_t*,
+        const tally_t*,
     ) noexcept nogil
     summarise_op SUMMARISE[3][2]
     sums_op SUMS_AT[3][2]
@@ -53,11 +57,12 @@ cdef class Walker:
     """Walks rows in influence order: the α side's columns, the β side's, then the rest.
 
     Each method takes rows of X and their tables, one for each group of eight. `buffer` is None,
-    or has room for a group of contiguous rows.
+    or has room for a group of contiguous rows, in float64. `ranks` inverts `columns`, and is
+    None unless that room is too large to cache.
     """
 
     cdef side_t sides[3]
-    cdef const int32_t[::1] columns
+    cdef const int32_t[::1] columns, ranks
     cdef const double[::1] weights
     cdef int isa
     cdef readonly Py_ssize_t table_lines
@@ -65,6 +70,7 @@ cdef class Walker:
     def __init__(
         self,
         const int32_t[::1] columns,
+        const int32_t[::1] ranks,
         const double[::1] weights,
         Py_ssize_t n_alpha,
         Py_ssize_t n_beta,
@@ -72,27 +78,28 @@ cdef class Walker:
         int isa,
     ):
         cdef Py_ssize_t s, size, first = 0, line = 0
-        self.columns, self.weights, self.isa = columns, weights, isa
+        self.columns, self.ranks, self.weights, self.isa = columns, ranks, weights, isa
         for s, size in enumerate((n_alpha, n_beta, weights.shape[0] - n_alpha - n_beta)):
             self.sides[s] = side_t(
-                &columns[0] + first, &weights[0] + first, size, line, intercept if s == 0 else 0
+                &columns[0] + first, &weights[0] + first, size, first, line,
+                intercept if s == 0 else 0,
             )
             first += size
             line = END_LINE(self.sides[s]) + 1
         self.table_lines = self.sides[2].first_line + 1
 
-    def summarise(self, const floating[:, :] X, floating[::1] buffer, double[:, :, ::1] tables):
+    def summarise(self, const floating[:, :] X, double[::1] buffer, double[:, :, ::1] tables):
         cdef Py_ssize_t g
         cdef group_t group
         with nogil:
             for g in range(tables.shape[0]):
-                group = group_of(X, g, buffer)
+                group = group_of(self, X, g, buffer)
                 SUMMARISE[self.isa][floating is float](&group, self.sides, &tables[g, 0, 0])
 
     def sums_at(
         self,
         const floating[:, :] X,
-        floating[::1] buffer,
+        double[::1] buffer,
         const double[:, :, ::1] tables,
         int side,
         const int64_t[::1] positions,
@@ -102,7 +109,7 @@ cdef class Walker:
         cdef group_t group
         with nogil:
             for g in range(tables.shape[0]):
-                group = group_of(X, g, buffer)
+                group = group_of(self, X, g, buffer)
                 SUMS_AT[self.isa][floating is float](
                     &group, &self.sides[side], &tables[g, 0, 0], &positions[0],
                     positions.shape[0], &out[8 * g, 0],
@@ -111,7 +118,7 @@ cdef class Walker:
     def count(
         self,
         const floating[:, :] X,
-        floating[::1] buffer,
+        double[::1] buffer,
         const double[:, :, ::1] tables,
         const uint8_t[::1] positive,
         Py_ssize_t step,
@@ -122,12 +129,10 @@ cdef class Walker:
         double[::1] scratch,
         int32_t[::1] counts,
         uint8_t[::1] recent,
-        Py_ssize_t n_recent,
+        uint8_t[::1] n_recent,
     ):
-        """Count into `recent`, which holds `n_recent` groups so far, and return that number.
-
-        Before it can overflow, it is emptied into `counts`.
-        """
+        """Count into `counts` and `recent`, whose sum is the answer. See tally_t."""
+        cdef tally_t tally = tally_t(&counts[0], &recent[0], &n_recent[0])
         cdef Py_ssize_t g
         cdef group_t group
         cdef tiles_t tiles
@@ -137,31 +142,22 @@ cdef class Walker:
         tiles.slots[0], tiles.slots[1] = &alpha_slots[0], &beta_slots[0]
         with nogil:
             for g in range(tables.shape[0]):
-                if n_recent == 255 // 8:
-                    empty_into(&counts[0], &recent[0], counts.shape[0])
-                    n_recent = 0
-                n_recent += 1
-                group = group_of(X, g, buffer)
+                group = group_of(self, X, g, buffer)
                 COUNT[self.isa][floating is float](
                     &group, self.sides, &tables[g, 0, 0], &tiles, &positive[8 * g], &scratch[0],
-                    &recent[0],
+                    &tally,
                 )
-        return n_recent
-
-
-cdef void empty_into(int32_t* counts, uint8_t* recent, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(n):
-        counts[k] += recent[k]
-    memset(recent, 0, n)
 
 
 cdef inline group_t group_of(
-    const floating[:, :] X, Py_ssize_t g, floating[::1] buffer
+    Walker walker, const floating[:, :] X, Py_ssize_t g, double[::1] buffer
 ) noexcept nogil:
     cdef group_t group
     cdef Py_ssize_t size = sizeof(floating)
     group.x, group.rows, group.width = &X[8 * g, 0], min(8, X.shape[0] - 8 * g), X.shape[1]
     group.row_stride, group.column_stride = X.strides[0] // size, X.strides[1] // size
     group.buffer = NULL if buffer is None else &buffer[0]
+    group.ranks = NULL
+    if walker.ranks is not None:
+        group.ranks = &walker.ranks[0]
     return group

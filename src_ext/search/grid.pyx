@@ -47,7 +47,7 @@ def count_cells(
 
 def sift(
     const int64_t[:, ::1] tiles,
-    const int32_t[:, :, :, :, ::1] counts,
+    const int32_t[:, :, :, :, :] counts,
     int64_t step,
     int64_t n_alpha,
     int64_t n_beta,

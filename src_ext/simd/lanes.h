@@ -35,19 +35,13 @@ TARGET INLINE PART NAME(greatest)(PART a, PART b) {
 #endif
 }
 
-/* Bit k says whether a[k] > b[k], for eight values. A row is predicted positive where its α sum
-   exceeds its negated β sum: that is exactly where their rounded total is above zero. */
-TARGET INLINE unsigned NAME(exceeds)(const PART *a, const PART *b) {
-    unsigned mask = 0;
-    EACH_PART {
+/* Write an aligned vector around the cache, which saves reading its line first. */
+TARGET INLINE void NAME(stream)(PART *to, PART value) {
 #if VECTOR_BYTES == 64
-        mask = _mm512_cmp_pd_mask(a[p], b[p], _CMP_GT_OQ);
+    _mm512_stream_pd((double *)to, value);
 #elif VECTOR_BYTES == 32
-        mask |= _mm256_movemask_pd((__m256d)(a[p] > b[p])) << p * WIDTH;
+    _mm256_stream_pd((double *)to, value);
 #else
-        FLAGS more = (FLAGS)(a[p] > b[p]);
-        mask |= ((more[0] & 1) | (more[1] & 2)) << p * WIDTH;
+    *to = value;
 #endif
-    }
-    return mask;
 }

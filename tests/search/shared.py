@@ -62,6 +62,12 @@ class SearchTests:
         X = rng.normal(size=(37, len(coef))) * (rng.random((37, len(coef))) < 0.3)
         storage.check(X.astype(storage.dtype), np.arange(37) % 2, coef, 0.1)
 
+    def test_many_rows_that_no_tile_settles(self, storage):
+        rng = np.random.default_rng(0)
+        X = np.repeat(rng.normal(size=(1100, 70)), 2, axis=1).astype(storage.dtype)
+        coef = np.repeat(rng.random(70), 2) * np.tile([1, -1], 70)
+        storage.check(X, rng.integers(0, 2, 1100), coef, 0.01)
+
     def test_other_influence_and_an_allowance(self, storage):
         for seed in range(self.n_problems // 3):
             rng, problem = np.random.default_rng(seed), random_problem(seed, storage.dtype)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import fastbias as fb
 from fastbias._search import dense, local
+from fastbias._search.backend import Tiles
 from fastbias._search.ranking import rank_features
 from fastbias._utils.cpu import INSTRUCTION_SETS
 from tests.reference import brute_grid, figures, random_problem, sides
@@ -86,14 +87,29 @@ def test_rescoring_from_the_sums_agrees_with_predict(dtype, layout, monkeypatch)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_rows_too_wide_for_the_cache(dtype, isa):
+def test_rows_too_wide_for_the_cache(dtype, isa, monkeypatch):
+    monkeypatch.setattr(dense, "_UNCACHED_BYTES", 0)
+    for seed in range(30):
+        Storage(np.asarray, dtype).check(*random_problem(seed, dtype))
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e50])
+def test_sums_beyond_the_range_of_float32(scale):
+    for seed in range(30):
+        X, y, coef, intercept = random_problem(seed)
+        Storage(np.asarray, np.float64).check(X * scale, y, coef, intercept * scale)
+
+
+def test_more_tiles_than_one_batch():
     rng = np.random.default_rng(0)
-    X, coef = rng.standard_normal((33, 270_007), dtype), rng.standard_normal(270_007, dtype)
-    by_rows, by_columns = (
-        fb.score_grid(layout(X), np.arange(33) % 2, coef)
-        for layout in (np.array, np.asfortranarray)
-    )
-    assert_array_equal(by_rows.bias, by_columns.bias)
+    X, coef = rng.normal(size=(300, 700)), rng.choice([-1.0, 1.0], 700)
+    ranking, positive = rank_features(700, coef, 0, None), np.arange(300) % 2 == 0
+    backend = dense.DenseBackend(X, positive, ranking, 1)
+    corners = 8 * np.indices((40, 40)).reshape(2, -1)
+    found = backend.count_tiles(Tiles(1, *corners))[:, :, 0]
+    bias = brute_grid(X, positive, coef, 0)[0][:320, :320]
+    expected = bias.reshape(40, 8, 40, 8).swapaxes(1, 2).reshape(-1, 8, 8)
+    assert not np.ptp(found.sum(axis=1) - expected, axis=(1, 2)).any()
 
 
 def test_default_axes_span_each_side():
