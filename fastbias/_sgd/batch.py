@@ -62,11 +62,11 @@ def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:
     cost = n / (2 * GRAM_SPEEDUP * len(jobs)) + 2
     # An ordinary epoch is several times slower once the weights no longer stay in the cache.
     cost = math.ceil(cost / 4 if d * X.itemsize > _CACHED_BYTES else cost)
-    longest = max(job.settings.max_iter for job in jobs)
-    if all(job.settings.tol is None for job in jobs):
-        return 0 if longest > cost else math.inf
-    # The fit may stop at any time, so wait until it has spent what the switch costs.
-    return cost if longest > 2 * cost else math.inf
+    # Epochs are quicker than this supposes where X stays in the cache, so the gain must be clear.
+    if max(job.settings.max_iter for job in jobs) <= 2 * cost:
+        return math.inf
+    # A fit that may stop at any time waits until it has spent what the switch costs.
+    return 0 if all(job.settings.tol is None for job in jobs) else cost
 
 
 def _same_order(jobs: Sequence[Job]) -> bool:

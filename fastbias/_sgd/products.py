@@ -12,7 +12,7 @@ from .._utils.memory import aligned_zeros
 from .._utils.threads import map_threads, spans, thread_count
 
 # Columns are summed in chunks of a fixed width, so that threads do not change the order.
-_CHUNK = 1280
+_CHUNK_BYTES = 10240
 # Multiply-adds in the time that it takes to read one value from memory.
 GRAM_SPEEDUP = 8
 
@@ -28,18 +28,19 @@ def gram_bytes(X: NDArray[Any], n_jobs: int | None) -> int:
 
 
 def gram_matrix(X: NDArray[Any], n_jobs: int | None) -> Floats:
-    """Return X Xᵀ in float64."""
+    """Return X Xᵀ in float64, to the precision of X."""
     n, d = X.shape
     padded = n + -n % products.ROW_MULTIPLE
-    isa = instruction_set()
+    isa, chunk = instruction_set(), _CHUNK_BYTES // X.itemsize
 
     def partial(start: int) -> Floats:
-        panel, part = aligned_zeros((padded, products.PANEL_PITCH)), np.zeros((padded, padded))
-        products.add_gram(X[:, start : start + _CHUNK], panel, part, isa)
+        panel = aligned_zeros((padded, products.PANEL_PITCH), np.uint8)
+        part = np.zeros((padded, padded))
+        products.add_gram(X[:, start : start + chunk], panel, part, isa)
         return part
 
     n_threads = min(thread_count(n_jobs, n * n * d / 2 / GRAM_SPEEDUP), _most_threads(X))
-    starts = range(0, d, _CHUNK)
+    starts = range(0, d, chunk)
     # Hold at most 4 MB of partial sums, or one for each thread.
     wave = max(n_threads, (1 << 19) // padded**2)
     total = np.zeros((padded, padded))

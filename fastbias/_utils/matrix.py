@@ -145,8 +145,7 @@ def _check_sparse(X: Any) -> Matrix:
     X = X.tocsr()
     indices, indptr, canonical = _checked_indices(X)
     # A new matrix over the same arrays: its cached flags are ours, and the caller's stay as is.
-    clean = sparse.csr_array((1, X.shape[1]), dtype=dtype)
-    clean.resize(X.shape)
+    clean = sparse.csr_array(X.shape, dtype=dtype)
     clean.data = np.require(X.data[: indptr[-1]], dtype, ["C", "A"])
     clean.indices, clean.indptr = indices, indptr
     if not canonical:

@@ -1,80 +1,60 @@
-/* The Gram matrix of a panel of columns, in float64. BLAS would be as quick, but its rounding
-   depends on the CPU and the number of threads, and it needs a float64 copy of float32 data. */
+/* The Gram matrix of a panel of columns. BLAS would be as quick, but its rounding depends on the
+   CPU and the number of threads. A panel is summed in X's dtype, and the panels in float64. */
 #ifndef BODY
 #include "vector.h"
 
-#define PANEL 256     /* columns packed at a time */
-#define PITCH 264     /* a packed row's length; the excess keeps rows off each other's cache sets */
-#define TILE 4        /* packed rows are padded with zeros to a multiple of this */
-#define BAND 256      /* rows of a panel that stay in the L2 cache together */
-#define GRAM_LANES 8  /* the same for every vector width, so that sums round alike */
+#define PANEL_BYTES 2048 /* of each row, packed at a time */
+#define PITCH_BYTES 2112 /* of a packed row; the excess keeps rows off each other's cache sets */
+#define TILE 4           /* packed rows are padded with zeros to a multiple of this */
+#define BAND 256         /* rows of a panel that stay in the L2 cache together */
+#define GRAM_BYTES 64    /* of lanes, for every vector width, so that sums round alike */
 
 #define BODY "gram.h"
 #include "each_target.h"
 
-typedef void (*pack_op)(const void *x, ptrdiff_t width, double *packed);
-typedef void (*multiply_op)(const double *panel, ptrdiff_t n, double *gram);
-static const pack_op PACK[][2] = VARIANTS(pack);
+typedef void (*multiply_op)(const void *panel, ptrdiff_t n, ptrdiff_t n_bytes, double *gram);
 static const multiply_op MULTIPLY[][2] = VARIANTS(multiply);
 
 #else
 
-TARGET static void NAME(pack)(const void *row, ptrdiff_t width, double *restrict packed) {
-    const REAL *restrict x = row;
-    for (ptrdiff_t j = 0; j < width; j++) packed[j] = x[j];
-    for (ptrdiff_t j = width; j < PANEL; j++) packed[j] = 0;
-}
-
-typedef double NAME(wide) VECTOR_OF(double, VECTOR_BYTES);
+typedef REAL NAME(wide) VECTOR_OF(REAL, VECTOR_BYTES);
 #define WIDE NAME(wide)
-#define WIDTH (VECTOR_BYTES / 8)
-#define PARTS (GRAM_LANES / WIDTH)
-/* As many sums as the registers hold. */
-#define TALL (VECTOR_BYTES == 16 ? 1 : VECTOR_BYTES / 16)
-#define BROAD (VECTOR_BYTES == 64 ? 4 : 2)
+#define PARTS (GRAM_BYTES / VECTOR_BYTES)
+#define BROAD (VECTOR_BYTES == 64 ? 4 : 1) /* as many sums as the registers hold */
 
-/* In the float variant the panel holds float32 values. Their products are exact in float64, so
-   a fused multiply-add rounds as the separate operations do. */
-TARGET INLINE WIDE NAME(multiply_add)(WIDE a, WIDE b, WIDE sum) {
-#if VECTOR_BYTES == 64
-    if (sizeof(REAL) == 4) return _mm512_fmadd_pd(a, b, sum);
-#elif VECTOR_BYTES == 32
-    if (sizeof(REAL) == 4) return _mm256_fmadd_pd(a, b, sum);
-#endif
-    return sum + a * b;
-}
-
-TARGET INLINE void NAME(multiply_tile)(const double *a, const double *b, ptrdiff_t n, double *out) {
-    WIDE sums[TALL][BROAD][PARTS] = {0};
-    for (int k = 0; k < PANEL; k += GRAM_LANES)
+TARGET INLINE void NAME(multiply_tile)(const char *a, const char *b, ptrdiff_t n, ptrdiff_t n_bytes,
+                                       double *out) {
+    WIDE sums[TILE][BROAD][PARTS] = {0};
+    for (ptrdiff_t k = 0; k < n_bytes; k += GRAM_BYTES)
         UNROLL for (int p = 0; p < PARTS; p++)
-            UNROLL for (int i = 0; i < TALL; i++)
+            UNROLL for (int i = 0; i < TILE; i++)
                 UNROLL for (int j = 0; j < BROAD; j++)
-                    sums[i][j][p] = NAME(multiply_add)(
-                        *(const WIDE *)(a + i * PITCH + k + p * WIDTH),
-                        *(const WIDE *)(b + j * PITCH + k + p * WIDTH), sums[i][j][p]);
-    typedef double pair VECTOR_OF(double, 16);
-    UNROLL for (int i = 0; i < TALL; i++)
+                    sums[i][j][p] += ((const WIDE *)(a + i * PITCH_BYTES + k))[p] *
+                                     ((const WIDE *)(b + j * PITCH_BYTES + k))[p];
+    typedef REAL quarter VECTOR_OF(REAL, GRAM_BYTES / 4);
+    UNROLL for (int i = 0; i < TILE; i++)
         UNROLL for (int j = 0; j < BROAD; j++) {
-            pair pairs[GRAM_LANES / 2];
-            memcpy(pairs, sums[i][j], sizeof pairs);
-            pair total = (pairs[0] + pairs[2]) + (pairs[1] + pairs[3]);
-            out[i * n + j] += total[0] + total[1];
+            const quarter *q = (const quarter *)sums[i][j];
+            quarter total = (q[0] + q[2]) + (q[1] + q[3]);
+            const int half = 8 / sizeof(REAL);
+            for (int k = 0; k < half; k++) total[k] += total[k + half];
+            out[i * n + j] += half == 1 ? total[0] : total[0] + total[1];
         }
 }
 
-/* Add the panel's products to the lower triangle of the n × n matrix gram. */
-TARGET static void NAME(multiply)(const double *panel, ptrdiff_t n, double *gram) {
+/* Add the panel's products to the lower triangle of the n × n matrix gram. Each row has n_bytes of
+   values, and then zeros. */
+TARGET static void NAME(multiply)(const void *rows, ptrdiff_t n, ptrdiff_t n_bytes, double *gram) {
+    const char *panel = rows;
     for (ptrdiff_t band = 0; band < n; band += BAND)
-        for (ptrdiff_t i = band; i < n; i += TALL)
-            for (ptrdiff_t j = band; j < band + BAND && j < i + TALL; j += BROAD)
-                NAME(multiply_tile)(panel + i * PITCH, panel + j * PITCH, n, gram + i * n + j);
+        for (ptrdiff_t i = band; i < n; i += TILE)
+            for (ptrdiff_t j = band; j < band + BAND && j < i + TILE; j += BROAD)
+                NAME(multiply_tile)(panel + i * PITCH_BYTES, panel + j * PITCH_BYTES, n, n_bytes,
+                                    gram + i * n + j);
 }
 
 #undef WIDE
-#undef WIDTH
 #undef PARTS
-#undef TALL
 #undef BROAD
 
 #endif

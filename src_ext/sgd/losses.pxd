@@ -3,7 +3,7 @@
 from libc.math cimport exp, fabs, log1p
 
 
-cdef enum:  # in the order of LOSSES in fastbias/_train/settings.py
+cdef enum:  # in the order of LOSSES in fastbias/_sgd/settings.py
     HINGE
     PERCEPTRON
     SQUARED_HINGE

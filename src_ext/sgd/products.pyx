@@ -1,16 +1,17 @@
 """Products with a dense X whose rounding depends on neither the CPU nor the threads."""
 
 from cython cimport floating
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy, memset
 
 
 cdef extern from "gram.h" nogil:
     enum:
-        PANEL
-        PITCH
+        PANEL_BYTES
+        PITCH_BYTES
+        GRAM_BYTES
         TILE
-    ctypedef void (*pack_op)(const void*, ptrdiff_t, double*) noexcept nogil
-    ctypedef void (*multiply_op)(const double*, ptrdiff_t, double*) noexcept nogil
-    pack_op PACK[3][2]
+    ctypedef void (*multiply_op)(const void*, ptrdiff_t, ptrdiff_t, double*) noexcept nogil
     multiply_op MULTIPLY[3][2]
 
 cdef extern from "row_ops.h" nogil:
@@ -18,23 +19,24 @@ cdef extern from "row_ops.h" nogil:
     dot_op DOT[3][2]
     void prefetch "__builtin_prefetch"(const void*)
 
-PANEL_PITCH = PITCH
+PANEL_PITCH = PITCH_BYTES
 ROW_MULTIPLE = TILE
 
 
-def add_gram(const floating[:, :] X, double[:, ::1] panel, double[:, ::1] gram, int isa):
+def add_gram(const floating[:, :] X, uint8_t[:, ::1] panel, double[:, ::1] gram, int isa):
     """Add X Xᵀ to the lower triangle of `gram`. `panel` is zeroed scratch, with as many rows."""
-    cdef Py_ssize_t i, line, width, start = 0, n = X.shape[0]
+    cdef Py_ssize_t i, line, n_bytes, start = 0, n = X.shape[0], size = sizeof(floating)
     with nogil:
         while start < X.shape[1]:
-            width = min(<Py_ssize_t>PANEL, X.shape[1] - start)
+            n_bytes = min(<Py_ssize_t>PANEL_BYTES, size * (X.shape[1] - start))
             for i in range(n):
                 # Pieces this short end before the hardware's prefetcher has caught on.
-                for line in range(<Py_ssize_t>(width * sizeof(floating) // 64)):
+                for line in range(n_bytes // 64):
                     prefetch(<const char*>&X[min(i + 1, n - 1), start] + 64 * line)
-                PACK[isa][floating is float](&X[i, start], width, &panel[i, 0])
-            MULTIPLY[isa][floating is float](&panel[0, 0], gram.shape[0], &gram[0, 0])
-            start += width
+                memcpy(&panel[i, 0], &X[i, start], n_bytes)
+                memset(&panel[i, n_bytes], 0, GRAM_BYTES)
+            MULTIPLY[isa][floating is float](&panel[0, 0], gram.shape[0], n_bytes, &gram[0, 0])
+            start += n_bytes // size
 
 
 def row_dots(const floating[:, :] X, const floating[::1] w, double[::1] out, int isa):

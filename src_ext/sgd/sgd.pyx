@@ -26,7 +26,7 @@ ctypedef fused index:
     int32_t
     int64_t
 
-cdef enum:  # in the order of SCHEDULES in fastbias/_train/settings.py
+cdef enum:  # in the order of SCHEDULES in fastbias/_sgd/settings.py
     OPTIMAL
     CONSTANT
     INVSCALING
@@ -114,15 +114,18 @@ cdef class Stepper:
         cdef double* norms = &self.norms[0] if self.tracks_objective else NULL
         cdef double dot, update, step, length = 0
         cdef double smallest = FLT_MIN if self.single else DBL_MIN
+        # Shuffled rows miss the cache. The shorter they are, the more must be on their way.
+        cdef Py_ssize_t head = min(d * <Py_ssize_t>sizeof(floating), 512)
+        cdef Py_ssize_t lead = 2 if head == 512 else 8
         cdef const floating* x
         cdef const floating* following
         with nogil:
             dot = dot_with(&w[0], &X[rows[0], 0], d)
             for k in range(n):
                 x, following = &X[rows[k], 0], &X[rows[min(k + 1, n - 1)], 0]
-                if k + 2 < n:
-                    fetch_row_data(self, rows[k + 2])
-                    fetch(&X[rows[k + 2], 0], min(d * <Py_ssize_t>sizeof(floating), 512))
+                if k + lead < n:
+                    fetch_row_data(self, rows[k + lead])
+                    fetch(&X[rows[k + lead], 0], head)
                 if self.schedule >= PA1:
                     length = dot_with(x, x, d)
                 update = choose_update(self, rows[k], dot, length)
@@ -157,19 +160,20 @@ cdef class Stepper:
         """Step through `rows` of a CSR matrix, and return how many were done."""
         cdef Py_ssize_t k = 0, n = rows.shape[0], start, count, ahead, count_ahead
         cdef double dot, update, length = 0
+        # Fetching the same length of every row spares a mispredicted branch.
+        cdef Py_ssize_t usual = min(data.shape[0] // (indptr.shape[0] - 1) + 1, 128)
         cdef bint rescaled = False
-        cdef bint w_is_large = w.shape[0] > 1 << 17, x_is_large = data.shape[0] > 1 << 17
+        cdef bint w_is_large = w.shape[0] > 1 << 17
         with nogil:
             # Rescaling is a pass over w: return after one, so that Ctrl-C is never kept waiting.
             while k < n and not rescaled:
                 # Shuffled rows miss the cache three times over: indptr, the row, then its weights.
-                if x_is_large and k + 4 < n:
+                if k + 4 < n:
                     prefetch(&indptr[rows[k + 4]])
                     fetch_row_data(self, rows[k + 4])
                     ahead = indptr[rows[k + 2]]
-                    count_ahead = min(indptr[rows[k + 2] + 1] - ahead, 128)
-                    fetch(&indices[ahead], count_ahead * sizeof(index))
-                    fetch(&data[ahead], count_ahead * sizeof(floating))
+                    fetch(&indices[ahead], usual * sizeof(index))
+                    fetch(&data[ahead], usual * sizeof(floating))
                 start = indptr[rows[k]]
                 count = indptr[rows[k] + 1] - start
                 ahead = indptr[rows[min(k + 1, n - 1)]]
@@ -246,6 +250,7 @@ cdef inline void fetch(const void* start, Py_ssize_t n_bytes) noexcept nogil:
     cdef Py_ssize_t line
     for line in range((n_bytes + 63) // 64):
         prefetch_to_l2(<const char*>start + 64 * line)
+    prefetch_to_l2(<const char*>start + n_bytes - 1)
 
 
 cdef inline void fetch_row_data(Stepper fit, Py_ssize_t row) noexcept nogil:

@@ -172,6 +172,11 @@ def test_float32(layout, penalty):
     compare(layout(X.astype(np.float32)), y, loss="log_loss", penalty=penalty, rtol=1e-3)
 
 
+def test_float32_in_the_gram_form_with_a_common_offset():
+    X, y = problem(41, 1500)
+    compare((X + 0.05).astype(np.float32), y, loss="log_loss", alpha=0.03, max_iter=200, rtol=1e-4)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_a_random_state_object_is_drawn_from_in_the_same_order(early_stopping, n_classes):
@@ -307,11 +312,11 @@ def test_gram_form_gives_the_ordinary_model(params, n_classes, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("shape", [(1, 1), (7, 300), (263, 1301)])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 300), (263, 2701)])
 def test_gram_matrix(shape, dtype, isa):
     X = np.random.default_rng(0).normal(size=shape).astype(dtype)
     exact = X.astype(float)
-    np.testing.assert_allclose(gram_matrix(X, None), exact @ exact.T, atol=1e-10)
+    np.testing.assert_allclose(gram_matrix(X, None), exact @ exact.T, atol=1e4 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize(
