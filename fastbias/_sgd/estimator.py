@@ -4,7 +4,7 @@ Errors and warnings begin with scikit-learn's words, since programs match and fi
 """
 
 import warnings
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,18 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_scalar, compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import LinearClassifier
 from .._utils.aliases import Matrix
-from .._utils.arguments import check_finite_scalar
-from .._utils.labels import as_labels, as_weights, check_aligned, distinct_labels
-from .._utils.threads import check_n_jobs
+from .._utils.labels import as_labels, distinct_labels
+from .base import BaseSGD
 from .batch import train
-from .jobs import Job, Weights, draw_seeds_and_validation, starting_weights
-from .settings import LOSSES, Settings
+from .jobs import starting_weights
+from .settings import LOSSES
 
 
 def papers_learner(random_state: Any = None, n_jobs: int | None = None) -> "SGDClassifier":
@@ -39,7 +36,7 @@ def _has_probabilities(model: "SGDClassifier") -> bool:
     return True
 
 
-class SGDClassifier(LinearClassifier):
+class SGDClassifier(BaseSGD):
     """A linear classifier trained by SGD: scikit-learn's model from the same seed, sooner.
 
     It takes the parameters of `sklearn.linear_model.SGDClassifier`, with the same defaults: see
@@ -79,53 +76,6 @@ class SGDClassifier(LinearClassifier):
     """
 
     loss_functions = LOSSES
-
-    def __init__(
-        self,
-        loss: str = "hinge",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 0.0001,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 0.001,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        learning_rate: str = "optimal",
-        eta0: float = 0.01,
-        power_t: float = 0.5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: dict[Any, float] | str | None = None,
-        warm_start: bool = False,
-        average: bool | int = False,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.epsilon = epsilon
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.class_weight = class_weight
-        self.warm_start = warm_start
-        self.average = average
 
     def fit(
         self,
@@ -295,83 +245,3 @@ class SGDClassifier(LinearClassifier):
         if sparse.issparse(self.coef_):
             self.coef_ = self.coef_.toarray()
         return self
-
-    def _settings(self) -> Settings:
-        check_scalar(self.early_stopping, "early_stopping", (bool, np.bool_))
-        check_scalar(self.warm_start, "warm_start", (bool, np.bool_))
-        check_finite_scalar(
-            self.validation_fraction,
-            "validation_fraction",
-            min_val=0,
-            max_val=1,
-            include_boundaries="neither",
-        )
-        check_n_jobs(self.n_jobs)
-        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-
-    def _check_data(
-        self, X: Any, y: Any, sample_weight: Any, *, reset: bool
-    ) -> tuple[Matrix, NDArray[Any]]:
-        matrix, labels = self._check_X(X, reset=reset, by_rows=True), as_labels(y)
-        # Only pandas objects have more to compare than the validated arrays.
-        check_aligned(
-            X=X if hasattr(X, "iloc") else matrix,
-            y=y if hasattr(y, "iloc") else labels,
-            sample_weight=sample_weight if hasattr(sample_weight, "iloc") else None,
-        )
-        return matrix, labels
-
-    def _jobs(
-        self,
-        X: Matrix,
-        labels: NDArray[Any],
-        classes: NDArray[Any],
-        sample_weight: ArrayLike | None,
-        settings: Settings,
-        starts: list[Weights],
-    ) -> list[Job]:
-        """Return one binary fit, or one a class."""
-        by_class = np.ones(len(classes))
-        if self.class_weight is not None:
-            by_class = compute_class_weight(self.class_weight, classes=classes, y=labels)
-            if not np.isfinite(by_class).all():
-                raise ValueError("class_weight contains NaN or infinity.")
-        fraction = self.validation_fraction if self.early_stopping else None
-        seeds, validation = draw_seeds_and_validation(
-            labels, len(classes), fraction, self.random_state
-        )
-        weights = as_weights(sample_weight, len(labels), allow_all_zero=self.early_stopping)
-        if validation is not None and not weights[validation].any():
-            raise ValueError(
-                "The sample weights for validation set are all zero, consider using a different "
-                "random state."
-            )
-        first, rest = (1, by_class[0]) if len(classes) == 2 else (0, 1.0)
-        return [
-            Job(settings, labels, classes[k], weights, (rest, by_class[k]), seed, start, validation)
-            for k, (seed, start) in enumerate(zip(seeds, starts, strict=True), first)
-        ]
-
-    def _resume(self, X: Matrix, classes: NDArray[Any]) -> list[Weights]:
-        coef, intercept = getattr(self, "coef_", None), getattr(self, "intercept_", None)
-        shown = starting_weights(X, classes, coef, intercept)
-        if not self.average or getattr(self, "_unaveraged", None) is None:
-            return shown
-        return [
-            Weights(last.coef, last.intercept, average.coef, average.intercept)
-            for last, average in zip(
-                starting_weights(X, classes, *self._unaveraged), shown, strict=True
-            )
-        ]
-
-    def _keep(self, ends: list[Weights], classes: NDArray[Any], t: float, n_rows: int) -> None:
-        self.classes_ = classes
-        self.n_iter_ = max(end.epochs for end in ends)
-        self.t_ = t + self.n_iter_ * n_rows
-        coef, intercept = np.array([e.coef for e in ends]), np.array([e.intercept for e in ends])
-        averaged = [(k, end) for k, end in enumerate(ends) if end.average_coef is not None]
-        self._unaveraged: Any = (coef.copy(), intercept.copy()) if averaged else None
-        for k, end in averaged:
-            coef[k], intercept[k] = end.average_coef, end.average_intercept
-        self.coef_ = coef
-        self.intercept_ = intercept.astype(coef.dtype) if averaged or len(ends) > 1 else intercept

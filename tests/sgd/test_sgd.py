@@ -316,7 +316,9 @@ def test_gram_form_gives_the_ordinary_model(params, n_classes, monkeypatch):
 def test_gram_matrix(shape, dtype, isa):
     X = np.random.default_rng(0).normal(size=shape).astype(dtype)
     exact = X.astype(float)
-    np.testing.assert_allclose(gram_matrix(X, None), exact @ exact.T, atol=1e4 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(
+        gram_matrix(X, None), exact @ exact.T, atol=1e4 * np.finfo(dtype).eps
+    )
 
 
 @pytest.mark.parametrize(
