@@ -10,15 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import ndtri
+from scipy.special import expit, ndtri
 
 from .._utils.aliases import Floats, Integers
 from .softmax import probabilities
 
 _Z = float(ndtri(0.975))
 _FALSE_ALARMS = 0.01
-# Held-out scores come from models trained on fewer rows, so a small misfit is to be expected.
-_SMALL_MISFIT = 0.05
+_STEP_WIDTH = 0.2  # in logits
+_PRIOR_ROWS = 2  # what the calibration's word on a class is worth
+# Held-out scores come from models trained on fewer rows, so some misfit is to be expected, and
+# most of all that the batch's scores are the more confident.
+_SMALL_MISFIT, _MORE_CONFIDENT = 0.05, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +67,7 @@ def estimate_from_logits(
     high[seen] = np.clip(np.maximum(unbiased + _Z * errors, likeliest), 0, 1)
     gaps, gap_errors = mixture.misfits()
     # A share far below 0 means that the batch lies beyond the other classes.
-    gaps, gap_errors = np.append(np.abs(gaps), -unbiased), np.append(gap_errors, errors)
+    gaps, gap_errors = np.append(gaps, -unbiased), np.append(gap_errors, errors)
     misfit = gaps + ndtri(_FALSE_ALARMS / len(gaps)) * gap_errors
     return ShareEstimate(classes, shares, low, high, bool(misfit.max() < _SMALL_MISFIT))
 
@@ -104,11 +107,17 @@ class _Mixture:
         self.class_means = sparse.csr_array((self.parts, (codes, rows)), shape=(k, len(codes)))
         self.inverse_sizes = np.bincount(codes, self.parts**2, k)
         self.logits = batch + np.log(shares), held_out + np.log(shares)
-        new, known = map(probabilities, self.logits)
+        self.posteriors = new, known = probabilities(self.logits[0]), probabilities(self.logits[1])
         # These have the mean 1 on their own class and 0 on the others. The nudge to the diagonal
         # makes them huge, and the intervals wide, where the scores cannot tell classes apart.
-        unmix = np.linalg.inv(self.class_means @ known + 1e-12 * np.eye(k))
+        unmix = np.linalg.inv(self._by_class(new, known) + 1e-12 * np.eye(k))
         self.votes = new @ unmix, known @ unmix
+
+    def _by_class(self, new: Floats, known: Floats) -> Floats:
+        """Return each column's mean in each class. A class of few rows leans on the calibration."""
+        posteriors, trust = self.posteriors[0], 1 / (1 + _PRIOR_ROWS * self.inverse_sizes[:, None])
+        implied = posteriors.T @ new / (posteriors.sum(axis=0)[:, None] + 1e-300)
+        return trust * (self.class_means @ known) + (1 - trust) * implied
 
     def _variance(self, new: Floats, known: Floats, shares: Floats) -> Floats:
         """Return the variance of each column's mean over the batch, less its mixed class means."""
@@ -138,12 +147,14 @@ class _Mixture:
         The distributions are compared at the batch's deciles.
         """
         leads = [_lead(logits) for logits in self.logits]
-        cuts = np.quantile(leads[0], np.arange(1, 10) / 10) + 1e-9
-        below = [(lead[:, None] <= cuts).astype(np.float64) for lead in leads]
-        expected = self.class_means @ below[1]
+        cuts = np.quantile(leads[0], np.arange(1, 10) / 10)
+        # Soft steps, since a tree's few scores differ a little from those of each fold's tree.
+        below = [expit((cuts - lead[:, None]) / _STEP_WIDTH) for lead in leads]
+        expected = self._by_class(*below)
         new, known = (b - votes @ expected for b, votes in zip(below, self.votes, strict=True))
         variance = self._variance(new, known, self.shares) + self._unseen(self.shares).sum()
-        return new.mean(axis=0), np.sqrt(variance)
+        less_confident = new.mean(axis=0) * np.sign(cuts)
+        return np.maximum(less_confident, -less_confident - _MORE_CONFIDENT), np.sqrt(variance)
 
 
 def _lead(logits: Floats) -> Floats:

@@ -15,7 +15,7 @@ from .threshold import matching_offset
 _CLOSE_ENOUGH = 1e-4  # of the rows; below 10,000 rows, that is none
 _TIED = 1e-11  # of the scores' spread
 _COOLING = 4
-_HALVINGS = 16
+_SMOOTH_COOLING = (2,) * 4 + (8,) * 11
 _RADIUS = 3.0  # temperatures that an offset may move in a step, until steps succeed or fail
 _UNBOUNDED = 1e6  # temperatures; a step so long means that −∞ rules the shares out
 _STEPS_PER_TEMPERATURE = 40
@@ -76,10 +76,10 @@ def match_smoothly(
     solver = _Solver(everything, shares * everything.total)
     solver.note(start)
     offsets = start
-    for _ in range(_HALVINGS):
+    for cooling in _SMOOTH_COOLING:
         if solver.matched:
             break
-        temperature /= 2
+        temperature /= cooling
         offsets = solver.solve_at(offsets, temperature, solver.enough / 4)[0]
         tally = solver.tally(offsets, temperature)
         # Chance alone would put the counts about half as far from the smoothed ones.
@@ -118,7 +118,7 @@ def _solve_roughly(
     noise = np.sqrt(solver.targets * solver.row).sum()
     for _ in range(5):
         offsets, tally = solver.solve_at(offsets, temperature, noise / 8)
-        if tally.variance.sum() < 4 * noise:
+        if tally.variance.sum() < 1.2 * noise:
             break
         temperature /= _COOLING
     return offsets, temperature
@@ -171,7 +171,10 @@ class _Solver:
                 return moved, tally
             if gaps.sum() / 2 < max(slack, tally.variance.sum() / 200):
                 return offsets + temperature * step / max(longest, 1), tally
-            self._narrow(offsets, temperature, tally.shortlist_size)
+            if tally.few_rivals and len(self.tables) == 1:
+                # To remake this shortlist takes a full pass, so it stays as wide as at first.
+                self.outer_width = max(WIDTH * temperature, self.outer_width)
+                self.tables.append(self.everything.narrow(offsets, self.outer_width))
             trial = self.tally(moved, temperature)
             slope_left = ((self.reachable - trial.mass) @ step) / (descent @ step)
             if slope_left < -0.5:  # far past the lowest point on this line
@@ -190,17 +193,8 @@ class _Solver:
             if not table.covers(offsets, temperature):
                 del self.tables[depth:]
                 break
+        if isinstance(last := self.tables[-1], Shortlist) and last.worth_narrowing(temperature):
+            self.tables.append(last.narrow(offsets, WIDTH * temperature))
         tally = self.tables[-1].tally(offsets, temperature)
         self.note(offsets, tally.counts)
         return tally
-
-    def _narrow(self, offsets: Floats, temperature: float, size: int) -> None:
-        if not self.tables[-1].worth_narrowing(size):
-            return
-        width = WIDTH * temperature
-        if len(self.tables) == 1:  # to remake this one takes a full pass, so it stays wide
-            self.outer_width = max(width, self.outer_width)
-            self.tables.append(self.tables[0].narrow(offsets, self.outer_width))
-            if not self.tables[1].worth_narrowing(size):
-                return
-        self.tables.append(self.tables[-1].narrow(offsets, width))

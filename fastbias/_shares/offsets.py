@@ -79,9 +79,11 @@ def aim(
     binds = False
     if max_accuracy_loss is not None:
         errors = max_accuracy_loss * (len(codes) if weights is None else weights.sum())
-        offsets, binds = _within_budget(
-            scores, weights, slope, (shift / slope, best, offsets), errors, n_jobs
-        )
+        path = shift / slope, best, offsets
+        short, binds = _within_budget(scores, weights, slope, path, errors, n_jobs)
+        # The labels overrule a calibration that misprices the move, as on saturated probabilities.
+        binds = binds and not (k > 2 and _is_better(scores, codes, weights, offsets, short, n_jobs))
+        offsets = short if binds else offsets
     return Aim(shaped_for(scores, offsets), shaped_for(scores, shift), shares, binds)
 
 
@@ -127,6 +129,20 @@ def _within_budget(
         middle = (near + far) / 2
         near, far = (middle, far) if cost(middle) <= errors else (near, middle)
     return near, True
+
+
+def _is_better(
+    scores: Scores,
+    codes: Integers,
+    weights: Floats | None,
+    offsets: Floats,
+    others: Floats,
+    n_jobs: int | None,
+) -> bool:
+    """Say whether `offsets` make fewer errors than `others`, by two standard errors."""
+    right, also_right = (predict_codes(scores, b, n_jobs) == codes for b in (offsets, others))
+    gains = np.subtract(right, also_right, dtype=np.float64) * (1 if weights is None else weights)
+    return bool(gains.sum() > 2 * np.linalg.norm(gains))
 
 
 def tune_offsets(

@@ -22,7 +22,7 @@ class Tally(NamedTuple):
     mass: Floats  # under the softmax
     counts: Floats  # under the argmax
     variance: Floats  # Σ p(1 − p): the weight of the rows that are still undecided
-    shortlist_size: int
+    few_rivals: bool  # whether it is time to make the first shortlist
     solve: Callable[[Floats, Floats], Floats]  # x from (Hessian + diag(damping)) x = descent
 
 
@@ -41,8 +41,8 @@ class Shortlist:
     def covers(self, offsets: Floats, temperature: float) -> bool:
         return bool(np.ptp(offsets - self.centre) < self.width - 2 * temperature)
 
-    def worth_narrowing(self, size: int) -> bool:
-        return 1000 < size < len(self.classes) // 2
+    def worth_narrowing(self, temperature: float) -> bool:
+        return len(self.classes) > 3000 and self.width > 3 * WIDTH * temperature
 
     def _gaps(self, offsets: Floats) -> tuple[Floats, Integers]:
         """Return how far each entry is behind its row's best, and the rows' lengths."""
@@ -60,7 +60,6 @@ class Shortlist:
         k, (gaps, lengths) = len(offsets), self._gaps(offsets)
         counts = self.settled + np.bincount(self._best(gaps), self.weights, k)
         gaps /= temperature
-        size = int(np.count_nonzero(gaps > -WIDTH))
         p = np.exp(np.maximum(gaps, -50, out=gaps), out=gaps)
         p /= np.add.reduceat(p, self.starts[:-1]).repeat(lengths)
         P = sparse.csr_array((p, self.classes, self.starts), shape=(len(lengths), k))
@@ -77,7 +76,7 @@ class Shortlist:
             inverse = LinearOperator((k, k), lambda x: x / diagonal, dtype=float)
             return cg(hessian, descent, rtol=0.05, maxiter=100, M=inverse)[0]
 
-        return Tally(self.settled + mass, counts, variance, size, solve)
+        return Tally(self.settled + mass, counts, variance, False, solve)
 
     def narrow(self, offsets: Floats, width: float) -> "Shortlist":
         gaps, lengths = self._gaps(offsets)
@@ -99,7 +98,7 @@ class Shortlist:
 
 @dataclass(frozen=True)
 class AllScores:
-    """The whole table, behind the same methods as a `Shortlist`."""
+    """The whole table, which is tallied as a `Shortlist` is."""
 
     scores: Scores
     weights: Floats | None
@@ -122,7 +121,7 @@ class AllScores:
     def covers(self, offsets: Floats, temperature: float) -> bool:
         return True
 
-    def worth_narrowing(self, size: int) -> bool:
+    def _are_few(self, size: float) -> bool:
         if self.scores.shape[1] > FULL_HESSIAN_CLASSES:  # only a shortlist gives true Newton steps
             return 0 < size < max(self.scores.size // 40, 3 * _SMALL)
         return self.scores.size > _SMALL and 0 < size < self.scores.size // 40
@@ -144,7 +143,7 @@ class AllScores:
                 return descent / (variance[:k] + damping)
             return dposv(hessian[:k, :k] + np.diag(damping), descent)[1]
 
-        return Tally(mass[:k], counts[:k], variance[:k], int(variance[k]), solve)
+        return Tally(mass[:k], counts[:k], variance[:k], self._are_few(variance[k]), solve)
 
     def narrow(self, offsets: Floats, width: float) -> Shortlist:
         best, places = leaders(self.scores, offsets, width, self.n_jobs)

@@ -4,6 +4,7 @@
 #include "vector.h"
 
 #define MAX_LANES 8
+#define RULED_OUT 1e20 /* a gap that only −∞ or the lowest float makes */
 #define NEGLIGIBLE 50 /* a logit this far below its row's best has probability 0 */
 
 /* The logits are slope × score + intercept. With k − 1 columns, class 0 scores 0 in every row. */
@@ -134,8 +135,8 @@ TARGET INLINE void NAME(sum_rows)(const score_table table, const sum_request ask
         mean *= scale;
         listed += present * WHERE(near > 1, near);
         if (ask.codes) {
-            w = WHERE(own > -INFINITY, w);
-            own = WHERE(own > -INFINITY, own);
+            w = WHERE(own > -RULED_OUT, w);
+            own = WHERE(own > -RULED_OUT, own);
             loss += w * (NAME(logarithm)(sum) - own);
             slope += w * (mean - own);
             curvature += w * (square * scale - mean * mean);

@@ -54,6 +54,13 @@ def test_a_masked_class_does_not_matter(mask):
     assert calibrate(masked, y).log_loss == pytest.approx(calibrate(scores, y).log_loss, abs=1e-3)
 
 
+@pytest.mark.parametrize("mask", [-np.inf, np.finfo(np.float32).min])
+def test_a_row_whose_own_class_is_ruled_out_is_left_out(mask):
+    scores, y = noisy_scores(0, 200, 3)
+    scores[0, y[0]] = mask
+    assert calibrate(scores, y).slope == pytest.approx(calibrate(scores[1:], y[1:]).slope)
+
+
 def test_separable_useless_and_constant_scores_give_sober_probabilities():
     y = (np.arange(200) % 4 == 0).astype(np.intp)
     noise = np.random.default_rng(0).standard_normal(200)

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.tree import DecisionTreeClassifier
 
 import fastbias as fb
 from fastbias._shares.estimation import likeliest_shares
@@ -73,6 +74,12 @@ def test_a_batch_effect_is_reported(k, effect):
     model = tuned(*noisy_scores(0, 1000, k, lean=0))
     with pytest.warns(UserWarning, match="no mixture"):
         assert not model.estimate_shares(effect(noisy_scores(1, 500, k, lean=0)[0])).fits_mixture
+
+
+def test_the_few_scores_of_a_tree_are_no_batch_effect():
+    X, y = noisy_scores(0, 6000, 2, gap=1, lean=0)
+    model = fb.OffsetClassifier(DecisionTreeClassifier(max_depth=2, random_state=0), random_state=0)
+    assert model.fit(X[:3000], y[:3000]).estimate_shares(X[3000:]).fits_mixture
 
 
 def test_scores_that_say_nothing_give_the_widest_interval():

@@ -47,6 +47,14 @@ def test_the_budget_is_spent_but_not_exceeded(k, budget):
     assert budget - 1e-4 < before - after <= budget + 1e-9
 
 
+def test_saturated_probabilities_are_moved_though_they_calibrate_badly():
+    scores, y = noisy_scores(2, 3000, 9)
+    chances = softmax(8 * scores, axis=1)
+    predicted = fb.fit_offsets(chances, y).predict(chances)
+    assert fb.bias_amplification(y, predicted) < fb.bias_amplification(y, chances.argmax(1)) / 10
+    assert np.mean(predicted == y) > np.mean(chances.argmax(1) == y)
+
+
 @pytest.mark.parametrize("k", [2, 4])
 def test_no_budget_matches_exactly(k):
     scores, y = noisy_scores(1, 500, k, gap=0.5, shares=SKEWED[k])
