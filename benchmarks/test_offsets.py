@@ -1,0 +1,55 @@
+"""Whole calls that fit offsets, beside one softmax of the scores and scikit-learn's threshold."""
+
+from functools import lru_cache
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import TunedThresholdClassifierCV
+
+import fastbias as fb
+from benchmarks.inputs import measure
+
+
+@lru_cache(maxsize=1)
+def leaning_scores(n, k, dtype):
+    """Return logits that lean toward some classes, and uneven shares of whole rows."""
+    rng = np.random.default_rng(0)
+    y = rng.choice(k, n, p=rng.dirichlet(np.full(k, 2)))
+    scores = rng.standard_normal((n, k), dtype=dtype)
+    scores[np.arange(n), y] += 3
+    scores += rng.standard_normal(k)
+    return scores, np.bincount(y, minlength=k) / n
+
+
+@pytest.mark.parametrize("who", ["fastbias", "one softmax"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("n", "k"), [(1_000_000, 10), (50_000, 1000)])
+def test_known_shares(n, k, dtype, who, benchmark):
+    scores, shares = leaning_scores(n, k, dtype)
+    group = f"fit_offsets to known shares, {n:,} × {k:,} {dtype}"
+    if who == "fastbias":
+        result = measure(benchmark, group, lambda: fb.fit_offsets(scores, shares=shares))
+        predicted = np.bincount((scores + result.offsets).argmax(1), minlength=k) / n
+        assert np.abs(predicted - shares).sum() / 2 < 0.001
+    else:
+        measure(benchmark, group, lambda: softmax(scores, axis=1))
+
+
+@pytest.mark.parametrize("who", ["fastbias", "OffsetClassifier", "TunedThresholdClassifierCV"])
+def test_two_classes(who, benchmark):
+    rng = np.random.default_rng(0)
+    y = (rng.random(1_000_000) < 0.2).astype(int)
+    X = rng.standard_normal((len(y), 5)) + 0.7 * y[:, None]
+    model = LogisticRegression(class_weight="balanced").fit(X[:10_000], y[:10_000])
+    calls = {
+        "fastbias": lambda: fb.fit_offsets(model.decision_function(X), y),
+        "OffsetClassifier": lambda: fb.OffsetClassifier(FrozenEstimator(model)).fit(X, y),
+        "TunedThresholdClassifierCV": lambda: TunedThresholdClassifierCV(
+            model, cv="prefit", refit=False
+        ).fit(X, y),
+    }
+    benchmark.group = "score 1,000,000 rows and fit_offsets with labels"
+    benchmark.pedantic(calls[who], rounds=1 if who == "TunedThresholdClassifierCV" else 5)
