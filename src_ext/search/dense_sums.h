@@ -100,7 +100,7 @@ TARGET INLINE void NAME(term)(const NAME(source) *from, const side_t *side, ptrd
         EACH_PART out[p] = PART_AT(from->ranked + 8 * (side->first_rank + k));
     } else if (from->adjacent) {
         const NAME(stored) *values = (const NAME(stored) *)(from->row[0] + at);
-        prefetch_to_l2(from->row[0] + side->columns[k + LOOKAHEAD] * from->stride);
+        __builtin_prefetch(from->row[0] + side->columns[k + LOOKAHEAD] * from->stride);
         EACH_PART out[p] = __builtin_convertvector(values[p], PART);
     } else {
         EACH_PART out[p] = __builtin_convertvector(NAME(gather)(from->row + p * WIDTH, at), PART);
