@@ -31,10 +31,10 @@ def test_exact_bias_agrees_with_test_rows():
 
 def test_tables_fill_the_docs_and_name_absent_sets():
     split = real_splits(*make_asymmetric(40, 5, 1, random_state=0))
-    tables = table.tables({"colon": split}, ["smokers"], range(2), range(2, 4))
+    tables = table.tables({"colon": split}, ["smokers"], range(2))
     assert "Absent: smokers." in tables["sets"] and "[58.5]" in tables["accuracy"]
     assert "mean of the eight" not in tables["accuracy"]
-    page = (Path(__file__).parent.parent / "docs" / "paper.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parent.parent / "docs/results/paper.md").read_text(encoding="utf-8")
     assert set(re.findall(r"<!-- table: (\S+) -->", page)) == set(tables)
     filled = with_tables(page, tables)
     assert all(body in filled for body in tables.values())

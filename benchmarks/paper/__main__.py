@@ -19,7 +19,7 @@ def write_table(splits, absent, folder, docs):
     (folder / "table1.md").write_text(text, encoding="utf-8")
     print(text)
     if docs:
-        page = docs / "paper.md"
+        page = docs / "results" / "paper.md"
         page.write_text(with_tables(page.read_text(encoding="utf-8"), tables), encoding="utf-8")
 
 
@@ -52,7 +52,7 @@ def write_figures(splits, folder, docs):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.paper", description=__doc__)
     parser.add_argument("part", nargs="?", choices=["table", "figures"], help="by default, both")
-    parser.add_argument("--docs", action="store_true", help="also update docs/paper.md and img/")
+    parser.add_argument("--docs", action="store_true", help="also update the manual")
     args = parser.parse_args()
     folder, docs = ROOT / "results", ROOT / "docs" if args.docs else None
     folder.mkdir(exist_ok=True)

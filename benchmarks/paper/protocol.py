@@ -8,7 +8,6 @@ from fastbias._cli.protocol import run_once
 from fastbias._utils.threads import map_fits
 
 SEEDS = range(20)
-FRESH_SEEDS = range(20, 40)
 EIGHT_SETS = (
     "arcene",
     "colon",

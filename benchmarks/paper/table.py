@@ -6,7 +6,7 @@ from tqdm import tqdm
 import fastbias as fb
 from fastbias._cli.protocol import METHODS, real_splits, synthetic_split
 
-from .protocol import EIGHT_SETS, FRESH_SEEDS, SEEDS, Runs, held_out
+from .protocol import EIGHT_SETS, SEEDS, Runs, held_out
 
 # The paper's Table 1: prior, asymmetry, then bias and accuracy for the first four methods.
 PAPER = {
@@ -44,11 +44,9 @@ def load_sets():
     return splits | {"synthetic": synthetic_split}, absent
 
 
-def tables(splits, absent, seeds=SEEDS, fresh_seeds=FRESH_SEEDS):
+def tables(splits, absent, seeds=SEEDS):
     """Run every method on every set, and return the tables by name."""
     runs = _run(splits, METHODS, seeds)
-    rivals = {name: METHODS[name] for name in ("logistic", "debiased")}
-    fresh = _run(splits, rivals, fresh_seeds)
     sets = _markdown(
         ["set", "training rows", "features", "prior", "weight asymmetry", "mean asymmetry"],
         [[_title(name), *_describe(name, split, seeds)] for name, split in splits.items()],
@@ -60,7 +58,6 @@ def tables(splits, absent, seeds=SEEDS, fresh_seeds=FRESH_SEEDS):
         "absolute-bias": _by_method(runs, lambda r: np.abs(r.bias)),
         "accuracy": _by_method(runs, lambda r: r.accuracy, paper_column=3),
         "signed-bias": _by_method(runs, lambda r: r.bias, paper_column=2),
-        "fresh-seeds": _paired(fresh),
     }
 
 
@@ -113,23 +110,11 @@ def _by_method(runs, measure, paper_column=None):
     return _markdown(["set", *map(_title, METHODS)], rows)
 
 
-def _paired(runs):
-    rows = []
-    for name, row in runs.items():
-        cells = [_title(name)]
-        for measure in (lambda r: np.abs(r.bias), lambda r: r.accuracy):
-            theirs, ours = measure(row["logistic"]), measure(row["debiased"])
-            cells += [f"{theirs.mean():.1f}", f"{ours.mean():.1f}", _estimate(ours - theirs, "+")]
-        rows.append(cells)
-    header = ["absolute bias: logistic", "Debiased", "difference", "accuracy: logistic"]
-    return _markdown(["set", *header, "Debiased", "difference"], rows)
-
-
-def _estimate(values, sign=""):
+def _estimate(values):
     """Show the mean and its standard error over seeds, which are the last axis."""
     by_seed = np.atleast_2d(values).mean(axis=0)
     error = by_seed.std(ddof=1) / np.sqrt(len(by_seed))
-    return f"{by_seed.mean():{sign}z.1f} ± {error:.1f}"
+    return f"{by_seed.mean():z.1f} ± {error:.1f}"
 
 
 def _title(name):
