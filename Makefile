@@ -42,20 +42,23 @@ test-gpu bench-gpu:
 	bash .ci/check-gpu "$(PYTHON)" $(@:-gpu=)
 
 bench: .venv-all/installed
-	"$(ALL)/python" -m pytest benchmarks --ignore benchmarks/test_gpu.py --benchmark-quiet -W default
+	"$(ALL)/python" -m pytest benchmarks --benchmark-quiet -W default
 
 bench-scale: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.scale
 
 bench-peers: .venv-all/installed
-	"$(ALL)/python" -m pip install --quiet snapml
+	"$(ALL)/python" -m pip install --quiet snapml quapy
 	"$(ALL)/python" -m benchmarks.peers
+	"$(ALL)/python" -m benchmarks.batch_shares
 
 bench-networks: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.networks cifar10
 
 bench-quality: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.debiased_quality
+	"$(ALL)/python" -m benchmarks.offsets_quality
+	"$(ALL)/python" -m benchmarks.remedies
 
 .venv/pyvenv.cfg .venv-all/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._shares.api import _are_probabilities
-from .._shares.inputs import check_scores
+from .._shares.inputs import are_probabilities, check_scores
 from .._shares.softmax import Scores
 from .._utils.folds import group_codes
 from .._utils.labels import as_labels, as_weights, distinct_labels
@@ -82,7 +81,7 @@ def audit_predictions(
     if scores is not None:
         positive_only = scores.ndim == 1 and len(audited) == 2 and classes is None
         order = audited if positive_only else scored.tolist()
-        probable = len(audited) == 2 and _are_probabilities(scores)
+        probable = len(audited) == 2 and are_probabilities(scores)
         ordered, own = in_order(scores, order, audited, probable), _decide(scores, order)
     predicted = places(own if labels is None else labels, audited)  # type: ignore[arg-type]
     n = len(truth)
@@ -136,5 +135,5 @@ def _scored_classes(scores: Scores, seen: NDArray[Any], given: Any, names: Any) 
 def _decide(scores: Scores, classes: list[Any]) -> NDArray[Any]:
     if scores.ndim == 2:
         return np.array(classes)[scores.argmax(axis=1)]
-    threshold = 0.5 if _are_probabilities(scores) else 0
+    threshold = 0.5 if are_probabilities(scores) else 0
     return np.array(classes)[(scores > threshold).astype(np.intp)]

@@ -12,7 +12,13 @@ from .._utils.labels import as_weights, check_aligned
 from .._utils.target import Target
 from .calibration import as_counts, best_floor, calibrate, log_scores
 from .confusion import Confusion
-from .inputs import check_scores, check_settings, check_two_classes, column_labels
+from .inputs import (
+    are_probabilities,
+    check_scores,
+    check_settings,
+    check_two_classes,
+    column_labels,
+)
 from .intervals import bias_evidence
 from .matching import match_shares
 from .offsets import aim, check_shares, reweighted
@@ -167,7 +173,7 @@ def _from_labels(
 
     codes, weights = target.codes, as_counts(target.weights)
     tuned, floor = scores, None
-    if len(target.classes) == 2 and _are_probabilities(scores):
+    if len(target.classes) == 2 and are_probabilities(scores):
         # A threshold can be found on the log odds, which calibrate better, and carried back.
         pairs = scores if scores.ndim == 2 else np.column_stack([1 - scores, scores])
         floor = best_floor(pairs, codes, weights)
@@ -194,16 +200,11 @@ def _from_labels(
     return Offsets(by_class(offsets), target.classes, aimed.shares, predicted, binds, reason)
 
 
-def _are_probabilities(scores: Scores) -> bool:
-    in_range = scores.min() >= 0 and scores.max() <= 1
-    return bool(in_range and (scores.ndim == 1 or np.allclose(scores[:, 0] + scores[:, 1], 1)))
-
-
 def _own_offsets(scores: Scores) -> Floats:
     """Return the offsets at which the model decides as it would by itself."""
     if scores.ndim == 2:
         return np.zeros(scores.shape[1])
-    return np.array([-0.5 if _are_probabilities(scores) else 0.0])
+    return np.array([-0.5 if are_probabilities(scores) else 0.0])
 
 
 def _predicted_shares(

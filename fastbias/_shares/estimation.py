@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, ndtri
 
 from .._utils.aliases import Floats, Integers
+from .._utils.text import text_table
 from .softmax import probabilities
 
 _Z = float(ndtri(0.975))
@@ -24,9 +25,9 @@ _PRIOR_ROWS = 2  # what the calibration's word on a class is worth
 _SMALL_MISFIT, _MORE_CONFIDENT = 0.05, 0.1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ShareEstimate:
-    """How common each class is in a batch, as `estimate_shares` returns it.
+    """How common each class is in a batch, from `estimate_shares`. It prints as a table.
 
     Attributes
     ----------
@@ -47,6 +48,12 @@ class ShareEstimate:
     low: Floats
     high: Floats
     fits_mixture: bool
+
+    def __repr__(self) -> str:
+        columns = zip(self.classes, self.shares, self.low, self.high, strict=True)
+        rows = [[name, f"{s:.1%}", f"{low:.1%} to {high:.1%}"] for name, s, low, high in columns]
+        caveat = "" if self.fits_mixture else "\nThe rows fit no mixture of these classes."
+        return text_table([["class", "share", "95% interval"], *rows]) + caveat
 
 
 def estimate_from_logits(

@@ -27,12 +27,8 @@ def scores_by_class(model: Any, X: Any, classes: NDArray[Any]) -> tuple[Scores, 
 
     A class that the model never saw has the score −∞, or the probability 0.
     """
-    if hasattr(model, "predict_proba") and not hasattr(model, "decision_function"):
-        # Of two probabilities the smaller is the more precise, so both are kept.
-        scores, are_probabilities = check_scores(model.predict_proba(X)), True
-    else:
-        scores, method = get_scores(model, X, ("decision_function", "predict_proba"))
-        scores, are_probabilities = check_scores(scores), method == "predict_proba"
+    scores, method = get_scores(model, X)
+    scores, are_probabilities = check_scores(scores), method == "predict_proba"
     if np.array_equal(model.classes_, classes):
         return scores, are_probabilities
     table = np.full((len(scores), len(classes)), 0 if are_probabilities else -np.inf)

@@ -81,3 +81,8 @@ def column_labels(scores: Any, k: int, classes: Any, y: Any, shares: Any) -> NDA
 def check_two_classes(target: Target) -> None:
     if np.count_nonzero(target.shares) < 2:
         raise ValueError("Offsets need rows of two or more classes, but y has only one class.")
+
+
+def are_probabilities(scores: Scores) -> bool:
+    in_range = scores.min() >= 0 and scores.max() <= 1
+    return bool(in_range and (scores.ndim == 1 or np.allclose(scores[:, 0] + scores[:, 1], 1)))

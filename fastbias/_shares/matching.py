@@ -8,7 +8,7 @@ This is the dual of a transport problem, with one unknown a class. It is smoothe
 import numpy as np
 
 from .._utils.aliases import Floats
-from .shortlist import WIDTH, AllScores, Shortlist, Tally
+from .shortlist import WIDTH, AllScores, ClassTotals, Shortlist
 from .softmax import FULL_HESSIAN_CLASSES, MASKED, Scores, as_margins, by_class, shaped_for
 from .threshold import matching_offset
 
@@ -81,10 +81,10 @@ def match_smoothly(
             break
         temperature /= cooling
         offsets = solver.solve_at(offsets, temperature, solver.enough / 4)[0]
-        tally = solver.tally(offsets, temperature)
+        totals = solver.totals(offsets, temperature)
         # Chance alone would put the counts about half as far from the smoothed ones.
-        noise = np.sqrt(tally.variance * solver.row).sum()
-        if np.abs(tally.counts - solver.targets).sum() <= noise:
+        noise = np.sqrt(totals.variance * solver.row).sum()
+        if np.abs(totals.counts - solver.targets).sum() <= noise:
             return offsets
     return solver.best
 
@@ -117,8 +117,8 @@ def _solve_roughly(
     solver = _Solver(sample, shares * sample.total)
     noise = np.sqrt(solver.targets * solver.row).sum()
     for _ in range(5):
-        offsets, tally = solver.solve_at(offsets, temperature, noise / 8)
-        if tally.variance.sum() < 1.2 * noise:
+        offsets, totals = solver.solve_at(offsets, temperature, noise / 8)
+        if totals.variance.sum() < 1.2 * noise:
             break
         temperature /= _COOLING
     return offsets, temperature
@@ -158,43 +158,45 @@ class _Solver:
         if misplaced < self.least - 1e-6 * self.row:
             self.best, self.least, self.matched = offsets, misplaced, misplaced <= self.enough
 
-    def solve_at(self, offsets: Floats, temperature: float, slack: float) -> tuple[Floats, Tally]:
+    def solve_at(
+        self, offsets: Floats, temperature: float, slack: float
+    ) -> tuple[Floats, ClassTotals]:
         """Step until the steps are small, or the smoothed counts are within `slack` of target."""
-        first, tally, radius = offsets, self.tally(offsets, temperature), _RADIUS
+        first, totals, radius = offsets, self.totals(offsets, temperature), _RADIUS
         for _ in range(_STEPS_PER_TEMPERATURE):
-            descent = self.reachable - tally.mass
+            descent = self.reachable - totals.mass
             gaps = np.abs(descent)
             # This damping holds each move within the radius, and fades near the solution.
-            step = tally.solve(gaps / radius + 0.06 * self.row / max(radius, _RADIUS), descent)
+            step = totals.solve(gaps / radius + 0.06 * self.row / max(radius, _RADIUS), descent)
             moved, longest = offsets + temperature * step, np.abs(step).max()
             if self.matched or longest < 0.5:
-                return moved, tally
-            if gaps.sum() / 2 < max(slack, tally.variance.sum() / 200):
-                return offsets + temperature * step / max(longest, 1), tally
-            if tally.few_rivals and len(self.tables) == 1:
+                return moved, totals
+            if gaps.sum() / 2 < max(slack, totals.variance.sum() / 200):
+                return offsets + temperature * step / max(longest, 1), totals
+            if totals.few_rivals and len(self.tables) == 1:
                 # To remake this shortlist takes a full pass, so it stays as wide as at first.
                 self.outer_width = max(WIDTH * temperature, self.outer_width)
                 self.tables.append(self.everything.narrow(offsets, self.outer_width))
-            trial = self.tally(moved, temperature)
+            trial = self.totals(moved, temperature)
             slope_left = ((self.reachable - trial.mass) @ step) / (descent @ step)
             if slope_left < -0.5:  # far past the lowest point on this line
                 radius = min(radius, longest) / 3
                 continue
-            offsets, tally = moved, trial
+            offsets, totals = moved, trial
             if slope_left > 0.6:
                 radius *= 3
             if longest > _UNBOUNDED:  # the counts have stopped changing: aim at those instead
-                self.reachable = tally.mass
-                offsets, tally, radius = first, self.tally(first, temperature), _RADIUS
-        return offsets, tally
+                self.reachable = totals.mass
+                offsets, totals, radius = first, self.totals(first, temperature), _RADIUS
+        return offsets, totals
 
-    def tally(self, offsets: Floats, temperature: float) -> Tally:
+    def totals(self, offsets: Floats, temperature: float) -> ClassTotals:
         for depth, table in enumerate(self.tables):
             if not table.covers(offsets, temperature):
                 del self.tables[depth:]
                 break
         if isinstance(last := self.tables[-1], Shortlist) and last.worth_narrowing(temperature):
             self.tables.append(last.narrow(offsets, WIDTH * temperature))
-        tally = self.tables[-1].tally(offsets, temperature)
-        self.note(offsets, tally.counts)
-        return tally
+        totals = self.tables[-1].totals(offsets, temperature)
+        self.note(offsets, totals.counts)
+        return totals

@@ -16,7 +16,7 @@ WIDTH = 10  # temperatures behind the best class, past which a class is left off
 _SMALL = 30_000  # scores; a pass over so few is quicker than making a shortlist
 
 
-class Tally(NamedTuple):
+class ClassTotals(NamedTuple):
     """The classes' weights at some offsets and temperature."""
 
     mass: Floats  # under the softmax
@@ -56,7 +56,7 @@ class Shortlist:
             tops = tops[np.searchsorted(tops, self.starts[:-1])]
         return self.classes[tops]
 
-    def tally(self, offsets: Floats, temperature: float) -> Tally:
+    def totals(self, offsets: Floats, temperature: float) -> ClassTotals:
         k, (gaps, lengths) = len(offsets), self._gaps(offsets)
         counts = self.settled + np.bincount(self._best(gaps), self.weights, k)
         gaps /= temperature
@@ -76,7 +76,7 @@ class Shortlist:
             inverse = LinearOperator((k, k), lambda x: x / diagonal, dtype=float)
             return cg(hessian, descent, rtol=0.05, maxiter=100, M=inverse)[0]
 
-        return Tally(self.settled + mass, counts, variance, False, solve)
+        return ClassTotals(self.settled + mass, counts, variance, False, solve)
 
     def narrow(self, offsets: Floats, width: float) -> "Shortlist":
         gaps, lengths = self._gaps(offsets)
@@ -126,7 +126,7 @@ class AllScores:
             return 0 < size < max(self.scores.size // 40, 3 * _SMALL)
         return self.scores.size > _SMALL and 0 < size < self.scores.size // 40
 
-    def tally(self, offsets: Floats, temperature: float) -> Tally:
+    def totals(self, offsets: Floats, temperature: float) -> ClassTotals:
         k = len(offsets)
         sums = softmax_sums(
             self.scores,
@@ -143,7 +143,7 @@ class AllScores:
                 return descent / (variance[:k] + damping)
             return dposv(hessian[:k, :k] + np.diag(damping), descent)[1]
 
-        return Tally(mass[:k], counts[:k], variance[:k], self._are_few(variance[k]), solve)
+        return ClassTotals(mass[:k], counts[:k], variance[:k], self._are_few(variance[k]), solve)
 
     def narrow(self, offsets: Floats, width: float) -> Shortlist:
         best, places = leaders(self.scores, offsets, width, self.n_jobs)

@@ -76,6 +76,11 @@ def test_a_batch_effect_is_reported(k, effect):
         assert not model.estimate_shares(effect(noisy_scores(1, 500, k, lean=0)[0])).fits_mixture
 
 
+def test_an_estimate_prints_as_a_table():
+    found = fb.ShareEstimate(["a", "b"], [0.25, 0.75], [0.2, 0.7], [0.3, 0.8], False)
+    assert "a      25.0%  20.0% to 30.0%" in str(found) and "no mixture" in str(found)
+
+
 def test_the_few_scores_of_a_tree_are_no_batch_effect():
     X, y = noisy_scores(0, 6000, 2, gap=1, lean=0)
     model = fb.OffsetClassifier(DecisionTreeClassifier(max_depth=2, random_state=0), random_state=0)
