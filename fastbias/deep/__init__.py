@@ -1,16 +1,19 @@
-"""Measure influence inside a PyTorch classifier, and remove its bias amplification."""
+"""Measure a PyTorch classifier's bias amplification and influence, and remove the bias."""
 
 from .._utils.exports import publish
 from .._utils.extras import needs_extra
 
 with needs_extra("torch"):
-    from ._audit import audit
-    from ._debias import NetworkExpert, debias
-    from ._features import features
+    from ._audit import LabelReports, audit
+    from ._debias import debias
+    from ._features import features, logits
     from ._influence import influence, layer_statistics
+    from ._offsets import offsets
+    from ._result import NetworkExpert
     from ._statistics import LayerStatistics
 
 __all__ = [
+    "LabelReports",
     "LayerStatistics",
     "NetworkExpert",
     "audit",
@@ -18,5 +21,7 @@ __all__ = [
     "features",
     "influence",
     "layer_statistics",
+    "logits",
+    "offsets",
 ]
 publish(__name__)

@@ -1,61 +1,124 @@
-"""Audit a network as a linear model over the features that enter its head."""
+"""Audit a network from its logits."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import nn
 
-from .._audit import Remedy, Report
-from .._audit import audit as audit_classifier
-from .._base import LinearClassifier
-from ._batches import Forward, check_model, to_numpy
-from ._features import collect
-from ._head import HeadReader, check_classes, rows_of_pair
-from ._weights import HeadWeights
+from .._audit import Remedy, Report, audit_predictions
+from .._utils.folds import take_rows
+from .._utils.text import text_table
+from ._batches import Forward
+from ._features import collect_logits
+from ._labels import check_classes, require_labels
+from ._tasks import Task, is_multi_label, split_tasks
 
 
-class NetworkHead(LinearClassifier):
-    """A head's score for two of its classes, as a fitted scikit-learn classifier."""
+class LabelReports(dict[int, Report]):
+    """The audit of a multi-label head: a dict from each label's index to its `Report`.
 
-    def fit(self, weights: HeadWeights) -> "NetworkHead":
-        coef, intercept = weights.linear_model()
-        self.coef_, self.intercept_ = coef[None], np.atleast_1d(intercept)
-        self.classes_, self.n_features_in_ = np.array(weights.classes), len(coef)
-        return self
+    Printing it gives a line for each label.
+    """
+
+    def __repr__(self) -> str:
+        rows = [["label", "occurs", "bias", "accuracy", "verdict", "most in a group"]]
+        for label, report in self.items():
+            figures = [f"{report.prior:.1%}", f"{report.bias:+z.1%}", f"{report.accuracy:.1%}"]
+            worst = max(report.by_group, key=lambda group: abs(group.bias), default=None)
+            group = "" if worst is None else f"{worst.bias:+z.1%} in {worst.group!r}"
+            rows.append([str(label), *figures, report.verdict, group])
+        return text_table([row if rows[-1][-1] else row[:-1] for row in rows])
 
 
 def audit(
     model: nn.Module,
     data: Iterable[Any],
     *,
+    label_tokens: Sequence[int] | None = None,
+    classes: int | Sequence[int] | None = None,
+    multi_label: bool | None = None,
+    sensitive_features: Any = None,
     head: str | nn.Module | None = None,
-    classes: Sequence[int] | None = None,
     forward: Forward | None = None,
     progress: bool = True,
-) -> Report:
-    """Return `fastbias.audit`'s report on the model's head and the features that enter it.
+) -> Any:
+    """Measure any network's bias on rows that it was not trained on, and say what to do.
 
-    `data` should hold rows that the model was not trained on. A head with more than two logits
-    needs `classes=(negative, positive)`, and only those classes' rows count. Features on a GPU are
-    copied to the host. `data`, `head` and `forward` are as in `features`.
+    Parameters
+    ----------
+    model, data, label_tokens, head, forward, progress
+        As in `logits`. The batches need labels.
+    classes : (int, int), optional
+        `(negative, positive)`, to count only the rows of two classes. Those that the model gives
+        to a third class count as errors. For a multi-label head, the label or labels to audit.
+    multi_label : bool, optional
+        Whether each logit is a label of its own. By default, whether the labels are a matrix.
+    sensitive_features : column, table, str or int, optional
+        Each row's group, in the order of `data`. Or the key or index of the item in each batch
+        that holds it, which the model then does not see. Needs `fastbias[fairness]`.
+
+    Returns
+    -------
+    Report or LabelReports
+        The result of `audit_predictions`; for a multi-label head, one for each label.
+
+    Examples
+    --------
+    >>> import torch, fastbias as fb
+    >>> logits, y = torch.tensor([[0.0, 2.0]] * 30 + [[2.0, 0.0]] * 10), [1] * 20 + [0] * 20
+    >>> fb.deep.audit(torch.nn.Identity(), [(logits, y)]).bias
+    0.25
     """
-    check_model(model)
-    reader = HeadReader(model, head, forward)
+    found = collect_logits(model, data, label_tokens, head, forward, progress, sensitive_features)
+    logits, y = found.rows, require_labels(found.y)
+    options: dict[str, Any] = {"label_tokens": label_tokens, "head": head, "forward": forward}
+    options |= {"classes": classes, "multi_label": multi_label}
+    multi_label = is_multi_label(model, y, logits.shape[1], multi_label)
+    reports = LabelReports()
+    for task in split_tasks(y, logits.shape, classes, None, multi_label):
+        pair = None if multi_label or classes is None else check_classes(classes, logits.shape[1])
+        groups = take_rows(found.sensitive_features, task.rows)
+        report = _report(task, logits, pair, groups)
+        remedy = _for_networks(report.remedy, options)
+        reports[task.columns[0]] = replace(report, model=type(model).__name__, remedy=remedy)
+    return reports if multi_label else reports.popitem()[1]
 
-    def check_first(rows: Tensor) -> None:
-        check_classes(classes, len(reader.module.weight))
 
-    features, y, _ = collect(model, data, reader, progress, check_first)
-    pair = check_classes(classes, len(reader.module.weight))
-    in_pair = rows_of_pair(y, pair)
-    if not in_pair.all():
-        features, y = features[in_pair], y[in_pair]
-    classifier = NetworkHead().fit(HeadWeights.of(reader, tuple(sorted(pair))))
-    report = audit_classifier(classifier, to_numpy(torch.as_tensor(features)), y, pos_label=pair[1])
-    remedy = report.remedy
-    if report.verdict == "avoidable":
-        remedy = Remedy("prune", "Prune its head with fastbias.deep.debias")
-    return replace(report, model=type(model).__name__, remedy=replace(remedy, code=None))
+def _report(task: Task, logits: NDArray[Any], pair: tuple[int, ...] | None, groups: Any) -> Report:
+    assert task.target is not None
+    y = task.target.labels
+    if pair and logits.shape[1] > 2 and not set(logits.argmax(axis=1)[task.rows]) <= set(pair):
+        report = audit_predictions(y, logits.argmax(axis=1)[task.rows], sensitive_features=groups)
+        if report.remedy.action != "scores":
+            return report
+        # Offsets tuned on two classes' rows would rule the other classes out.
+        text = "Audit the rows of every class, without classes, to see what offsets would do"
+        return replace(report, remedy=replace(report.remedy, text=text))
+    return audit_predictions(
+        y,
+        y_score=task.scores(logits),
+        classes=task.target.classes,
+        pos_label=pair and pair[1],
+        sensitive_features=groups,
+    )
+
+
+def _for_networks(remedy: Remedy, options: dict[str, Any]) -> Remedy:
+    """Word the remedy for this package. `options` are the audit's, which a repair needs too."""
+    names = [name for name, value in options.items() if value is not None]
+    arguments = ", ".join(["model, data", *(f"{name}={name}" for name in names)])
+    editable = options["label_tokens"] is None
+    if remedy.action == "group_thresholds":
+        code = f"fb.deep.offsets({arguments}, sensitive_features=sensitive_features)"
+    elif remedy.action == "offsets" and editable:
+        code = f'fb.deep.debias({arguments}, method="shift")'
+    elif remedy.action == "offsets":
+        code = f"fb.deep.offsets({arguments})"
+    elif remedy.action == "retrain" and editable:
+        code = f'fb.deep.debias({arguments}, method="refit")'
+        return replace(remedy, text="Refit its head, or train it further", code=code)
+    else:
+        code = None
+    return replace(remedy, code=code)

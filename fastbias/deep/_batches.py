@@ -12,19 +12,17 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset, IterableDataset
 from tqdm.auto import tqdm
 
-from .._utils.labels import as_labels
+from .._utils.device import is_on_gpu
 
 Forward: TypeAlias = Callable[[nn.Module, Any], Any]
 
 _LABEL_KEYS = ("labels", "label")
-_OTHER_BATCHES = "For other batches, pass forward=lambda model, batch: (logits, labels)."
+OTHER_BATCHES = "For other batches, pass forward=lambda model, batch: (logits, labels)."
 
 
 def check_model(model: Any) -> None:
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}.")
-    if isinstance(model, torch.jit.ScriptModule):
-        raise TypeError("A TorchScript model hides its layers. Pass the module it was made from.")
 
 
 @contextmanager
@@ -39,6 +37,10 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             for name, buffer in list(module.named_buffers(recurse=False)):
                 undo.callback(setattr, module, name, buffer)
                 setattr(module, name, buffer.clone())
+            # On several devices, each would run the head on a part of the batch.
+            if isinstance(module, nn.DataParallel):
+                undo.callback(setattr, module, "device_ids", module.device_ids)
+                module.device_ids = module.device_ids[:1]
         # Compiled code would skip our hooks. Nothing is compiled unless this slow import was made.
         if "torch._dynamo" in sys.modules:
             undo.enter_context(torch.compiler.set_stance("force_eager"))
@@ -83,30 +85,57 @@ def copied(item: Any, device: torch.device | None = None) -> Any:
 
 
 def run_batch(model: nn.Module, batch: Any, forward: Forward | None) -> tuple[Tensor, Any]:
-    """Return the model's logits, and the batch's labels or None."""
+    """Return the model's logits as rows × classes, and the batch's labels or None."""
+    logits, labels = call_forward(model, batch, forward)
+    if logits.shape[2:].numel() != 1:
+        raise ValueError(
+            f"Expected logits of shape (rows, classes), got {tuple(logits.shape)}. For a language "
+            "model, pass label_tokens to fastbias.deep.audit or fastbias.deep.offsets."
+        )
+    if not logits.numel():
+        raise ValueError("A batch has no rows.")
+    if not logits.isfinite().all():
+        raise ValueError("The model's output contains NaN or infinity.")
+    # squeeze() takes the axis of a single logit, or of a single row.
+    one_row = logits.ndim < 2 and (logits.numel() == 1 or _count_rows([labels, batch]) == 1)
+    return logits.reshape(1 if one_row else len(logits), -1), labels
+
+
+def _count_rows(item: Any) -> int | None:
+    """Return the length of the first tensor in `item`."""
+    if isinstance(item, Tensor):
+        return len(item) if item.ndim else None
+    items = item.values() if isinstance(item, Mapping) else item
+    if isinstance(item, Mapping | list | tuple):
+        return next(filter(None, map(_count_rows, items)), None)
+    return None
+
+
+def call_forward(model: nn.Module, batch: Any, forward: Forward | None) -> tuple[Tensor, Any]:
+    """Return the tensor of logits in the model's output, and the batch's labels or None."""
     if forward is None:
-        inputs, labels = _split(batch)
+        inputs, labels = split_batch(batch)
         if isinstance(labels, int) or getattr(labels, "ndim", None) == 0:
             raise TypeError("data must yield batches, not single rows. Wrap it in a DataLoader.")
         output = model(**inputs) if isinstance(inputs, Mapping) else model(inputs)
     else:
         output = forward(model, batch)
-        output, labels = output if isinstance(output, tuple) else (output, _split(batch)[1])
-    return _as_logits(output), labels
+        output, labels = output if isinstance(output, tuple) else (output, split_batch(batch)[1])
+    return as_tensor(output), labels
 
 
-def _split(batch: Any) -> tuple[Any, Any]:
+def split_batch(batch: Any) -> tuple[Any, Any]:
     if isinstance(batch, Mapping):
         inputs = {key: value for key, value in batch.items() if key not in _LABEL_KEYS}
         return inputs, next((batch[key] for key in _LABEL_KEYS if key in batch), None)
     if not isinstance(batch, list | tuple):
         return batch, None
     if len(batch) not in (1, 2):
-        raise ValueError(f"A batch has {len(batch)} items, not (x, y). {_OTHER_BATCHES}")
+        raise ValueError(f"A batch has {len(batch)} items, not (x, y). {OTHER_BATCHES}")
     return batch[0], batch[1] if len(batch) == 2 else None
 
 
-def _as_logits(output: Any) -> Tensor:
+def as_tensor(output: Any) -> Tensor:
     if isinstance(output, Mapping):
         logits = output.get("logits")
     elif isinstance(output, list | tuple):
@@ -118,40 +147,19 @@ def _as_logits(output: Any) -> Tensor:
             f"Found no logits in the model's output, a {type(output).__name__}. "
             "Pass a classifier, or forward=lambda model, batch: logits."
         )
-    if logits.shape[2:].numel() != 1:
-        raise ValueError(f"Expected logits of shape (rows, classes), got {tuple(logits.shape)}.")
-    if not logits.numel():
-        raise ValueError("A batch has no rows.")
-    if not logits.isfinite().all():
-        raise ValueError("The model's output contains NaN or infinity.")
     return logits
+
+
+def is_on_cuda(values: Any) -> bool:
+    """Say whether CuPy can read these values. A ROCm tensor claims `is_cuda` too."""
+    return isinstance(values, Tensor) and values.is_cuda and is_on_gpu(values)
+
+
+def release_cached_memory() -> None:
+    """Give back the memory that PyTorch has cached and is not using, which CuPy cannot reach."""
+    torch.cuda.empty_cache()
 
 
 def to_numpy(values: Tensor) -> np.ndarray:
     """Return floats on the host, in float32 or wider: NumPy has no bfloat16."""
     return values.cpu().to(torch.promote_types(values.dtype, torch.float32)).numpy()
-
-
-def check_labels(labels: Any, logits: Tensor) -> np.ndarray:
-    """Return a batch's labels as indices of the classes that `logits` scores."""
-    if labels is None:
-        raise ValueError(
-            f'A batch has no labels: expected (x, y), or a mapping with "labels". {_OTHER_BATCHES}'
-        )
-    if isinstance(labels, Tensor):
-        labels = to_numpy(labels) if labels.is_floating_point() else labels.cpu()
-    n_rows, n_logits = logits.shape
-    n_classes = max(n_logits, 2)
-    if np.shape(labels) not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"Expected one class index for each of {n_rows} rows, "
-            f"got labels of shape {tuple(np.shape(labels))}."
-        )
-    indices = as_labels(np.asarray(labels).ravel(), "labels")
-    outside = indices[~np.isin(indices, np.arange(n_classes))]
-    if outside.size:
-        raise ValueError(
-            f"The label {outside.tolist()[0]!r} is outside the head's range: with {n_logits} "
-            f"logit(s), labels run from 0 to {n_classes - 1}."
-        )
-    return indices.astype(np.int64)

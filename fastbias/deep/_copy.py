@@ -16,13 +16,13 @@ def check_editable(model: nn.Module, name: str) -> None:
     """Refuse a head whose weights would not keep an edit, or would pass it on to another layer."""
     head = model.get_submodule(name)
     for kind in ("weight", "bias"):
-        parameter = getattr(head, kind)
+        parameter = getattr(head, kind, None)
         owners = sum(own is parameter for m in model.modules() for own in m.parameters(False))
         if parameter is not None and owners != 1:
             cause = "is shared with another layer" if owners else "is computed from other tensors"
             raise ValueError(
                 f"The {kind} of head {name!r} {cause}, so it cannot be edited. "
-                "Give the head a parameter of its own first."
+                "Use fastbias.deep.offsets, or give the head a parameter of its own first."
             )
     if not _is_saved(model, head):
         raise ValueError(
@@ -64,8 +64,8 @@ def edited_copy(
     with torch.inference_mode(False):  # or the copy could never be trained again
         twin = copy.deepcopy(model, memo)
         head: Any = twin.get_submodule(name)
-        pairs = [(head.weight, weights.weight), (head.bias, weights.bias)]
-        edits = [(own, new.reshape(own.shape)) for own, new in pairs if new is not None]
+        edits = [(head.weight, weights.weight.reshape(head.weight.shape))]
+        edits += [] if weights.bias is None else [(head.bias, weights.bias)]
         for own, new in edits:
             own.detach().copy_(new)
     # The original is guarded too, in case the copy calls it.

@@ -1,158 +1,129 @@
-"""Remove a network's bias amplification by pruning the inputs of its head."""
+"""Remove a network's bias amplification by editing its head."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.utils import check_scalar
+from sklearn.utils import check_random_state, check_scalar
 from torch import Tensor, nn
 
-from .._mitigation.parity import parity
-from .._search import Expert, search_expert
-from .._shares.confusion import Confusion
-from .._shares.intervals import bias_evidence
 from .._utils.arguments import check_choice
-from .._utils.target import Target
-from ._batches import Forward, check_model
+from ._batches import Forward, check_model, is_on_cuda
 from ._copy import check_editable, edited_copy
+from ._editor import Editor
 from ._features import collect
-from ._head import HeadReader, check_classes, rows_of_pair
-from ._weights import HeadWeights, column_means
+from ._head import HeadReader
+from ._labels import check_classes, require_labels
+from ._repairs import REPAIRS
+from ._result import NetworkExpert, Scorer
+from ._tasks import is_multi_label, split_tasks
+from ._weights import HeadWeights
 
-
-@dataclass(frozen=True, eq=False)
-class NetworkExpert(Expert):
-    """The `Expert` that a new head computes: the positive class's logit minus the negative's.
-
-    Its bias and accuracy count the rows of those two classes. `overall_accuracy` and
-    `original_overall_accuracy` count every row and every class. `pruned` says whether the head
-    changed, and `reason` says why or why not.
-    """
-
-    overall_accuracy: float
-    original_overall_accuracy: float
-    pruned: bool
-    reason: str
-
-
-class _Figures(NamedTuple):
-    bias: float
-    accuracy: float
-    overall_accuracy: float
+_PRUNING = ("expert", "parity")
 
 
 def debias(
     model: nn.Module,
     data: Iterable[Any],
     *,
-    head: str | nn.Module | None = None,
-    classes: Sequence[int] | None = None,
-    method: str = "expert",
+    method: str = "auto",
+    shares: Any = None,
+    classes: int | Sequence[int] | None = None,
+    multi_label: bool | None = None,
     guard: bool = True,
+    random_state: Any = 0,
+    head: str | nn.Module | None = None,
     forward: Forward | None = None,
     progress: bool = True,
 ) -> tuple[nn.Module, NetworkExpert]:
-    """Return `(new_model, expert)`: a copy of `model` with a pruned head, and what was kept.
+    """Return a copy of a network with less bias, in which only the head's numbers differ.
 
-    `method` is "expert" (Eq. 7 on the rows of `data`) or "parity". With `guard`, the head changes
-    only if its errors on `data` lean one way by more than chance, and only if the change makes
-    neither bias nor accuracy worse there.
-    A model that fits its training rows perfectly shows its bias only on others.
+    Parameters
+    ----------
+    model, data, head, forward, progress
+        As in `features`. A model that fits its training rows perfectly shows its bias only on
+        others, so give it validation rows.
+    method : {"auto", "shift", "expert", "refit", "parity"}, default="auto"
+        "shift" adds `fit_offsets`' offsets to the logits, and "refit" replaces the head with a
+        `DebiasedClassifier`. "expert" (Eq. 7) and "parity" prune the features of two classes.
+        "auto" cross-validates keeping the head and the first three, and takes the gentlest that
+        is not clearly worse than the best.
+    shares : mapping or array-like, optional
+        How often each class or label occurs where the model will be used. With these, a shift
+        needs no labels.
+    classes : (int, int), optional
+        `(negative, positive)`, to repair only the choice between two classes. For a multi-label
+        head, the label or labels to repair.
+    multi_label : bool, optional
+        Whether each logit is a label of its own. By default, whether the labels are a matrix.
+    guard : bool, default=True
+        Change the head only if its bias is beyond sampling error, and prune it only if that makes
+        neither bias nor accuracy worse on these rows.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds.
 
-    A head with more than two logits needs `classes=(negative, positive)`. Only those two classes'
-    weights change: on each dropped feature both become their mean. That can move rows to or from
-    the other classes, which `expert.overall_accuracy` counts.
+    Returns
+    -------
+    new_model : torch.nn.Module
+        The copy, which has been run on the first batch to check the edit.
+    result : NetworkExpert
+        What was done and why, with the figures before and after.
 
-    `data`, `head` and `forward` are as in `features`. `model` is left as it was.
+    Examples
+    --------
+    >>> import torch, fastbias as fb
+    >>> model = torch.nn.Linear(3, 3)
+    >>> model.weight.data, model.bias.data = torch.eye(3), torch.tensor([2.0, 0.0, 0.0])
+    >>> y = torch.arange(90) % 3
+    >>> fixed, result = fb.deep.debias(model, [(torch.eye(3)[y], y)], method="shift")
+    >>> round(result.original_bias, 2), result.train_bias
+    (0.67, 0.0)
     """
     check_model(model)
-    check_choice("method", method, ("expert", "parity"))
+    check_choice("method", method, ("auto", *REPAIRS))
     check_scalar(guard, "guard", (bool, np.bool_))
-    reader = HeadReader(model, head, forward)
+    check_random_state(random_state)
+    if shares is not None and method in _PRUNING:
+        raise ValueError(f'method="{method}" aims at the shares of the labels: leave shares out.')
+    reader, checked = HeadReader(model, head, forward), False
 
-    def check_first(rows: Tensor) -> None:
-        check_classes(classes, len(reader.module.weight))
-        check_editable(model, reader.name)
-        if method == "parity" and reader.module.bias is None:
-            raise ValueError(f"Parity moves the intercept, but head {reader.name!r} has no bias.")
-        if method == "expert" and rows.is_cuda:
-            import_module("..cuda", __package__)  # a missing CuPy should not cost a whole pass
+    def read(batch: Any) -> tuple[Tensor, Tensor, Any]:
+        nonlocal checked
+        rows, logits, labels = reader.read(batch)
+        if not checked:  # a refusal should not cost a whole pass
+            check_editable(model, reader.name)
+            two_classes = logits.shape[1] <= 2 and labels is not None and shares is None
+            if is_on_cuda(rows) and (method == "expert" or (method == "auto" and two_classes)):
+                import_module("..cuda", __package__)
+            checked = True
+        return rows, logits, labels
 
-    features, y, first_batch = collect(model, data, reader, progress, check_first)
-    original = HeadWeights.of(reader, check_classes(classes, len(reader.module.weight)))
-    in_pair = rows_of_pair(y, original.classes)
+    features, y, _, first_batch = collect(model, data, read, progress)
+    weights = HeadWeights.of(reader)
+    n_logits = len(weights.weight)
+    if method not in ("auto", "shift"):
+        require_labels(y, f'method="{method}" needs them; "shift" needs only shares.')
+    multi_label = is_multi_label(model, y, n_logits, multi_label)
+    sign = 1
+    if not multi_label and (classes is not None or method in _PRUNING):
+        negative, positive = check_classes(classes, n_logits)
+        sign = 1 if negative < positive else -1
+    tasks = split_tasks(y, (len(features), n_logits), classes, shares, multi_label)
 
-    before = _measure(original, features, y, in_pair)
-    within = original.predict(features)[1][in_pair] == original.classes[1]
-    pair = Target.of(y[in_pair], classes=original.classes)
-    evident, reason = bias_evidence(Confusion.of(pair, within))
-    weights, after = original, before
-    if evident or not guard:
-        candidate = _prune(original, features, y, in_pair, method)
-        figures = _measure(candidate, features, y, in_pair)
-        if objection := _objection(before, figures, method, guard):
-            reason += f" Pruning would {objection}, so the head is unchanged."
-        elif candidate is original:
-            reason += " Pruning has nothing to offer, so the head is unchanged."
-        else:
-            weights, after = candidate, figures
-
-    coef, intercept = weights.linear_model()
-    expert = NetworkExpert(
-        alpha=int((coef > 0).sum()),
-        beta=int((coef < 0).sum()),
-        support=coef != 0,
-        coef=coef,
-        intercept=float(intercept),
-        train_bias=after.bias,
-        train_accuracy=after.accuracy,
-        original_bias=before.bias,
-        original_accuracy=before.accuracy,
-        overall_accuracy=after.overall_accuracy,
-        original_overall_accuracy=before.overall_accuracy,
-        pruned=weights is not original,
-        reason=reason,
-    )
-    return edited_copy(model, reader.name, weights, first_batch, forward), expert
+    scorer = Scorer(tasks, y, multi_label, sign)
+    editor = Editor(weights, features, scorer, guard, random_state)
+    outcomes = {task.columns[0]: editor.repair(task, method) for task in tasks}
+    method, reason = _summary(outcomes) if multi_label else outcomes.popitem()[1]
+    before = editor.original_logits
+    after = before if method == "keep" else editor.head.logits(features)
+    result = scorer.result(editor.head, before, after, method, reason)
+    return edited_copy(model, reader.name, editor.head, first_batch, forward), result
 
 
-def _prune(
-    original: HeadWeights, features: Any, y: NDArray[Any], in_pair: NDArray[np.bool_], method: str
-) -> HeadWeights:
-    """Return the pruned weights, or `original` itself if every feature stays."""
-    coef, intercept = original.linear_model()
-    if not in_pair.all():
-        features, y = features[in_pair], y[in_pair]
-    if method == "parity":
-        means = column_means(features)
-        support, _ = parity(coef, means.numpy())
-        pruned = original.pruned(support).centred_on(original, means)
-    else:
-        support = search_expert(features, y == original.classes[1], coef, intercept).support
-        pruned = original.pruned(support)
-    return pruned if coef[~support].any() else original
-
-
-def _measure(
-    weights: HeadWeights, features: Any, y: NDArray[Any], in_pair: NDArray[np.bool_]
-) -> _Figures:
-    overall, within = weights.predict(features)
-    predicted, truth = (labels[in_pair] == weights.classes[1] for labels in (within, y))
-    excess = predicted.astype(np.int8) - truth
-    return _Figures(*(float(rows.mean()) for rows in (excess, excess == 0, overall == y)))
-
-
-def _objection(before: _Figures, after: _Figures, method: str, guard: bool) -> str | None:
-    # Even unguarded, an expert must keep Eq. 7's promise once the head has rounded its logits.
-    if guard or method == "expert":
-        if abs(after.bias) > abs(before.bias):
-            return f"move the bias from {before.bias:.2%} to {after.bias:.2%}"
-        if after.accuracy < before.accuracy:
-            return f"lower the accuracy from {before.accuracy:.2%} to {after.accuracy:.2%}"
-    if guard and after.overall_accuracy < before.overall_accuracy:
-        change = f"from {before.overall_accuracy:.2%} to {after.overall_accuracy:.2%}"
-        return f"lower the accuracy over all classes {change}"
-    return None
+def _summary(outcomes: dict[int, tuple[str, str]]) -> tuple[str, str]:
+    """Return the method that a multi-label head's labels got, and a line for each."""
+    changed = [method for method, _ in outcomes.values() if method != "keep"]
+    lines = [f"Label {label}, {method}: {reason}" for label, (method, reason) in outcomes.items()]
+    headline = f"Changed {len(changed)} of {len(outcomes)} labels."
+    return changed[0] if changed else "keep", "\n".join([headline, *lines])

@@ -1,17 +1,47 @@
-"""Collect the features that enter a network's head."""
+"""Collect the features that enter a network's head, or the logits that leave it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import length_hint
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import special
 from torch import Tensor, nn
 
+from .._utils.aliases import Integers
 from .._utils.memory import require_memory
-from ._batches import Forward, check_labels, check_model, copied, evaluating, stream, to_numpy
-from ._head import HeadReader
+from ._batches import (
+    Forward,
+    check_model,
+    copied,
+    evaluating,
+    is_on_cuda,
+    run_batch,
+    stream,
+    to_numpy,
+)
+from ._groups import GroupReader
+from ._head import HeadReader, NoHeadError
+from ._labels import IGNORED, check_labels, join_labels
+from ._tokens import label_word_forward
+
+
+class Collected(NamedTuple):
+    """What one pass gave. `rows` holds features or logits, and `y` is None without labels."""
+
+    rows: Any
+    y: Integers | None
+    sensitive_features: Any
+    first_batch: Any
+
+    def labelled(self) -> tuple[Any, Integers | None]:
+        """Return the rows and their labels, less the rows to ignore."""
+        if self.y is None:
+            return self.rows, None
+        counts = (self.y != IGNORED).reshape(len(self.y), -1).any(axis=1)
+        return (self.rows, self.y) if counts.all() else (self.rows[counts], self.y[counts])
 
 
 def features(
@@ -21,43 +51,126 @@ def features(
     head: str | nn.Module | None = None,
     forward: Forward | None = None,
     progress: bool = True,
-) -> tuple[Any, NDArray[np.int64]]:
-    """Return `(F, y)`: the rows that enter the model's head, and their labels, from one pass.
+) -> tuple[Any, Integers | None]:
+    """Return the rows that enter a network's head, and their labels, from one pass.
 
-    `data` yields batches: `(x, y)`, or mappings with "labels". `head` is the affine layer that
-    gives the logits, or its name; by default it is found on the first batch.
-    `forward(model, batch)` returns `logits` or `(logits, labels)`, for other batches and outputs.
+    Parameters
+    ----------
+    model : torch.nn.Module
+        The classifier. It is left as it was.
+    data : iterable of batches
+        Each is `(x, y)`, `x` alone, or a mapping of the model's arguments and `"labels"`. Rows
+        whose label is -100 or -1 are ignored.
+    head : str or torch.nn.Module, optional
+        The affine layer that gives the logits. By default it is found on the first batch.
+    forward : callable, optional
+        `forward(model, batch)` returns `logits` or `(logits, labels)`, for other batches and
+        outputs.
+    progress : bool, default=True
+        Whether to show a progress bar.
 
-    F is a NumPy array of float32 or float64. For a model on a CUDA device it is a tensor that
-    stays there, in the dtype the model computes in. y is a NumPy array.
+    Returns
+    -------
+    F : ndarray or torch.Tensor of shape (n_rows, n_features)
+        In float32 or float64. For a model on a CUDA device it is a tensor that stays there, in the
+        dtype that the model computes in.
+    y : ndarray or None
+        The labels, or None if the batches have none.
     """
     check_model(model)
-    return collect(model, data, HeadReader(model, head, forward), progress)[:2]
+    return collect(model, data, HeadReader(model, head, forward).read, progress).labelled()
+
+
+def logits(
+    model: nn.Module,
+    data: Iterable[Any],
+    *,
+    label_tokens: Sequence[int] | None = None,
+    head: str | nn.Module | None = None,
+    forward: Forward | None = None,
+    progress: bool = True,
+) -> tuple[NDArray[Any], Integers | None]:
+    """Return any network's logits, and their labels, from one pass. It needs no head.
+
+    Parameters
+    ----------
+    model, data, head, forward, progress
+        As in `features`. If the model returns probabilities, they are turned back into logits.
+    label_tokens : sequence of int, optional
+        For a language model, the token id of each class's word. The logits are then those of
+        these tokens, as the next one after each row's text.
+
+    Returns
+    -------
+    logits : ndarray of shape (n_rows, n_logits)
+    y : ndarray or None
+        The labels, or None if the batches have none.
+    """
+    return collect_logits(model, data, label_tokens, head, forward, progress).labelled()
+
+
+def collect_logits(
+    model: nn.Module,
+    data: Iterable[Any],
+    label_tokens: Sequence[int] | None,
+    head: Any,
+    forward: Forward | None,
+    progress: bool,
+    sensitive_features: Any = None,
+) -> Collected:
+    check_model(model)
+    if label_tokens is not None:
+        if head is not None:
+            raise ValueError("Pass head or label_tokens, not both.")
+        forward = label_word_forward(label_tokens, forward)
+    reader = None if head is None else HeadReader(model, head, forward)
+
+    def read(batch: Any) -> tuple[Tensor, Tensor, Any]:
+        values, labels = reader.read(batch)[1:] if reader else run_batch(model, batch, forward)
+        return values.cpu(), values, labels
+
+    found = collect(model, data, read, progress, sensitive_features)
+    values = found.rows
+    if reader or values.min() < 0 or values.max() > 1:
+        return found
+    if _ends_in_head(model, found.first_batch, forward):
+        return found  # logits that happen to lie between 0 and 1
+    values = values.clip(np.finfo(values.dtype).tiny, 1 - np.finfo(values.dtype).epsneg)
+    is_softmax = values.shape[1] > 1 and np.allclose(values.sum(axis=1), 1, atol=0.01)
+    return found._replace(rows=np.log(values) if is_softmax else special.logit(values))
+
+
+def _ends_in_head(model: nn.Module, batch: Any, forward: Forward | None) -> bool:
+    if isinstance(model, torch.jit.ScriptModule):
+        return False
+    reader = HeadReader(model, None, forward)
+    with evaluating(model), torch.no_grad():
+        try:
+            reader.read(batch)
+        except NoHeadError:
+            return False
+    return reader.activation is None
 
 
 def collect(
     model: nn.Module,
     data: Iterable[Any],
-    reader: HeadReader,
+    read: Callable[[Any], tuple[Tensor, Tensor, Any]],
     progress: bool,
-    check_first: Callable[[Tensor], None] = lambda rows: None,
-) -> tuple[Any, NDArray[np.int64], Any]:
-    """Return the features, the labels and the first batch.
-
-    `check_first` sees that batch's features, so that it can refuse before the rest run.
-    """
-    rows = _Rows(length_hint(data))
-    labels: list[NDArray[np.int64]] = []
+    sensitive_features: Any = None,
+) -> Collected:
+    """`read(batch)` returns the rows to keep, the logits and the labels."""
+    rows, groups = _Rows(length_hint(data)), GroupReader(sensitive_features, data)
+    labels: list[Integers | None] = []
     with evaluating(model), torch.no_grad():
-        for batch in stream(model, data, "features", progress):
+        for batch in map(groups.take, stream(model, data, "batches", progress)):
             if not labels:
                 first_batch = copied(batch)
-            batch_rows, logits, batch_labels = reader.read(batch)
-            if not labels:
-                check_first(batch_rows)
-            labels.append(check_labels(batch_labels, logits))
+            batch_rows, batch_logits, batch_labels = read(batch)
+            labels.append(check_labels(batch_labels, batch_logits))
             rows.append(batch_rows)
-    return rows.finish(), np.concatenate(labels), first_batch
+    matrix, y = rows.finish(), join_labels(labels, batch_logits.shape[1])
+    return Collected(matrix, y, groups.finish(len(matrix)), first_batch)
 
 
 class _Rows:
@@ -68,10 +181,10 @@ class _Rows:
         self._store: Any = None
 
     def append(self, batch: Tensor) -> None:
-        rows: Any = batch if batch.is_cuda else to_numpy(batch)
+        rows: Any = batch if is_on_cuda(batch) else to_numpy(batch)
         if self._store is None:
             shape = (max(self._n_batches, 1) * len(rows), rows.shape[1])
-            if batch.is_cuda:
+            if is_on_cuda(batch):
                 self._store = batch.new_empty(shape)
             else:
                 require_memory(self._n_batches * rows.nbytes, "Keeping the features")

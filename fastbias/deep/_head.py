@@ -1,28 +1,38 @@
 """Find the affine layer that gives a network's logits, and read the features that enter it."""
 
+from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ._batches import Forward, run_batch
 
-_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+# What may follow a head, and turn its logits into probabilities.
+_ACTIVATIONS: tuple[Callable[[Tensor], Tensor], ...] = (
+    torch.sigmoid,
+    partial(torch.softmax, dim=-1),
+    partial(torch.log_softmax, dim=-1),
+)
 
 
-class HeadPass(NamedTuple):
-    """One call of an affine layer, as rows × positions × width."""
+class NoHeadError(ValueError):
+    """No affine layer gives the model's output."""
+
+
+class _Call(NamedTuple):
+    """One call of a layer. `inputs` is rows × positions × features."""
 
     inputs: Tensor
-    outputs: Tensor
+    dtype: torch.dtype
 
 
 def find_layer(model: nn.Module, layer: Any, argument: str) -> tuple[str, nn.Module]:
     """Return the name and the module that `layer`, which is either one, stands for."""
-    modules = dict(model.named_modules(remove_duplicate=False))
+    modules = _layers(model)
     for name, module in modules.items():
         if module is layer or name == layer:
             return name, module
@@ -33,139 +43,175 @@ def find_layer(model: nn.Module, layer: Any, argument: str) -> tuple[str, nn.Mod
     )
 
 
+def _layers(model: nn.Module, *, repeats: bool = True) -> dict[str, nn.Module]:
+    if isinstance(model, torch.jit.ScriptModule):
+        raise TypeError("A TorchScript model hides its layers. Pass the module it was made from.")
+    return dict(model.named_modules(remove_duplicate=not repeats))
+
+
 def _few(names: list[str]) -> str:
     return ", ".join(["..."] * (len(names) > 12) + [repr(name) for name in names[-12:]]) or "none"
 
 
-def _is_pointwise(module: nn.Module) -> bool:
-    """Say whether the module is a Linear layer, or a 1 × 1 convolution that acts as one."""
-    if isinstance(module, _CONVOLUTIONS):
-        return module.groups == 1 and set(module.kernel_size) == {1}
-    return isinstance(module, nn.Linear)
+def _may_be_affine(module: nn.Module) -> bool:
+    """Say whether the module has the weight of a Linear layer, or of a 1 × 1 convolution."""
+    if isinstance(module, nn.Embedding | torch.jit.ScriptModule):
+        return False
+    # A wrapper may show the weight of the layer inside it, which is the one to edit.
+    own = isinstance(module, nn.Linear) or "weight" in dict(module.named_parameters(recurse=False))
+    weight: Any = module.weight if own else None
+    return own and weight.is_floating_point() and weight.ndim > 1 and weight.shape[2:].numel() == 1
 
 
 class HeadReader:
-    """Runs batches through a model. After the first, `name` and `module` are its head's."""
+    """Runs batches through a model, and finds its head on the first.
+
+    The head is a layer that runs once, and whose x Wᵀ + b gives the model's output: times a
+    positive `scale`, or through an `activation`. It may score every token, if one of them counts.
+    """
 
     name: str
     module: Any
     dtype: torch.dtype  # of its logits, which under autocast is not that of its weights
+    scale: float
+    activation: Callable[[Tensor], Tensor] | None
 
     def __init__(self, model: nn.Module, head: Any, forward: Forward | None) -> None:
-        self._model, self._forward, self._named = model, forward, head is not None
-        layers = {name: module for name, module in model.named_modules() if _is_pointwise(module)}
-        self._advice = f"The candidates are: {_few(list(layers))}."
-        if self._named:
+        self._model, self._forward, self._found = model, forward, False
+        layers = _layers(model, repeats=False)
+        self._candidates: dict[str, Any] = {n: m for n, m in layers.items() if _may_be_affine(m)}
+        self._listing = f"The candidates are: {_few(list(self._candidates))}."
+        if head is not None:
             name, module = find_layer(model, head, "head")
-            if not _is_pointwise(module):
+            inside = module.named_modules(prefix=name)
+            self._candidates = {name: layer for name, layer in inside if _may_be_affine(layer)}
+            if not self._candidates:
                 kind = type(module).__name__
-                raise ValueError(f"head {name!r} is a {kind}, not an affine layer. {self._advice}")
-            layers = {name: module}
-        self._layers = layers
+                raise ValueError(f"head {name!r} is a {kind}, not an affine layer. {self._listing}")
 
-    def read(self, batch: Any) -> tuple[Tensor, Tensor, Any]:
-        """Return a batch's features, logits and labels, checking that the head gave the logits."""
-        passes: dict[str, list[HeadPass | None]] = {name: [] for name in self._layers}
+    def read(self, batch: Any, *, exact: bool = True) -> tuple[Tensor, Tensor, Any]:
+        """Return a batch's features, logits and labels, checking that the head gave the logits.
+
+        Without `exact` the model runs only once, and the features may be another token's.
+        """
+        first = not self._found
+        calls, output, labels = self._run(batch)
+        if first:
+            self._find(calls, output)
+        distances = self._distances(calls.get(self.name), output)
+        # In half precision two tokens often get the same logits. Other inputs tell them apart.
+        if exact and distances.shape[1] > 1 and (first or distances.isfinite().sum(1).max() > 1):
+            with self.module.register_forward_pre_hook(_scramble, with_kwargs=True):
+                others, other_output, _ = self._run(batch)
+            distances = distances + self._distances(others.get(self.name), other_output)
+        nearest, positions = distances.min(1)
+        if not nearest.isfinite().all():
+            raise self._no_head()
+        rows = calls[self.name].inputs[torch.arange(len(output)), positions]
+        if self.activation is None:
+            return rows, output, labels
+        return rows, _affine(self.module, _Call(rows, self.dtype)), labels
+
+    def _run(self, batch: Any) -> tuple[dict[str, _Call], Tensor, Any]:
+        """Return the calls of the candidates that ran once, the model's output and the labels."""
+        calls: dict[str, _Call] = {}
+        counts: Counter[str] = Counter()
+
+        def record(name: str, module: Any, args: Any, kwargs: Any, output: Any) -> None:
+            counts[name] += 1
+            if call := _as_call(module, next(iter((*args, *kwargs.values())), None), output):
+                # Keeping every token of every layer would take as much memory as training.
+                for other, old in list(calls.items()):
+                    if min(call.inputs.shape[1], old.inputs.shape[1]) > 1:
+                        del calls[other]
+                calls[name] = call
+
         with ExitStack() as hooks:
-            for name, module in self._layers.items():
-                hook = self._recorder(name, passes[name])
-                hooks.enter_context(module.register_forward_hook(hook, with_kwargs=True))
+            for name, module in self._candidates.items():
+                hook = module.register_forward_hook(partial(record, name), with_kwargs=True)
+                hooks.enter_context(hook)
             output, labels = run_batch(self._model, batch, self._forward)
-        for name, calls in reversed(passes.items()):
-            if len(calls) == 1 and calls[0] and (picked := self._pick(calls[0], output)):
-                self.name, self.module = name, self._layers[name]
-                self._layers, self.dtype = {name: self.module}, picked[1].dtype
-                return *picked, labels
-        raise ValueError(
-            f"The model's output is not that of {'the head given' if self._named else 'a head'}: "
-            f"an affine layer that runs once and gives the logits. {self._advice} "
-            "If only a sigmoid, softmax or log-softmax follows one of them, name it with head=. "
-            "If the output holds the logits elsewhere, pick them out with forward=."
+        once = {n: c for n, c in calls.items() if counts[n] == 1 and len(c.inputs) == len(output)}
+        return once, output, labels
+
+    def _find(self, calls: dict[str, _Call], output: Tensor) -> None:
+        names = [n for n in reversed(calls) if len(self._candidates[n].weight) == output.shape[1]]
+        forms: list[Any] = [(name, 1.0, last) for last in (None, *_ACTIVATIONS) for name in names]
+        for name in names:
+            scale = _scale(_affine(self._candidates[name], calls[name]), output)
+            forms += [(name, scale, None)] if scale > 0 else []
+        for self.name, self.scale, self.activation in forms:
+            self.module, self.dtype = self._candidates[self.name], calls[self.name].dtype
+            if self._distances(calls[self.name], output).isfinite().any(1).all():
+                self._found, self._candidates = True, {self.name: self.module}
+                return
+        raise self._no_head()
+
+    def _distances(self, call: _Call | None, output: Tensor) -> Tensor:
+        """Return how far each row's output is from each position's: infinity, beyond rounding."""
+        if call is None:
+            raise self._no_head()
+        with torch.no_grad():
+            expected = _affine(self.module, call) * self.scale
+            if self.activation is not None:
+                expected = self.activation(expected)
+            distances = (expected - output[:, None]).abs().amax(2)
+        exact = (distances == 0).any(1).all()
+        rounding = 2 * max(torch.finfo(dtype).eps for dtype in (call.dtype, output.dtype))
+        # cuDNN rounds a float32 convolution's operands to 10 bits.
+        slack = max(rounding, 1e-5 if self.module.weight.ndim == 2 else 2e-3)
+        return distances.where(distances <= (0 if exact else slack * output.abs().max()), torch.inf)
+
+    def _no_head(self) -> NoHeadError:
+        return NoHeadError(
+            "The model's output is not that of a head: an affine layer that runs once and gives "
+            f"the logits, or a multiple of them. {self._listing} If the output holds the logits "
+            "elsewhere, pick them out with forward=. fastbias.deep.offsets needs no head."
         )
 
-    def _recorder(self, name: str, calls: list[HeadPass | None]) -> Any:
-        # Hugging Face's decoders score every token, then keep the last one that is not padding.
-        per_token = name == "score" and "ForSequenceClassification" in type(self._model).__name__
 
-        def record(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> None:
-            inputs = args[0] if args else next(iter(kwargs.values()))
-            calls.append(_as_head_pass(module, inputs, output, per_token))
-
-        return record
-
-    def _pick(self, call: HeadPass, output: Tensor) -> tuple[Tensor, Tensor] | None:
-        """Return each row's features and logits, if `output` comes from this call."""
-        n_rows, _, n_logits = call.outputs.shape
-        if output.numel() != n_rows * n_logits:
-            return None
-        output = output.reshape(n_rows, 1, n_logits)
-        same = (call.outputs == output).all(2)
-        if same.any(1).all():
-            rows, positions = torch.arange(n_rows, device=output.device), same.int().argmax(1)
-            return call.inputs[rows, positions], call.outputs[rows, positions]
-        if self._named and _is_probability_of(output, call.outputs):
-            return call.inputs[:, 0], call.outputs[:, 0]
-        return None
-
-
-def _as_head_pass(module: Any, inputs: Tensor, output: Any, per_token: bool) -> HeadPass | None:
-    """Return the call, unless it scores several positions a row or is not plain x Wᵀ + b."""
-    if not isinstance(output, Tensor) or output.is_nested or output.ndim < 2:
-        return None
-    n_logits, width = module.weight.shape[:2]
-    n_rows = len(output)
-    positions = output.shape[1] if per_token and output.ndim == 3 else 1
-    if (output.numel(), inputs.numel()) != (
-        n_rows * positions * n_logits,
-        n_rows * positions * width,
+def _as_call(module: Any, inputs: Any, output: Any) -> _Call | None:
+    tensors = (inputs, output)
+    if not all(
+        isinstance(t, Tensor) and t.is_floating_point() and not t.is_nested for t in tensors
     ):
         return None
-    # A subclass or a hook may normalise, rescale or add to the result.
-    plain: Any = next(kind for kind in (nn.Linear, *_CONVOLUTIONS) if isinstance(module, kind))
-    if not torch.allclose(plain.forward(module, inputs).to(output.dtype), output):
-        return None
-    # The clone outlives an in-place layer that follows.
-    outputs = output.clone().reshape(n_rows, positions, n_logits)
-    return HeadPass(inputs.reshape(n_rows, positions, width), outputs)
+    width = module.weight.shape[1]
+    if inputs.ndim > 1 and inputs.shape[1:].numel() == width:
+        return _Call(inputs.reshape(len(inputs), 1, width), output.dtype)
+    per_token = module.weight.ndim == 2 and inputs.ndim == 3 and inputs.shape[2] == width
+    return _Call(inputs, output.dtype) if per_token else None
 
 
-def _is_probability_of(output: Tensor, logits: Tensor) -> bool:
-    slack = 8 * torch.finfo(logits.dtype).eps
-    forms = [logits.sigmoid(), logits.softmax(2), logits.log_softmax(2)]
-    return logits.shape == output.shape and any(
-        torch.allclose(form.to(output.dtype), output, rtol=slack, atol=slack) for form in forms
+def _affine(module: Any, call: _Call) -> Tensor:
+    bias = getattr(module, "bias", None)
+    return nn.functional.linear(
+        call.inputs.to(call.dtype),
+        module.weight.flatten(1).to(call.dtype),
+        bias.to(call.dtype) if isinstance(bias, Tensor) else None,
     )
 
 
-def check_classes(classes: Any, n_logits: int, *, allow_one: bool = False) -> tuple[int, ...]:
-    """Return `classes` as (negative, positive), or with `allow_one` as (class,) if it is one."""
-    if classes is None:
-        if n_logits > 2:
-            raise ValueError(
-                f"The head has {n_logits} logits, and this takes two classes: "
-                "pass classes=(negative, positive)."
-            )
-        return 0, 1
-    n_classes = max(n_logits, 2)
-    chosen = np.atleast_1d(classes)
-    if (
-        chosen.dtype.kind not in "iu"
-        or chosen.shape not in ([(1,), (2,)] if allow_one else [(2,)])
-        or len(set(chosen)) < len(chosen)
-        or not all(0 <= index < n_classes for index in chosen)
-    ):
-        raise ValueError(
-            f"classes must be {'one index, or ' if allow_one else ''}(negative, positive): two "
-            f"different indices from 0 to {n_classes - 1}. Got {classes!r}."
-        )
-    return tuple(chosen.tolist())
+def _scale(logits: Tensor, output: Tensor) -> float:
+    """Return the factor that best turns some position's logits into each row's output."""
+    logits, output = logits.detach().cpu().double(), output.detach().cpu().double()
+
+    def nearest(scale: Tensor) -> Any:
+        return (scale * logits - output[:, None]).abs().amax(2).min(1)
+
+    # Each position of the row with the largest output suggests a factor.
+    row, column = divmod(int(output.abs().argmax()), output.shape[1])
+    guesses = (output[row, column] / logits[row, :, column]).nan_to_num()
+    best = min(guesses, key=lambda scale: float(nearest(scale).values.sum()))
+    chosen = logits[torch.arange(len(logits)), nearest(best).indices]
+    return float((chosen * output).sum() / chosen.square().sum())
 
 
-def rows_of_pair(y: NDArray[np.int64], pair: tuple[int, ...]) -> NDArray[np.bool_]:
-    for label in pair:
-        if label not in y:
-            raise ValueError(f"This takes two classes, but data has no rows of class {label}.")
-    return np.isin(y, pair)
+def _scramble(module: nn.Module, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """Replace a layer's input with noise."""
+    inputs = args[0] if args else next(iter(kwargs.values()))
+    noise = torch.randn(inputs.shape, generator=torch.Generator().manual_seed(0)).to(inputs)
+    return ((noise, *args[1:]), kwargs) if args else ((), kwargs | {next(iter(kwargs)): noise})
 
 
 def one_logit_a_class(logits: Tensor) -> Tensor:

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
+from .._utils.aliases import Integers
 from .._utils.arguments import check_choice
-from ._batches import Forward, check_labels, check_model, evaluating, run_batch, stream
-from ._head import HeadReader, check_classes, find_layer, one_logit_a_class
+from ._batches import Forward, check_model, evaluating, run_batch, stream
+from ._head import HeadReader, find_layer, one_logit_a_class
+from ._labels import IGNORED, check_classes, check_labels, join_labels, require_labels
 from ._statistics import LayerStatistics, new_accumulator, summarise
 
 
@@ -31,15 +33,25 @@ def influence(
 ) -> NDArray[np.float64]:
     """Return each unit's influence: the mean over `data` of an output's gradient at that unit.
 
-    The units are the output of `layer`, a module or its name, or by default the features that
-    enter the head. The result has the shape of one row's activations.
+    Parameters
+    ----------
+    model, data, head, forward, progress
+        As in `features`.
+    layer : str or torch.nn.Module, optional
+        The layer whose output is the units. By default they are the features that enter the head.
+    classes : int or (int, int), optional
+        `k` differentiates class k's logit, and `(negative, positive)` the difference of two. A
+        head with one or two logits defaults to `(0, 1)`.
+    output : {"logit", "probability"}, default="logit"
+        "probability" takes class k's softmax probability, or the positive class's share of a pair.
+    by_class : bool, default=False
+        Add a first axis for the true label, with NaN for a class that has no rows. Only this needs
+        labels.
 
-    `classes=k` differentiates class k's logit, and `classes=(negative, positive)` the difference
-    of two logits; a head with one or two logits defaults to `(0, 1)`. `output="probability"`
-    takes class k's softmax probability instead, or the positive class's share of the pair.
-
-    `by_class=True` adds a first axis for the true label, with NaN for a class that has no rows.
-    Without it the batches need no labels. `data`, `head` and `forward` are as in `features`.
+    Returns
+    -------
+    ndarray
+        In the shape of one row's activations.
     """
     return layer_statistics(
         model,
@@ -66,7 +78,18 @@ def layer_statistics(
     forward: Forward | None = None,
     progress: bool = True,
 ) -> LayerStatistics:
-    """Return each unit's mean, spread, influence and attribution. Arguments are `influence`'s."""
+    """Return each unit's mean, spread, influence and attribution.
+
+    Parameters
+    ----------
+    model, data, layer, classes, output, by_class, head, forward, progress
+        As in `influence`.
+
+    Returns
+    -------
+    LayerStatistics
+        Each in the shape of one row's activations.
+    """
     check_model(model)
     check_choice("output", output, ("logit", "probability"))
     check_scalar(by_class, "by_class", (bool, np.bool_))
@@ -78,12 +101,12 @@ def layer_statistics(
         probe = _LayerProbe(model, layer, head, forward, target).run
 
     accumulator = shape = None
+    seen: list[Integers | None] = []
     backward = nullcontext() if layer is None else _differentiable(model)
     with torch.inference_mode(False), torch.enable_grad(), evaluating(model), backward:
         for batch in stream(model, data, "influence", progress):
             activations, gradients, logits, labels = probe(batch)
-            if by_class or labels is not None:
-                labels = check_labels(labels, logits)
+            labels = check_labels(labels, logits)
             if accumulator is None:
                 shape = tuple(activations.shape[1:])
                 accumulator = new_accumulator(
@@ -94,11 +117,27 @@ def layer_statistics(
                     f"The layer's shape changed from {shape} to {tuple(activations.shape[1:])}, "
                     "so its units have no mean. Pad or resize every batch alike."
                 )
-            flat = (values.reshape(len(values), -1) for values in (activations, gradients))
-            accumulator.add(*flat, labels if by_class else None)
+            flat = [values.reshape(len(values), -1) for values in (activations, gradients)]
+            if by_class:
+                seen.append(labels)
+                _add_by_class(accumulator, flat, require_labels(labels))
+            else:
+                accumulator.add(*flat, None)
+    if by_class:
+        require_labels(join_labels(seen, logits.shape[1]))
     assert accumulator is not None and shape is not None  # stream() refuses empty data
     counts, sums = accumulator.totals()
     return summarise(counts, sums, shape, by_class)
+
+
+def _add_by_class(accumulator: Any, values: list[Tensor], labels: Integers) -> None:
+    if labels.ndim > 1:
+        raise ValueError("by_class takes one class index for each row, not a label for each logit.")
+    counts = labels != IGNORED
+    if counts.all():
+        accumulator.add(*values, labels)
+    elif counts.any():
+        accumulator.add(*(rows[counts] for rows in values), labels[counts])
 
 
 def _target(logits: Tensor, *, classes: Any, output: str) -> Tensor:
@@ -120,7 +159,7 @@ def _probe_head(reader: HeadReader, target: Any, batch: Any) -> tuple[Tensor, Te
     dtype = torch.promote_types(logits.dtype, torch.float32)
     leaf = logits.to(dtype, copy=True).requires_grad_()
     (slopes,) = torch.autograd.grad(target(leaf), leaf)
-    weight = reader.module.weight.detach().flatten(1).to(dtype)
+    weight = reader.module.weight.detach().flatten(1).to(dtype) * reader.scale
     gradients = torch.mm(slopes, weight, out=slopes.new_empty(0))  # out= is exempt from autocast
     return rows.to(dtype), gradients, logits, labels
 
@@ -143,19 +182,15 @@ class _LayerProbe:
             if self._reader is None:
                 logits, labels = run_batch(self._model, batch, self._forward)
             else:
-                _, logits, labels = self._reader.read(batch)
+                _, logits, labels = self._reader.read(batch, exact=False)
         if len(leaves) != 1:
             raise ValueError(f"Layer {self._name!r} ran {len(leaves)} times in a pass, not once.")
         (leaf,) = leaves
-        n_rows = len(leaf)
-        if n_rows != (len(logits) if logits.ndim > 1 else logits.numel()) and (
-            n_rows > 1 or logits.ndim > 1  # else squeeze() took the axis of a single row
-        ):
+        if len(leaf) != len(logits):
             raise ValueError(
                 f"The first axis of layer {self._name!r} is not the batch: its shape is "
                 f"{tuple(leaf.shape)}, and that of the logits is {tuple(logits.shape)}."
             )
-        logits = logits.reshape(n_rows, -1)
         total = self._target(logits)
         if not total.requires_grad:
             raise ValueError(

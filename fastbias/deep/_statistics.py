@@ -8,16 +8,23 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._utils.memory import require_memory
-from ._batches import to_numpy
+from ._batches import is_on_cuda, release_cached_memory, to_numpy
 
 
 @dataclass(frozen=True)
 class LayerStatistics:
     """Means over the rows, for each unit with activation a and gradient g.
 
-    `mean` and `std` are those of a, `influence` is the mean of g (Eq. 5), and `attribution` is
-    the mean of g·a. `count` is the number of rows. With `by_class`, each has a first axis for the
-    true label.
+    Attributes
+    ----------
+    count : ndarray
+        The number of rows. With `by_class`, this and the rest have a first axis for the true label.
+    mean, std : ndarray
+        Those of a.
+    influence : ndarray
+        The mean of g (Eq. 5).
+    attribution : ndarray
+        The mean of g·a.
     """
 
     count: NDArray[np.int64]
@@ -54,10 +61,11 @@ class HostAccumulator:
 def new_accumulator(activations: Tensor, n_classes: int) -> Any:
     """Return an accumulator that works where `activations` are."""
     n_features = activations.shape[1:].numel()
-    if not activations.is_cuda:
+    if not is_on_cuda(activations):
         return HostAccumulator(n_features, n_classes)
     from ..cuda import InfluenceAccumulator
 
+    release_cached_memory()
     return InfluenceAccumulator(n_features, n_classes)
 
 

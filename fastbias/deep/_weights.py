@@ -1,18 +1,28 @@
-"""A head's weights: read them as a two-class model, prune them and score them."""
+"""A head's weights: score features as the head does, and apply a change to them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.linear_model import RidgeCV
 from torch import Tensor, nn
 
+from .._utils.aliases import Floats
 from ._batches import to_numpy
-from ._head import HeadReader, one_logit_a_class
+from ._head import HeadReader
 
 _VALUES_AT_ONCE = 1 << 22
+_CONSTANT_ROWS = 1000
+
+
+class Change(NamedTuple):
+    """What to add to some logits: `offsets`, and their features times `weight` if there is one."""
+
+    offsets: Floats
+    weight: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -21,60 +31,60 @@ class HeadWeights:
 
     weight: Tensor
     bias: Tensor | None
-    classes: tuple[int, ...]
     logit_dtype: torch.dtype
+    scale: float
 
     @classmethod
-    def of(cls, reader: HeadReader, classes: tuple[int, ...]) -> Self:
-        head = reader.module
-        bias = None if head.bias is None else head.bias.detach()
-        return cls(head.weight.detach().flatten(1), bias, classes, reader.dtype)
+    def of(cls, reader: HeadReader) -> Self:
+        weight, bias = reader.module.weight, getattr(reader.module, "bias", None)
+        bias = bias.detach() if isinstance(bias, Tensor) else None
+        return cls(weight.detach().flatten(1), bias, reader.dtype, reader.scale)
 
-    def linear_model(self) -> tuple[NDArray[Any], Any]:
-        """Return the coef and intercept of the positive class's logit minus the negative's."""
-        bias = self.weight.new_zeros(len(self.weight)) if self.bias is None else self.bias
-        table = to_numpy(one_logit_a_class(torch.column_stack([self.weight, bias]).T))
-        difference = table[:, self.classes[1]] - table[:, self.classes[0]]
-        return difference[:-1], difference[-1]
-
-    def pruned(self, support: NDArray[np.bool_]) -> Self:
-        """Return weights under which only `support` tells the two classes apart."""
-        weight = self.weight.clone()
-        dropped = torch.from_numpy(~support).to(weight.device)
-        if len(weight) <= 2:
-            weight[:, dropped] = 0
-        else:
-            # Zeros would also throw away what these features say against the other classes.
-            pair = weight[list(self.classes)]
-            weight[list(self.classes)] = torch.where(dropped, pair.mean(0).to(pair.dtype), pair)
-        return replace(self, weight=weight)
-
-    def centred_on(self, original: Self, means: Tensor) -> Self:
-        """Return these weights with the bias that gives each logit its mean under `original`."""
-        assert self.bias is not None
-        removed = original.weight.cpu().double() - self.weight.cpu().double()
-        bias = self.bias.cpu().double() + removed @ means
-        return replace(self, bias=bias.to(self.bias))
-
-    def predict(self, features: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Return the class chosen among all, and among the pair, rounding as the head does."""
-        pair, chosen = sorted(self.classes), []  # argmax gives a tie to the lower class
+    def logits(self, features: Any) -> NDArray[Any]:
+        """Return the model's logits on the host, rounded as the model rounds them."""
         weight = self.weight.to(self.logit_dtype)
         bias = None if self.bias is None else self.bias.to(weight)
-        for rows in _chunks(features, len(weight)):
-            logits = one_logit_a_class(nn.functional.linear(rows.to(weight), weight, bias))
-            chosen.append(torch.stack([logits.argmax(1), logits[:, pair].argmax(1)]).cpu())
-        overall, within = torch.cat(chosen, 1).numpy()
-        return overall, np.take(pair, within)
+        parts = (nn.functional.linear(rows.to(weight), weight, bias) for rows in _chunks(features))
+        return np.concatenate([to_numpy(part * self.scale) for part in parts])
+
+    def linear_model(self, columns: list[int]) -> tuple[Floats, Floats]:
+        """Return the weight and the bias of these logits, with the scale in them."""
+        bias = self.weight.new_zeros(len(self.weight)) if self.bias is None else self.bias
+        coef, intercept = (part[columns].cpu().double().numpy() for part in (self.weight, bias))
+        return self.scale * coef, self.scale * intercept
+
+    def changed(self, columns: list[int], change: Change) -> Self:
+        """Return these weights, with `change` made to those logits."""
+        old_weight, old_bias = self.linear_model(columns)
+        weight, bias = self.weight, self.bias
+        if change.weight is not None:
+            weight = weight.clone()
+            weight[columns] = torch.from_numpy((old_weight + change.weight) / self.scale).to(weight)
+        if bias is not None and change.offsets.any():
+            bias = bias.clone()
+            bias[columns] = torch.from_numpy((old_bias + change.offsets) / self.scale).to(bias)
+        return replace(self, weight=weight, bias=bias)
 
 
-def column_means(features: Any) -> Tensor:
-    totals = [rows.sum(0, dtype=torch.float64).cpu() for rows in _chunks(features)]
-    return torch.stack(totals).sum(0) / len(features)
+def constant_direction(features: Any) -> tuple[Floats, float]:
+    """Return weights that give every row about 1, and their error on a new row.
+
+    They stand in for a missing bias term. After a LayerNorm there are exact ones.
+    """
+    rows = torch.as_tensor(features)[:: -(-len(features) // _CONSTANT_ROWS)].cpu().double().numpy()
+    penalties = (np.square(rows).sum() or 1) * np.logspace(-10, -2, 9)
+    ridge = RidgeCV(penalties, fit_intercept=False).fit(rows, np.ones(len(rows)))
+    return ridge.coef_, float(np.sqrt(-ridge.best_score_))
 
 
-def _chunks(features: Any, n_logits: int = 0) -> Iterator[Tensor]:
-    """Yield a few rows at a time, so that no conversion copies them all."""
-    yield from torch.as_tensor(features).split(
-        _VALUES_AT_ONCE // (features.shape[1] + n_logits) + 1
+def products(features: Any, weight: Floats) -> Floats:
+    """Return features × weightᵀ, worked out where the features are."""
+    parts = (
+        rows.double() @ torch.from_numpy(weight).to(rows.device).T for rows in _chunks(features)
     )
+    return np.concatenate([to_numpy(part) for part in parts])
+
+
+def _chunks(features: Any) -> Iterator[Tensor]:
+    """Yield a few rows at a time, so that no conversion copies them all."""
+    yield from torch.as_tensor(features).split(_VALUES_AT_ONCE // features.shape[1] + 1)

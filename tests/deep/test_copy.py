@@ -4,7 +4,7 @@ import pytest
 
 import fastbias as fb
 
-from .networks import biased, figures, torch
+from .networks import biased, figures, sentences, torch, transformer
 
 
 @pytest.mark.parametrize(
@@ -38,22 +38,9 @@ def test_a_head_that_reloads_its_weights():
         fb.deep.debias(model, [(x, y)])
 
 
-def tiny_bert():
-    transformers = pytest.importorskip("transformers")
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 8}
-    config = transformers.BertConfig(vocab_size=30, num_hidden_layers=1, **sizes)
-    return transformers.BertForSequenceClassification(config).eval()
-
-
-def sentences():
-    tokens = torch.randint(2, 30, (60, 6), generator=torch.Generator().manual_seed(0))
-    return tokens, torch.arange(60) % 2
-
-
 @pytest.mark.parametrize("through", ["peft", "transformers"])
 def test_an_adapter_that_leaves_out_the_head_is_refused(through):
-    peft, model = pytest.importorskip("peft"), tiny_bert()
+    peft, model = pytest.importorskip("peft"), transformer("bert")
     config = peft.LoraConfig(target_modules=["query"])
     if through == "peft":
         model = peft.get_peft_model(model, config)
@@ -67,16 +54,26 @@ def test_an_adapter_that_leaves_out_the_head_is_refused(through):
     "options", [{"task_type": "SEQ_CLS"}, {"modules_to_save": ["classifier"]}, {}]
 )
 def test_each_advised_way_keeps_the_edit(options, tmp_path):
-    peft, (x, y) = pytest.importorskip("peft"), sentences()
-    model = peft.get_peft_model(tiny_bert(), peft.LoraConfig(target_modules=["query"], **options))
+    peft, x, y = pytest.importorskip("peft"), sentences()["input_ids"], torch.arange(60) % 2
+    model = peft.get_peft_model(
+        transformer("bert"), peft.LoraConfig(target_modules=["query"], **options)
+    )
     model = model if options else model.merge_and_unload()
-    new, expert = fb.deep.debias(model, [(x, y)], method="expert", guard=False)
+    new, expert = fb.deep.debias(model, [(x, y)], method="refit", guard=False)
     new.save_pretrained(tmp_path)
     if options:
-        reloaded = peft.PeftModel.from_pretrained(tiny_bert(), tmp_path)
+        reloaded = peft.PeftModel.from_pretrained(transformer("bert"), tmp_path)
     else:
         reloaded = type(model).from_pretrained(tmp_path)
     logits = reloaded(x).logits
     assert torch.equal(logits, new.eval()(x).logits)
     assert not torch.equal(logits, model.eval()(x).logits)
     assert fb.bias_amplification(y, logits.argmax(1)) == expert.train_bias
+
+
+def test_a_head_that_is_tied_to_the_embeddings_is_never_edited():
+    model, data = transformer("gpt2", "CausalLM"), [sentences()]
+    with pytest.raises(ValueError, match=r"fastbias\.deep\.offsets"):
+        fb.deep.debias(model, data, shares=[1 / 30] * 30)
+    with pytest.raises(ValueError, match=r"shared with another layer.*fastbias\.deep\.offsets"):
+        fb.deep.debias(model, data, forward=lambda m, b: m(**b).logits[:, -1], shares=[1 / 30] * 30)

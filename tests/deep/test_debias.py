@@ -17,7 +17,7 @@ from .networks import biased, convnet, figures, loader, nn, pictures, torch
 @pytest.mark.parametrize("n_logits", [1, 2])
 def test_the_head_becomes_brute_forces_expert(n_logits):
     model, x, y = biased(n_logits)
-    new, expert = fb.deep.debias(model, loader(x, y, batch_size=64))
+    new, expert = fb.deep.debias(model, loader(x, y, batch_size=64), method="expert")
     W, b = model[2].weight.detach().numpy(), model[2].bias.detach().numpy()
     coef, intercept = (W[0], b[0]) if n_logits == 1 else (W[1] - W[0], b[1] - b[0])
     alpha, beta, kept = brute_expert(x.relu().numpy(), y.numpy(), coef, intercept)
@@ -30,7 +30,7 @@ def test_the_head_becomes_brute_forces_expert(n_logits):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
-@pytest.mark.parametrize("method", ["expert", "parity"])
+@pytest.mark.parametrize("method", ["shift", "expert", "refit", "parity"])
 def test_the_figures_are_those_of_the_real_models(method, dtype):
     model, x, y = biased()
     model, x = model.to(dtype), x.to(dtype)
@@ -41,12 +41,12 @@ def test_the_figures_are_those_of_the_real_models(method, dtype):
 
 
 @pytest.mark.parametrize("n_logits", [1, 2])
-def test_parity_balances_the_signs_and_keeps_the_mean_logits(n_logits):
+def test_parity_balances_the_signs_and_subtracts_the_dropped_means(n_logits):
     model, x, y = biased(n_logits)
     new, expert = fb.deep.debias(model, [(x, y)], method="parity", guard=False)
     assert expert.pruned and expert.alpha == expert.beta == 1
-    with torch.no_grad():
-        assert_allclose(new.eval()(x).mean(0), model.eval()(x).mean(0), atol=1e-5)
+    dropped = (model[2].weight - new[2].weight) @ x.relu().mean(0)
+    assert_allclose(new[2].bias.detach(), (model[2].bias - dropped).detach(), atol=1e-5)
 
 
 def test_swapping_the_classes_flips_the_sign():
@@ -56,7 +56,7 @@ def test_swapping_the_classes_flips_the_sign():
     assert_array_equal(swapped.coef, -usual.coef)
 
 
-@pytest.mark.parametrize("method", ["expert", "parity"])
+@pytest.mark.parametrize("method", ["auto", "shift", "expert", "refit", "parity"])
 def test_the_guard_wants_evidence(method):
     model, x, y = biased()
     model[2].bias.data[1] -= 0.9
@@ -74,11 +74,11 @@ def test_the_guard_refuses_parity_that_does_harm():
     assert not expert.pruned and "Pruning would" in expert.reason
 
 
-def test_many_logits():
+def test_the_expert_of_a_pair_among_many_logits():
     model, x, y = biased(4)
     with pytest.raises(ValueError, match=r"4 logits.*classes="):
-        fb.deep.debias(model, [(x, y)])
-    new, expert = fb.deep.debias(model, [(x, y)], classes=(3, 1))
+        fb.deep.debias(model, [(x, y)], method="expert")
+    new, expert = fb.deep.debias(model, [(x, y)], method="expert", classes=(3, 1))
     before, after = model[2].weight.detach(), new[2].weight.detach()
     assert expert.pruned and torch.equal(after[[0, 2]], before[[0, 2]])
     assert_array_equal(after[1] - after[3], (before[1] - before[3]).numpy() * expert.support)
@@ -97,8 +97,8 @@ def test_the_guard_protects_the_other_classes():
     kinds = torch.tensor([[1.0, 0, 0, 0], [1, 0, 0, 2], [0, 1, 0, 1], [0, 0, 1, 0]])
     x = kinds.repeat_interleave(torch.tensor([40, 10, 50, 50]), 0)
     y = torch.arange(150) // 50
-    _, free = fb.deep.debias(model, [(x, y)], classes=(0, 1), guard=False)
-    _, guarded = fb.deep.debias(model, [(x, y)], classes=(0, 1))
+    _, free = fb.deep.debias(model, [(x, y)], method="expert", classes=(0, 1), guard=False)
+    _, guarded = fb.deep.debias(model, [(x, y)], method="expert", classes=(0, 1))
     assert free.overall_accuracy < free.original_overall_accuracy
     assert not guarded.pruned and "over all classes" in guarded.reason
 
@@ -160,6 +160,7 @@ class Counting(nn.Module):
         lambda *arguments: fb.deep.influence(*arguments, output="probability"),
         lambda *arguments: fb.deep.influence(*arguments, layer="1.0"),
         lambda *arguments: fb.deep.debias(*arguments, guard=False)[1].coef,
+        lambda *arguments: fb.deep.audit(*arguments).accuracy,
     ],
 )
 def test_a_model_in_training_is_left_as_it_was(run):
@@ -193,16 +194,21 @@ def test_heads_that_cannot_be_edited():
         fb.deep.debias(tied, data)
     with pytest.raises(ValueError, match="computed from other tensors"):
         fb.deep.debias(nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)), data)
-    with pytest.raises(ValueError, match="has no bias"):
-        fb.deep.debias(nn.Linear(2, 2, bias=False), data, method="parity")
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"method": "l1"}, "method"), ({"guard": 1}, "guard"), ({"classes": 1}, "classes must be")],
+    [
+        ({"method": "l1"}, "method"),
+        ({"guard": 1}, "guard"),
+        ({"multi_label": "yes"}, "multi_label"),
+        ({"classes": 1}, "classes must be"),
+        ({"shares": [0.5, 0.6]}, "sum to 1"),
+        ({"shares": [0.5, 0.5], "method": "expert"}, "leave shares out"),
+    ],
 )
 def test_bad_arguments(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         fb.deep.debias(convnet(), loader(*pictures()), **options)
 
 

@@ -1,4 +1,4 @@
-"""features: finding the head, reading batches, and refusing what it cannot read."""
+"""features: reading batches and labels, and refusing what it cannot read."""
 
 import subprocess
 import sys
@@ -12,23 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastbias as fb
 
-from .networks import convnet, loader, nn, pictures, torch
+from .networks import Wrapped, biased, convnet, loader, nn, penultimate, pictures, torch
 
 FUNCTIONS = ["features", "influence", "audit", "debias"]
-
-
-def penultimate(model, x):
-    with torch.no_grad():
-        return model.eval()[:-1](x).numpy()
-
-
-class Wrapped(nn.Module):
-    def __init__(self, inner, wrap):
-        super().__init__()
-        self.inner, self.wrap = inner, wrap
-
-    def forward(self, pixels):
-        return self.wrap(self.inner(pixels))
 
 
 def test_rows_and_labels_stay_paired_under_shuffling():
@@ -70,55 +56,6 @@ def test_forward_covers_other_batches():
     assert_array_equal(labels, y)
 
 
-def test_the_head_need_not_be_the_last_layer_declared_or_run():
-    class TwoTasks(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.head, self.body, self.other = nn.Linear(3, 2), nn.Linear(4, 3), nn.Linear(4, 2)
-
-        def forward(self, x):
-            return self.head(input=self.body(x)), self.other(x)
-
-    F, _ = fb.deep.features(TwoTasks(), [(torch.ones(2, 4), [0, 1])])
-    assert F.shape == (2, 3)
-
-
-def test_a_pointwise_convolution_is_a_head():
-    model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(2, 2, 1), nn.Flatten())
-    x, y = pictures()
-    assert_allclose(fb.deep.features(model, loader(x, y))[0], x.mean((2, 3)), atol=1e-6)
-
-
-class Cosine(nn.Linear):
-    def forward(self, x):
-        return super().forward(nn.functional.normalize(x))
-
-
-@pytest.mark.parametrize("function", FUNCTIONS)
-@pytest.mark.parametrize("last", [nn.Tanh(), nn.ReLU(inplace=True), Cosine(2, 2), nn.LayerNorm(2)])
-def test_a_head_that_is_not_affine(function, last):
-    model = convnet().append(last)
-    for head in (None, "7", "8"):
-        with pytest.raises(ValueError, match=r"affine.*candidates are: '5', '7'"):
-            getattr(fb.deep, function)(model, loader(*pictures()), head=head)
-
-
-def test_the_head_is_checked_on_every_batch():
-    model = nn.Sequential(nn.Linear(1, 1), nn.ReLU())
-    model[0].weight.data[:], model[0].bias.data[:] = 1, 0
-    with pytest.raises(ValueError, match="affine"):
-        fb.deep.features(model, [(torch.ones(1, 1), [1]), (-torch.ones(1, 1), [0])])
-
-
-@pytest.mark.parametrize("last", [nn.Sigmoid(), nn.Softmax(1), nn.LogSoftmax(1)])
-def test_a_named_head_may_end_in_probabilities(last):
-    model, (x, y) = convnet().append(last), pictures()
-    with pytest.raises(ValueError, match="name it with head="):
-        fb.deep.features(model, loader(x, y))
-    F, _ = fb.deep.features(model, loader(x, y), head=model[7])
-    assert_allclose(F, penultimate(model[:-1], x), atol=1e-6)
-
-
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_bad_data(function):
     run, (x, y) = getattr(fb.deep, function), pictures()
@@ -127,10 +64,10 @@ def test_bad_data(function):
         (loader(x[:0], y[:0]), "empty"),
         ([(x[:0], y[:0])], "no rows"),
         (loader(x, y + 1), "label 2 is outside the head's range"),
-        (loader(x, 2 * y - 1), "label -1 is outside the head's range"),
+        (loader(x, -2 * y), "label -2 is outside the head's range"),
         ([(x[:2], ["cat", "dog"])], "label 'cat' is outside"),
         (loader(x, y / 2), "continuous"),
-        (loader(x, nn.functional.one_hot(y)), "one class index for each"),
+        (loader(x, nn.functional.one_hot(y, 3)), "a class index for each"),
         (loader(x * np.nan, y), "NaN"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -144,9 +81,39 @@ def test_bad_data(function):
         run(convnet().state_dict(), loader(x, y))
 
 
-def test_labels_are_required():
-    with pytest.raises(ValueError, match="no labels"):
-        fb.deep.features(convnet(), loader(pictures()[0]))
+@pytest.mark.parametrize(
+    "pack", [lambda x: x, lambda x: [x], lambda x: {"pixels": x}, lambda x: (x, [-1] * len(x))]
+)
+def test_batches_without_labels(pack):
+    inner, (x, _) = convnet(), pictures()
+    F, y = fb.deep.features(Wrapped(inner, torch.clone), [pack(rows) for rows in x.split(7)])
+    assert y is None
+    assert_allclose(F, penultimate(inner, x), atol=1e-6)
+
+
+@pytest.mark.parametrize("mark", [-100, -1])
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda *arguments: np.column_stack(fb.deep.features(*arguments)),
+        lambda *arguments: fb.deep.influence(*arguments, output="probability", by_class=True),
+        lambda *arguments: fb.deep.audit(*arguments).interval,
+        lambda *arguments: fb.deep.offsets(*arguments),
+        lambda *arguments: fb.deep.debias(*arguments, method="expert")[1].coef,
+    ],
+)
+def test_marked_rows_are_ignored(run, mark):
+    model, x, y = biased()
+    counts = (torch.arange(600) % 5 > 0) & (torch.arange(600) >= 100)
+    marked = loader(x, y.where(counts, mark), batch_size=100)
+    assert_allclose(run(model, marked), run(model, [(x[counts], y[counts])]), atol=1e-5)
+
+
+@pytest.mark.parametrize("function", ["features", "audit", "debias"])
+def test_labels_of_minus_one_and_one_are_not_taken_for_marks(function):
+    x, y = pictures()
+    with pytest.raises(ValueError, match="Use 0 and 1"):
+        getattr(fb.deep, function)(convnet(), loader(x, 2 * y - 1))
 
 
 @pytest.mark.parametrize("wrap", [list, lambda batches: (batch for batch in batches)])

@@ -38,7 +38,7 @@ def test_debias_save_and_reload(name, tmp_path):
     data = [transformers.BatchEncoding({**inputs, "labels": labels})]
 
     keys = list(model.state_dict())
-    new, expert = fb.deep.debias(model, data, guard=False)
+    new, expert = fb.deep.debias(model, data, method="expert", guard=False)
     new.save_pretrained(tmp_path)
     reloaded = kind.from_pretrained(tmp_path)
     logits = reloaded(**inputs).logits.detach()

@@ -17,3 +17,10 @@ class CudaTensor(torch.Tensor):
 
     def numpy(self):
         raise TypeError("can't convert cuda:0 device type tensor to numpy.")
+
+
+class RocmTensor(CudaTensor):
+    """On an AMD GPU `is_cuda` is true too, and only DLPack tells the difference."""
+
+    def __dlpack_device__(self):
+        return 10, 0

@@ -1,0 +1,83 @@
+"""Offsets for the logits of a network that cannot, or should not, be edited."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+from torch import nn
+
+from .._utils.aliases import Floats
+from ._batches import Forward
+from ._features import collect_logits
+from ._repairs import task_offsets
+from ._tasks import Task, is_multi_label, split_tasks
+
+
+def offsets(
+    model: nn.Module,
+    data: Iterable[Any],
+    *,
+    shares: Any = None,
+    label_tokens: Sequence[int] | None = None,
+    classes: int | Sequence[int] | None = None,
+    multi_label: bool | None = None,
+    sensitive_features: Any = None,
+    guard: bool = True,
+    head: str | nn.Module | None = None,
+    forward: Forward | None = None,
+    progress: bool = True,
+) -> Floats | dict[Any, Floats]:
+    """Return what to add to any network's logits, so that it predicts each class as it occurs.
+
+    Parameters
+    ----------
+    model, data, label_tokens, head, forward, progress
+        As in `logits`, which returns the logits that the offsets are for.
+    shares, classes, multi_label
+        As in `debias`. With `shares`, the batches need no labels.
+    sensitive_features : column, table, str or int, optional
+        As in `audit`. A group gets offsets of its own if the shared ones leave it with a bias.
+    guard : bool, default=True
+        Return zeros unless the bias is beyond sampling error.
+
+    Returns
+    -------
+    ndarray of shape (n_logits,), or dict
+        The offsets, or with `sensitive_features`, those of each group.
+
+    Examples
+    --------
+    >>> import torch, fastbias as fb
+    >>> logits = torch.tensor([[0.0, 1.0], [0.0, 3.0]]).repeat(20, 1)
+    >>> fb.deep.offsets(torch.nn.Identity(), [logits], shares=[0.5, 0.5])
+    array([ 1., -1.])
+    """
+    check_scalar(guard, "guard", (bool, np.bool_))
+    if shares is not None and sensitive_features is not None:
+        raise ValueError("Each group has shares of its own: pass labels, and leave shares out.")
+    found = collect_logits(model, data, label_tokens, head, forward, progress, sensitive_features)
+    logits = found.rows
+    multi_label = is_multi_label(model, found.y, logits.shape[1], multi_label)
+    tasks = split_tasks(found.y, logits.shape, classes, shares, multi_label)
+    shared = _offsets(tasks, logits, guard)
+    if sensitive_features is None:
+        return shared
+    from ..fairness._groups import encode_groups
+
+    groups, shifted = encode_groups(found.sensitive_features), logits + shared
+    return {
+        group: shared + _offsets([task.within(rows) for task in tasks], shifted, guard)
+        for group, rows in zip(groups.index.tolist(), groups.rows(), strict=True)
+    }
+
+
+def _offsets(tasks: list[Task], logits: Any, guard: bool) -> Floats:
+    result = np.zeros(logits.shape[1])
+    for task in tasks:
+        # One class alone says nothing of where the border lies.
+        if task.target is not None and np.count_nonzero(task.target.sizes) < 2:
+            continue
+        if not guard or task.evidence(logits)[0]:
+            result[task.columns] = task_offsets(task, logits)
+    return result

@@ -1,0 +1,177 @@
+"""Say which logits decide which labels: all of them, a pair, or each one by itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+from sklearn.utils import check_scalar
+from torch import nn
+
+from .._shares.confusion import Confusion
+from .._shares.intervals import LEVEL, bias_errors, bias_evidence
+from .._shares.offsets import check_shares, reweighted
+from .._utils.aliases import Floats, Integers
+from .._utils.target import Target
+from .._utils.text import listed
+from ._labels import IGNORED, are_indices, check_classes, require_labels
+
+
+@dataclass(frozen=True)
+class Task:
+    """One decision that a network makes: among its classes, or on one label of a multi-label head.
+
+    `columns` are the logits that decide it, and `rows` the rows that count. `target` has their
+    labels, if any, weighted to the `shares` that were asked for, if any.
+    """
+
+    columns: list[int]
+    rows: Integers
+    target: Target | None
+    shares: Floats | None
+
+    def take(self, places: Integers) -> Self:
+        target = None if self.target is None else self.target.take(places)
+        return replace(self, rows=self.rows[places], target=target)
+
+    def within(self, rows: Integers) -> Self:
+        """Return the task on those of its rows that are among `rows`. Both are sorted."""
+        places = np.searchsorted(self.rows, rows).clip(max=len(self.rows) - 1)
+        return self.take(places[self.rows[places] == rows])
+
+    def scores(self, logits: NDArray[Any]) -> NDArray[Any]:
+        """Return a column for each class, on the task's rows. A single logit z becomes (0, z)."""
+        if len(self.columns) == 1:
+            return np.pad(logits[self.rows, self.columns[0], None], ((0, 0), (1, 0)))
+        whole = logits.shape == (len(self.rows), len(self.columns))
+        return logits if whole else logits[self.rows[:, None], self.columns]
+
+    def figures(self, logits: NDArray[Any]) -> tuple[Floats, float]:
+        """Return each class's bias, and the accuracy, which is NaN without labels."""
+        predicted = self.scores(logits).argmax(axis=1)
+        if self.target is not None:
+            confusion = Confusion.of(self.target, predicted)
+            return confusion.class_bias, float(confusion.accuracy)
+        assert self.shares is not None
+        counts = np.bincount(predicted, minlength=len(self.shares))
+        return counts / len(predicted) - self.shares, np.nan
+
+    def evidence(self, logits: NDArray[Any]) -> tuple[bool, str]:
+        """Say whether the bias is beyond sampling error, and why in a sentence."""
+        if self.target is None:
+            assert self.shares is not None
+            biases, n = self.figures(logits)[0], len(self.rows)
+            evident = _beyond_chance(biases / np.sqrt(self.shares.clip(min=1e-12) / n))
+            gap = f"The predictions for {n} rows miss the shares by {np.abs(biases).sum() / 2:.1%}"
+            return evident, f"{gap}, which is {'beyond' if evident else 'within'} sampling error."
+        confusion = Confusion.of(self.target, self.scores(logits).argmax(axis=1))
+        evident, reason = bias_evidence(confusion)
+        if evident or len(self.columns) <= 2:
+            return evident, reason
+        # With few rows of each class, a bias may show only in all of them together.
+        if _beyond_chance(np.divide(*bias_errors(confusion))):
+            return True, f"The classes together show a bias of {confusion.bias:.1%}."
+        return False, reason
+
+
+def _beyond_chance(deviates: Floats) -> bool:
+    """Apply the chi-squared test to the classes' biases, in standard errors."""
+    return bool(chdtrc(len(deviates) - 1, np.square(deviates).sum()) < 1 - LEVEL)
+
+
+def is_multi_label(model: nn.Module, y: Integers | None, n_logits: int, given: Any) -> bool:
+    """Say whether each logit is a label of its own. Refuse to guess where it could be either."""
+    if given is not None:
+        return check_scalar(given, "multi_label", (bool, np.bool_))
+    configs = (getattr(module, "config", None) for module in model.modules())
+    if any(getattr(c, "problem_type", None) == "multi_label_classification" for c in configs):
+        return True
+    if y is None:
+        return False
+    if y.ndim == 2 and ((y == 1).sum(axis=1) == 1)[(y != IGNORED).any(axis=1)].all():
+        raise ValueError(
+            "Every row has exactly one label. Pass multi_label=False if these are one-hot classes, "
+            "or multi_label=True if each logit is a label of its own."
+        )
+    if y.ndim == 1 and n_logits > 2 and y.max() < 2:
+        raise ValueError(
+            f"The model has {n_logits} logits, but the labels are only 0 and 1. If they belong to "
+            "logit k of a multi-label head, pass multi_label=True and classes=k. If they are two "
+            "of its classes, pass multi_label=False and classes=(0, 1)."
+        )
+    return y.ndim == 2
+
+
+def split_tasks(
+    y: Integers | None, shape: tuple[int, ...], classes: Any, shares: Any, multi_label: bool
+) -> list[Task]:
+    """Return the tasks of logits of this shape: one, or one for each label."""
+    if shares is None:
+        require_labels(y, "Without labels, pass shares: how often each class occurs.")
+    if multi_label:
+        return _label_tasks(y, shape, classes, shares)
+    n_rows, n_logits = shape
+    columns = list(range(n_logits))
+    if y is not None and y.ndim == 2:
+        y = class_indices(y)
+    if classes is not None:
+        pair = sorted(check_classes(classes, n_logits))
+        if n_logits > 2:
+            y = require_labels(y, "classes picks the rows of two classes, so it needs them.")
+            columns, y = pair, np.select([y == label for label in pair], [0, 1], IGNORED)
+    return [_task(columns, y, n_rows, shares)]
+
+
+def class_indices(one_hot: Integers) -> Integers:
+    counts = (one_hot == 1).sum(axis=1)
+    if counts.max() > 1:
+        raise ValueError("multi_label is False, but some rows have several labels.")
+    return np.where(counts, one_hot.argmax(axis=1), IGNORED)
+
+
+def _label_tasks(
+    y: Integers | None, shape: tuple[int, ...], classes: Any, shares: Any
+) -> list[Task]:
+    n_rows, n_logits = shape
+    chosen = np.arange(n_logits) if classes is None else np.atleast_1d(classes)
+    if not are_indices(chosen, n_logits):
+        raise ValueError(
+            f"classes must be different labels, from 0 to {n_logits - 1}. Got {classes!r}."
+        )
+    if y is not None and y.ndim == 1 and (len(chosen) > 1 or y.max() > 1):
+        raise ValueError(
+            f"A multi-label head takes a 0 or 1 for each of its {n_logits} logits, or with "
+            "classes=k, for logit k alone."
+        )
+    labels = chosen.tolist()
+    wanted: list[Any] = [None] * len(labels)
+    if shares is not None:
+        given = [shares.get(k) for k in labels] if isinstance(shares, Mapping) else shares
+        values = np.atleast_1d(np.array(given, dtype=np.float64))
+        if values.shape != chosen.shape or not ((values >= 0) & (values <= 1)).all():
+            raise ValueError(
+                f"shares must give each of the labels {listed(labels)} a share of rows."
+            )
+        wanted = [(1 - share, share) for share in values]
+    return [
+        _task([k], y if y is None or y.ndim == 1 else y[:, k], n_rows, share)
+        for k, share in zip(labels, wanted, strict=True)
+    ]
+
+
+def _task(columns: list[int], codes: Integers | None, n_rows: int, shares: Any) -> Task:
+    classes = np.array(columns if len(columns) > 1 else [0, 1])
+    shares = None if shares is None else check_shares(shares, classes)
+    if codes is None:
+        return Task(columns, np.arange(n_rows), None, shares)
+    rows = np.flatnonzero(codes != IGNORED)
+    target = Target(classes, codes[rows])
+    absent = target.sizes == 0
+    if np.count_nonzero(~absent) < 2 or (shares is not None and shares[absent].any()):
+        where = f" under logit {columns[0]}" if len(columns) == 1 else ""
+        raise ValueError(f"data has no rows of class {listed(classes[absent])}{where}.")
+    if shares is not None:
+        target = replace(target, weights=reweighted(target.codes, None, shares))
+    return Task(columns, rows, target, shares)
