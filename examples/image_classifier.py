@@ -38,8 +38,8 @@ for rows in torch.arange(len(y)).split(16) * 3:
 before = fb.deep.audit(model, test)
 print(before)
 
-fixed, expert = fb.deep.debias(model, tune)
-print(f"\n{expert.reason} Kept {expert.support.sum()} of {len(expert.support)} features.")
+fixed, result = fb.deep.debias(model, tune)
+print(f"\n{result.reason}")
 
 with TemporaryDirectory() as folder:
     fixed.save_pretrained(folder)
