@@ -16,6 +16,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 from scipy.stats import sem
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from torch import nn
 from torch.utils.data import DataLoader, random_split
 from tqdm import tqdm
@@ -29,9 +32,8 @@ BACKBONE, SIDE = "microsoft/resnet-50", 64
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 MITIGATIONS = {
     "parity, guard=False": {"method": "parity", "guard": False},
+    "expert, guard=False": {"method": "expert", "guard": False},
     "expert": {"method": "expert"},
-    "shift": {"method": "shift"},
-    "refit": {"method": "refit"},
     "default": {},
 }
 
@@ -63,14 +65,20 @@ def backbone_features(datasets):
 
 def compare(head, selection, test):
     """Return each method's test predictions. `selection` holds the rows that it may look at."""
-    head = head.to(DEVICE)
+    (F, y), head = selection, head.to(DEVICE)
 
     @torch.no_grad()
     def scores(layer, rows):
         logits = layer(rows.to(DEVICE)).cpu().numpy()
         return logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
 
-    predictions = {"before": scores(head, test) > 0}
+    threshold = np.quantile(scores(head, F), 1 - y.double().mean().item())
+    logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    predictions = {
+        "before": scores(head, test) > 0,
+        "threshold": scores(head, test) > threshold,
+        "logistic": logistic.fit(F.numpy(), y.numpy()).predict(test.numpy()) == 1,
+    }
     for name, options in MITIGATIONS.items():
         predictions[name] = scores(fb.deep.debias(head, [selection], **options)[0], test) > 0
     return predictions
