@@ -1,7 +1,8 @@
 """A Hugging Face image classifier: audit, debias, save, reload.
 
-Give a pretrained ResNet a new head that tells odd digits from even ones, find that it predicts one
-of them too often, and ship a copy that does not. The first run downloads the model (100 MB).
+Give a pretrained ResNet a new head that tells odd digits from even ones, from images with few odd
+ones. Find that it predicts "even" too often, and ship a copy that does not. The first run downloads
+the model (100 MB).
 
 Needs: pip install "fastbias[torch]" transformers
 """
@@ -29,6 +30,8 @@ model = AutoModelForImageClassification.from_pretrained(
     "microsoft/resnet-50", id2label={0: "even", 1: "odd"}, ignore_mismatched_sizes=True
 )
 F, y = map(torch.from_numpy, fb.deep.features(model, train))
+seen = (y == 0) | (torch.rand(len(y)) < 0.2)
+F, y = F[seen], y[seen]
 optimizer = torch.optim.SGD(model.classifier.parameters(), lr=0.1)
 for rows in torch.arange(len(y)).split(16) * 3:
     optimizer.zero_grad()
