@@ -53,6 +53,7 @@ bench-peers: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.batch_shares
 
 bench-networks: .venv-all/installed
+	"$(ALL)/python" -m benchmarks.heads
 	"$(ALL)/python" -m benchmarks.networks cifar10
 
 bench-quality: .venv-all/installed

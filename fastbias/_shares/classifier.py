@@ -74,9 +74,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
     Examples
     --------
     >>> import fastbias as fb
-    >>> from sklearn.datasets import make_classification
     >>> from sklearn.linear_model import LogisticRegression
-    >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
+    >>> X, y = fb.datasets.make_asymmetric(2000, 20, 2, prior=0.1, random_state=0)
     >>> balanced = LogisticRegression(class_weight="balanced")
     >>> fb.bias_amplification(y, balanced.fit(X, y).predict(X)) > 0.05
     True

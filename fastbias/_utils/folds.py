@@ -123,7 +123,8 @@ def deal_folds(codes: NDArray[Any], groups: Integers | None, n_folds: int, rando
 
 
 def _class_counts(codes: NDArray[Any], groups: Integers) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(codes)), (groups, codes.astype(np.intp))))
+    # SciPy 1.13's CSR constructor would not add up the duplicates.
+    return sparse.coo_array((np.ones(len(codes)), (groups, codes.astype(np.intp)))).tocsr()
 
 
 def _second_largest(sizes: Integers) -> int:
