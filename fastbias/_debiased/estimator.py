@@ -59,7 +59,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        A row gets the class that is highest in X coef_ᵀ + intercept_, or of two classes,
+        A row gets the class that is highest in `X @ coef_.T + intercept_`, or of two classes,
         `classes_[1]` if that is above 0.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         See `coef_`.

@@ -104,7 +104,7 @@ def bias_amplification(
     -------
     float
         That class's predicted share minus its true share, from −1 to 1. With more than two
-        classes and no `pos_label`, the model's bias: half the sum of every class's |bias|, which
+        classes and no `pos_label`, the model's bias: half the sum of the biases' sizes, which
         is the share of the predictions that must change for all the shares to match.
 
     Examples

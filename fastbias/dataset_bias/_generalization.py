@@ -39,7 +39,7 @@ class GeneralizationTable:
     mean_others : ndarray
         For each training set, the mean score on the other data sets.
     percent_drop : ndarray
-        100 × (self_score − mean_others) / |self_score|. Negative where the others are easier.
+        `100 * (self_score - mean_others) / abs(self_score)`. Negative where the others are easier.
     mean_from_others : ndarray
         For each test set, the mean score of the models trained on the others.
     """
