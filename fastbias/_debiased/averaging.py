@@ -46,6 +46,7 @@ class Average(NamedTuple):
 
     @property
     def loss(self) -> float:
+        """A soft minimum of the fits' summed log losses: a few nats under the least of them."""
         return -_TEMPERATURE * self.log_weight
 
 

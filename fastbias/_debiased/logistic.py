@@ -16,7 +16,8 @@ from .averaging import Step
 from .design import Design, Singles, lane_count
 from .training import Training
 
-_TOLERANCE = 1e-4  # nats a row, below which a step is the last at its penalty
+# A step is the last at its penalty if it gains less than this a row, or of the earlier steps' gain.
+_TOLERANCE, _RELATIVE_TOLERANCE = 1e-4, 0.05
 _PENALTIES = tuple(4.0**-stage for stage in range(16))
 # Each penalty starts from the last fit, and the weaker ones converge more slowly.
 _STEPS = (3, 3, 3, 4, 4, 5, 6, 6, 6, 10, 10, 10, 10, 10, 10, 10)
@@ -54,7 +55,7 @@ class Logistic:
         # Strongly correlated columns hide their differences until each one's penalty is weak.
         # Looking further costs most on many rows, which also show those differences soonest.
         n = len(training.codes)
-        self.stop_below = max((n / 4000) ** 2, 0.05) if thorough else n / 4
+        self.stop_below = max((n / 2000) ** 2, 0.05) if thorough else n / 4
         self.training, self.n_scored = training, len(training.scored_classes)
         self.n_splits = len(signs) // self.n_scored
         variances = np.broadcast_to(variances, (len(signs), variances.shape[-1]))
@@ -128,13 +129,16 @@ class _Batch:
         self.descent = Descent(rows, columns, self.intercept, instruction_set())
 
     def descend(self, penalty: float, steps: int) -> None:
+        gained = 0.0
         for _ in range(steps):
             self.descent.residuals()
             self.design.multiply(self.by_row, self.by_column, True)
             self.descent.turn(penalty)
             self.design.multiply(self.by_row, self.by_column, False)
-            if self.descent.advance(penalty) < _TOLERANCE * len(self.scores):
+            gain = self.descent.advance(penalty)
+            if gain < max(_TOLERANCE * len(self.scores), _RELATIVE_TOLERANCE * gained):
                 break
+            gained += gain
 
     def parameters(self) -> tuple[Singles, Singles]:
         return self.theta, self.intercept - self.prior_logits

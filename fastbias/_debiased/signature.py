@@ -17,6 +17,7 @@ from .logistic import Logistic, class_correlations, signed_weights
 from .training import Training
 
 _TOLERANCE = 0.02  # of the least held-out log loss, which pruning may add
+_LEAST_TOLERANCE = 1.5  # nats, summed over the rows
 
 
 class _EverySplit(Logistic):
@@ -38,8 +39,7 @@ def select_features(training: Training, most: int | None, prune: bool) -> tuple[
         if size > most:
             continue
         least = min(least, average.loss)
-        # The root is about the noise in a difference between two such losses.
-        if average.loss <= least + max(_TOLERANCE * least, (abs(least) + 1) ** 0.5):
+        if average.loss <= least + max(_TOLERANCE * least, _LEAST_TOLERANCE):
             coef, intercept = average.coef[:, -1].astype(float), average.intercept[:, -1]
             chosen = average._replace(coef=coef, intercept=intercept)
             frequency = kept[:-1].mean(axis=0)

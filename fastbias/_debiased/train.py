@@ -42,7 +42,7 @@ def train(training: Training) -> Average:
     for solver in choose_solvers(training):
         averages.append(solver(training, least))
         least = min(least, averages[-1].loss)
-        if least < 1:  # no held-out row is in doubt, so another prior could only do harm
+        if least < 1:  # hardly a held-out row is in doubt, so another prior has little to add
             break
     return combine(averages) if least < 1 else with_discriminant(combine(averages), training)
 

@@ -55,6 +55,7 @@ def test_each_lane_is_logistic_regression_on_its_fold(form, n_classes, isa, monk
     monkeypatch.setattr(logistic, "_PENALTIES", [0.05])
     monkeypatch.setattr(logistic, "_STEPS", [100])
     monkeypatch.setattr(logistic, "_TOLERANCE", 1e-9)
+    monkeypatch.setattr(logistic, "_RELATIVE_TOLERANCE", 0)
     training, Z = problem(61, 300, n_classes, form)
     trains, spread = training.splits.trains, np.sqrt(training.variances)
     path = logistic.Logistic(training, logistic.signed_weights(training, trains), spread**2)
