@@ -43,7 +43,7 @@ def compressed(X: Matrix, moments: Moments) -> Matrix:
     return sparse.vstack(parts, "csr")
 
 
-def divide_by_lengths(X: Matrix, moments: Moments) -> tuple[Matrix, Lengths]:
+def divide_by_lengths(X: Matrix, moments: Moments, trains: Mask) -> tuple[Matrix, Lengths]:
     """Return a CSR matrix's rows over their lengths, in which no column's units dominate.
 
     A last column holds 1 / length, since the length itself may tell the class.
@@ -51,9 +51,10 @@ def divide_by_lengths(X: Matrix, moments: Moments) -> tuple[Matrix, Lengths]:
     require_memory(24 * X.nnz, "Training")
     coef = 1 / (moments.sd + noise_floor(moments))
     # A word that only this row has would be missing from the vocabulary if the row were new.
-    shared = np.bincount(X.indices[X.data > 0], minlength=X.shape[1]) > 1
+    seen = (X.data > 0) & np.repeat(trains, np.diff(X.indptr))
+    shared = np.bincount(X.indices[seen], minlength=X.shape[1]) > 1
     sums = X @ (coef * shared if shared.any() else coef)
-    typical = np.median(sums[sums > 0]) * (1 + _PADDING)
+    typical = np.median(sums[(sums > 0) & trains]) * (1 + _PADDING)
     lengths = Lengths(coef / typical, _PADDING / (1 + _PADDING))
     ends, indptr = X.indptr[1:], X.indptr + np.arange(len(X.indptr))
     values = np.insert(X.data, ends, 1)

@@ -93,7 +93,7 @@ def prepare(
             columns = np.flatnonzero(moments.sd)
             values, moments = X[:, columns], moments.take(columns)
         if use_lengths and moments.sd.any() and values.data.min() >= 0:
-            values, lengths = divide_by_lengths(values, moments)
+            values, lengths = divide_by_lengths(values, moments, weights > 0)
             moments, columns = column_moments(values, weights), np.append(columns, X.shape[1])
     while True:
         rows = np.flatnonzero(weights)

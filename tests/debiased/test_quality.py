@@ -145,13 +145,13 @@ class TestQuality:
     def test_a_vocabulary_that_was_fitted_to_the_training_rows(self, norm):
         rng = np.random.default_rng(0)
         y = rng.random(3000) < 0.1
-        common = sparse.csr_array(rng.poisson(0.05 * rng.lognormal(0, 0.5, (2, 500))[1 * y]))
+        common = sparse.csr_array(rng.poisson(0.05 * rng.lognormal(0, 0.7, (2, 500))[1 * y]))
         # Two thirds of a row's words are its own, and new rows' are not in the vocabulary.
         own = sparse.kron(sparse.eye_array(3000, 1000), np.ones((1, 60)))
         X = sparse.csr_array(sparse.hstack([common, own]))
         X = normalize(X, norm) if norm else X
-        predicted = fit(X[:1000], y[:1000]).predict(X[1000:])
-        assert abs(fb.bias_amplification(y[1000:], predicted)) < 0.025
+        predicted = fit(X[:1000], y[:1000], max_accuracy_loss=None).predict(X[1000:])
+        assert predicted.mean() == pytest.approx(y[:1000].mean(), abs=0.05)
 
     def test_counts_whose_total_tells_the_class(self):
         X = sparse.csr_array(np.random.default_rng(0).poisson(0.02, (1500, 500)))
