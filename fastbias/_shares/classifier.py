@@ -68,7 +68,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         What was done, and why.
     n_features_in_ : int
         The estimator's, if it has one.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of str
         The estimator's, if it has them.
 
     Examples
