@@ -13,6 +13,7 @@ from .._debiased import DebiasedClassifier
 from .._utils.folds import group_codes, held_out_units
 from .._utils.labels import as_labels, as_weights, distinct_labels
 from .._utils.matrix import check_matrix
+from .._utils.refit import naming_dates
 from .._utils.threads import check_n_jobs
 from .baseline import Baseline
 from .encoding import is_table
@@ -89,10 +90,11 @@ def audit(
     n, weights = len(truth), as_weights(sample_weight, len(truth))
     codes = None if groups is None else group_codes(groups, n)
     data = Data(X, truth, codes, None if sample_weight is None else weights, sensitive_features)
-    if cv is None:
-        runs = [predict(model, data, np.arange(n))]
-    else:
-        runs = predict_out_of_fold(model, data, cv, random_state, n_jobs)
+    with naming_dates(X):
+        if cv is None:
+            runs = [predict(model, data, np.arange(n))]
+        else:
+            runs = predict_out_of_fold(model, data, cv, random_state, n_jobs)
     pooled = _pool(runs, data, weights, pos_label)
     outcomes, wrappable = pooled.with_weight(), cv is not None or isinstance(model, BaseEstimator)
     probable = runs[0].method == "predict_proba" and outcomes.scores is not None

@@ -18,6 +18,7 @@ from .._base import LinearClassifier, apply_transformers, is_frozen, split_model
 from .._sgd import papers_learner
 from .._utils.aliases import Matrix
 from .._utils.matrix import check_finite, check_matrix
+from .._utils.refit import naming_dates
 from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .guard import guarded_repair
@@ -54,7 +55,8 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         """
         self._check_options()
         rows = self._check_data(X, y)
-        original, features = fit_linear(self._learner(), rows)
+        with naming_dates(X):
+            original, features = fit_linear(self._learner(), rows)
         if self.guard:
             learner = None if is_frozen(self.estimator) else self._learner()
             chosen, reason = guarded_repair(

@@ -17,6 +17,7 @@ from .._base import is_frozen
 from .._utils.aliases import Floats, Integers
 from .._utils.folds import make_splits
 from .._utils.matrix import check_matrix
+from .._utils.refit import naming_dates
 from .._utils.target import Target
 from .calibration import as_counts, best_floor, calibrate, log_scores
 from .confusion import Confusion
@@ -148,13 +149,14 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         check_two_classes(target)
         if self.shares is not None:
             check_shares(self.shares, target.classes)
-        if frozen:
-            model = clone(self.estimator).fit(X, y)
-            rows, scored = None, score_rows(model, X, target.classes)
-        else:
-            params = self._fit_params(target.weights, groups, params)
-            model = clone(self.estimator).fit(X, target.labels, **params)
-            rows, scored = self._cross_validate(X, target, groups, params)
+        with naming_dates(X):
+            if frozen:
+                model = clone(self.estimator).fit(X, y)
+                rows, scored = None, score_rows(model, X, target.classes)
+            else:
+                params = self._fit_params(target.weights, groups, params)
+                model = clone(self.estimator).fit(X, target.labels, **params)
+                rows, scored = self._cross_validate(X, target, groups, params)
         self._tune(target, rows, scored)
         self.estimator_ = model
         return self

@@ -1,7 +1,10 @@
 """Refit a user's model on some of the rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from numpy.exceptions import DTypePromotionError
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
@@ -11,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .aliases import Integers
 from .folds import take_rows
+from .matrix import check_matrix
 
 
 def fit_fold(
@@ -47,3 +51,13 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
             return fit_keyword(estimator.estimator, name)
         return name if get_routing_for_object(estimator.cv).consumes("split", [name]) else None
     return name if has_fit_parameter(estimator, name) else None
+
+
+@contextmanager
+def naming_dates(X: Any) -> Iterator[None]:
+    """Turn NumPy's error, when a user's model meets dates in X, into one that names the column."""
+    try:
+        yield
+    except DTypePromotionError:
+        check_matrix(X)
+        raise

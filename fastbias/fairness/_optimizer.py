@@ -24,7 +24,7 @@ from .._utils.labels import (
     distinct_labels,
     positive_label,
 )
-from .._utils.refit import fit_fold
+from .._utils.refit import fit_fold, naming_dates
 from .._utils.target import Target
 from .._utils.text import listed
 from ._checks import as_generator, if_indexed
@@ -170,7 +170,8 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             if sample_weight is not None:
                 fit_params["sample_weight"] = weights
             estimator, y = clone(self.estimator), target.labels
-            estimator.fit(X, y, **fit_params)
+            with naming_dates(X):
+                estimator.fit(X, y, **fit_params)
             seed = int(as_generator(self.random_state).integers(2**31))
             held_out = []
             for train, test in make_splits(self.cv, X, y, groups, seed):

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastbias as fb
 from tests.optional import pd
@@ -295,3 +298,21 @@ def test_an_unknown_instruction_set_is_refused(data, monkeypatch):
     monkeypatch.setenv("FASTBIAS_ISA", "mmx")
     with pytest.raises(ValueError, match="FASTBIAS_ISA"):
         ENTRIES["search"](*data)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model, X, y: fb.audit(model, X, y, cv=2),
+        lambda model, X, y: fb.OffsetClassifier(model).fit(X, y),
+        lambda model, X, y: fb.ExpertClassifier(model).fit(X, y),
+        lambda model, X, y: fb.fairness.ThresholdOptimizer(
+            model, constraints="demographic_parity"
+        ).fit(X, y, sensitive_features=y),
+    ],
+)
+def test_dates_that_reach_another_librarys_model_are_named(call, data):
+    X, y = data
+    frame = pd.DataFrame(X).add_prefix("x").assign(day=pd.date_range("2020", periods=len(y)))
+    with pytest.raises(ValueError, match="'day'"):
+        call(make_pipeline(StandardScaler(), LogisticRegression()), frame, y)
