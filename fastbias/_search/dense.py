@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from .._kernels import dense_sums
 from .._utils.aliases import Floats, Mask
-from .._utils.memory import aligned_empty, aligned_zeros, fits_in_memory
+from .._utils.memory import UNCACHED_BYTES, aligned_empty, aligned_zeros, fits_in_memory
 from .backend import Counts, Positions, Tiles
 from .local import LocalBackend, Spans
 from .ranking import Ranking
 
 _GROUP = 8
-_UNCACHED_BYTES = 8 << 20
 
 
 class DenseBackend(LocalBackend):
@@ -103,7 +102,7 @@ class DenseBackend(LocalBackend):
     def _make_walker(self) -> dense_sums.Walker:
         ranking = self.ranking
         columns = np.concatenate([ranking.columns, np.zeros(dense_sums.COLUMN_PADDING, np.int32)])
-        ranks = ranking.ranks() if 8 * _GROUP * self.X.shape[1] > _UNCACHED_BYTES else None
+        ranks = ranking.ranks() if 8 * _GROUP * self.X.shape[1] > UNCACHED_BYTES else None
         sides = ranking.n_alpha, ranking.n_beta, ranking.intercept
         return dense_sums.Walker(columns, ranks, ranking.weights(), *sides, self.isa)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils.aliases import Matrix
 from .._utils.matrix import stored_values
-from .._utils.memory import require_memory
+from .._utils.memory import UNCACHED_BYTES, require_memory
 from .._utils.threads import check_cancelled, map_threads, thread_count
 from .fit import Fit
 from .jobs import Job, Weights
@@ -62,11 +62,12 @@ def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:
     cost = n / (2 * GRAM_SPEEDUP * len(jobs)) + 2
     # An ordinary epoch is several times slower once the weights no longer stay in the cache.
     cost = math.ceil(cost / 4 if d * X.itemsize > _CACHED_BYTES else cost)
-    # Epochs are quicker than this supposes where X stays in the cache, so the gain must be clear.
-    if max(job.settings.max_iter for job in jobs) <= 2 * cost:
-        return math.inf
-    # A fit that may stop at any time waits until it has spent what the switch costs.
-    return 0 if all(job.settings.tol is None for job in jobs) else cost
+    longest = max(job.settings.max_iter for job in jobs)
+    if all(job.settings.tol is None for job in jobs):
+        # Epochs are quicker where all of X stays in the cache.
+        return 0 if longest > cost * (1 if X.nbytes > UNCACHED_BYTES else 2) else math.inf
+    # The fit may stop at any time, so wait until it has spent what the switch costs.
+    return cost if longest > 2 * cost else math.inf
 
 
 def _same_order(jobs: Sequence[Job]) -> bool:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+# More than this seldom stays in one core's share of the cache.
+UNCACHED_BYTES = 8 << 20
 # Asking the system takes longer than a job this small.
 _ALWAYS_FITS = 32 << 20
 _CGROUP = Path("/sys/fs/cgroup")
