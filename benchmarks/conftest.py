@@ -1,7 +1,8 @@
 """Print each group of benchmarks as ratios to its `fastbias` entry, measured in the same run.
 
-A benchmark sets `benchmark.group` to the work and takes a `who` parameter. One that times only a
-share of the work sets `benchmark.extra_info["scale"]` to the factor that gives the whole.
+A benchmark sets `benchmark.group` to the work and names peers in a `who` parameter. One that
+times only a share of the work sets `benchmark.extra_info["scale"]` to the factor that gives the
+whole.
 """
 
 from collections import defaultdict
@@ -14,7 +15,8 @@ def pytest_terminal_summary(terminalreporter, config):
     for run in config._benchmarksession.benchmarks:
         if run.stats.data:
             seconds = run.stats.median * run.extra_info.get("scale", 1)
-            groups[run.group][run.params["who"]] = seconds
+            groups[run.group][(run.params or {}).get("who", "fastbias")] = seconds
+            groups[run.group] |= run.extra_info.get("peers", {})
     terminalreporter.section("median times, and each peer's time over ours")
     for group, seconds in groups.items():
         ours = seconds.pop("fastbias", None)

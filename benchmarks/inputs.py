@@ -2,6 +2,7 @@
 
 import time
 from functools import lru_cache
+from timeit import timeit
 
 import numpy as np
 from scipy import sparse
@@ -10,13 +11,24 @@ import fastbias as fb
 from fastbias._sgd import papers_learner
 
 
-def measure(benchmark, group, call):
-    """Time `call` at least three times, and for about a second."""
+def measure(benchmark, group, call, peer=None):
+    """Time `call` at least three times, and for about a second.
+
+    `peer` is scikit-learn's call. The two take turns, so a busy spell on the host slows both.
+    """
+    peer_times = []
+
+    def time_peer():
+        if peer:
+            peer_times.append(timeit(peer, number=1))
+            benchmark.extra_info["peers"] = {"scikit-learn": float(np.median(peer_times))}
+
     time.sleep(0.2)  # BLAS's threads spin for a while after the previous benchmark
-    started = time.perf_counter()
-    call()
     benchmark.group = group
-    return benchmark.pedantic(call, rounds=max(3, int(1 / (time.perf_counter() - started))))
+    rounds = max(3, int(1 / timeit(call, number=1)))
+    if peer:
+        rounds = max(3, min(rounds, int(2 / timeit(peer, number=1))))
+    return benchmark.pedantic(call, setup=time_peer, rounds=rounds)
 
 
 @lru_cache(maxsize=1)

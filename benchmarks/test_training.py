@@ -1,5 +1,7 @@
 """Whole calls to `fit`, beside scikit-learn's."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn import linear_model
@@ -10,7 +12,6 @@ from benchmarks.inputs import dataset, measure
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-TRAINERS = {"fastbias": fb.SGDClassifier, "scikit-learn": linear_model.SGDClassifier}
 CASES = [
     ("arcene", "float64", {"max_iter": 20, "tol": None}),
     ("arcene", "float32", {"max_iter": 20, "tol": None}),
@@ -25,12 +26,17 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("who", TRAINERS)
+def fits(X, y, *loss, **params):
+    """Return our fit and scikit-learn's."""
+    models = (home.SGDClassifier(*loss, random_state=0, **params) for home in (fb, linear_model))
+    return [partial(model.fit, X, y) for model in models]
+
+
 @pytest.mark.parametrize(("name", "dtype", "params"), CASES, ids=str)
-def test_fit(name, dtype, params, who, benchmark):
+def test_fit(name, dtype, params, benchmark):
     X, y = dataset(name)
-    X, model = X.astype(dtype, copy=False), TRAINERS[who]("log_loss", random_state=0, **params)
-    measure(benchmark, f"SGD, {name}, {dtype}, {params or 'defaults'}", lambda: model.fit(X, y))
+    calls = fits(X.astype(dtype, copy=False), y, "log_loss", **params)
+    measure(benchmark, f"SGD, {name}, {dtype}, {params or 'defaults'}", *calls)
 
 
 @pytest.mark.parametrize("who", ["one pass on one thread"])
@@ -42,28 +48,22 @@ def test_reading_x(name, dtype, params, who, benchmark):
         measure(benchmark, f"SGD, {name}, {dtype}, {params or 'defaults'}", lambda: X @ w)
 
 
-@pytest.mark.parametrize("who", TRAINERS)
-def test_one_against_rest(who, benchmark):
+def test_one_against_rest(benchmark):
     X, y = dataset("arcene")
-    y = 5 * y + np.arange(len(y)) % 5
-    model = TRAINERS[who]("log_loss", max_iter=20, tol=None, random_state=0, n_jobs=-1)
-    measure(benchmark, "SGD, arcene in 10 classes, 20 epochs", lambda: model.fit(X, y))
+    calls = fits(X, 5 * y + np.arange(len(y)) % 5, "log_loss", max_iter=20, tol=None, n_jobs=-1)
+    measure(benchmark, "SGD, arcene in 10 classes, 20 epochs", *calls)
 
 
-@pytest.mark.parametrize("who", TRAINERS)
-def test_default_sparse_fit(who, benchmark):
-    X, y = dataset("pcmac")
-    model = TRAINERS[who](random_state=0)
-    measure(benchmark, "SGD, pcmac, hinge loss, defaults", lambda: model.fit(X, y))
+def test_default_sparse_fit(benchmark):
+    measure(benchmark, "SGD, pcmac, hinge loss, defaults", *fits(*dataset("pcmac")))
 
 
-@pytest.mark.parametrize("who", TRAINERS)
-def test_a_small_fit_and_search_beside_a_fit_alone(who, benchmark):
+def test_a_small_fit_and_search_beside_a_fit_alone(benchmark):
     X, y = dataset("asymmetric 100 50")
+    ours, theirs = fits(X, y, "log_loss", max_iter=5, tol=None)
 
     def job():
-        model = TRAINERS[who]("log_loss", max_iter=5, tol=None, random_state=0).fit(X, y)
-        if who == "fastbias":
-            fb.search_expert(X, y, model.coef_, model.intercept_)
+        model = ours()
+        fb.search_expert(X, y, model.coef_, model.intercept_)
 
-    measure(benchmark, "100 × 50, our fit and search against their fit", job)
+    measure(benchmark, "100 × 50, our fit and search against their fit", job, theirs)
