@@ -68,8 +68,9 @@ def test_bad_chunks_are_named(problem):
 
 
 def test_only_counts_move_on_a_cluster(client, problem):
-    y, model = np.tile(problem[1], 20), (problem[2][:, :150], problem[3])
-    X = da.random.default_rng(0).normal(size=(len(y), 150), chunks=(5000, -1))
+    # Dask would move a small chunk freely. Few weights keep the search short.
+    y, model = np.tile(problem[1], 40), (problem[2] * (np.arange(602) < 150), problem[3])
+    X = da.random.default_rng(0).normal(size=(len(y), 602), chunks=(5000, -1))
     X = (6 * X + y[:, None]).persist()
     distributed.wait(X)
 
