@@ -17,7 +17,7 @@ from ._shares.estimation import ShareEstimate
 from ._shares.metrics import ClassBias, bias_amplification, bias_scorer, class_bias
 from ._utils.exports import publish
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ClassBias",

@@ -60,6 +60,9 @@ def run(model, X, options):
         for name in METHODS
         if hasattr(model, name)
     }
+    if hasattr(model, "_held_out"):
+        even = np.full(len(model.classes_), 1 / len(model.classes_))
+        outputs["at even shares"] = model.with_shares(even).predict_proba(X)
     if hasattr(model, "partial_fit"):
         outputs["trained further"] = model.partial_fit(X, outputs["predict"]).coef_
     return {name: np.asarray(value) for name, value in outputs.items()}
@@ -78,17 +81,22 @@ def write_pickles():
             fb.ParityClassifier(random_state=0),
             fb.L1Classifier(random_state=0),
             fb.DebiasedClassifier(random_state=0),
+            fb.OffsetClassifier(learner, guard=False, random_state=0),
             fb.fairness.ThresholdOptimizer(learner, random_state=0),
         ]
     } | {
         "pruned": fb.DebiasedClassifier(prune=True, random_state=0),
+        "three classes": fb.DebiasedClassifier(shares=[0.2, 0.3, 0.5], random_state=0),
+        "counts": fb.DebiasedClassifier(random_state=0),
         "frozen pipeline": fb.ExpertClassifier(FrozenEstimator(pipeline)),
     }
     (folder := FOLDER / fb.__version__).mkdir(parents=True)
     for name, model in models.items():
         options = {"sensitive_features": groups} if name == "ThresholdOptimizer" else {}
-        outputs = run(pickle.loads(pickle.dumps(model.fit(X, y, **options))), X, options)
-        stored = model, X, options, simple_parameters(model), outputs
+        rows = np.floor(X.clip(min=0) / 4) if name == "counts" else X
+        labels = np.where(X[:, 2] > 2, "maybe", y) if name == "three classes" else y
+        outputs = run(pickle.loads(pickle.dumps(model.fit(rows, labels, **options))), rows, options)
+        stored = model, rows, options, simple_parameters(model), outputs
         (folder / f"{name.replace(' ', '_')}.pkl").write_bytes(pickle.dumps(stored, protocol=5))
 
 

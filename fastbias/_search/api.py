@@ -20,9 +20,18 @@ _DEFAULT_AXIS = 256
 class Expert:
     """A model that keeps its `alpha` most positive and `beta` most negative features.
 
-    `support` marks the kept features; `coef`, of shape (d,), is zero elsewhere. `train_bias` and
-    `train_accuracy` are measured on the rows searched, and so are the `original_` figures, of the
-    model that was given.
+    Attributes
+    ----------
+    alpha, beta : int
+    support : ndarray of bool
+        The features that are kept.
+    coef : ndarray of shape (n_features,)
+        Their weights, and 0 elsewhere.
+    intercept : float
+    train_bias, train_accuracy : float
+        The expert's, on the rows searched.
+    original_bias, original_accuracy : float
+        Those of the model that was given.
     """
 
     alpha: int
@@ -38,7 +47,14 @@ class Expert:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`bias[a, b]` and `accuracy[a, b]` belong to the expert (`alphas[a]`, `betas[b]`)."""
+    """The result of `score_grid`.
+
+    Attributes
+    ----------
+    alphas, betas : ndarray of int
+    bias, accuracy : ndarray of shape (len(alphas), len(betas))
+        Entry [a, b] belongs to the expert (`alphas[a]`, `betas[b]`).
+    """
 
     alphas: NDArray[np.int64]
     betas: NDArray[np.int64]
@@ -56,14 +72,36 @@ def search_expert(
     max_accuracy_loss: float = 0.0,
     n_jobs: int | None = None,
 ) -> Expert:
-    """Return the expert with the least |bias| on these rows that is no less accurate (Eq. 7).
+    """Find the expert with the least bias on these rows that is no less accurate (Eq. 7).
 
     The search is exact. Ties go to fewer errors, then fewer features, then the smaller alpha.
 
-    X is dense, sparse, memory-mapped, or a Dask or CUDA array. `y` has two classes, and `coef`, of
-    shape (d,) or (1, d), points to the second. Features are ranked by `influence`, which defaults
-    to `coef`. `max_accuracy_loss` allows that fraction of the rows as extra errors. `n_jobs` limits
-    the threads, and never changes the result.
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        Dense, sparse, memory-mapped, or a Dask or CUDA array.
+    y : array-like of shape (n_samples,)
+        Labels of two classes.
+    coef : array-like of shape (n_features,) or (1, n_features)
+        The model's weights, which point to the second of the sorted labels.
+    intercept : float
+    influence : array-like of shape (n_features,), optional
+        What to rank the features by; by default, `coef`.
+    max_accuracy_loss : float
+        The fraction of the rows to allow as extra errors.
+    n_jobs : int, optional
+        The most threads to use. It never changes the result.
+
+    Returns
+    -------
+    Expert
+
+    Examples
+    --------
+    >>> import fastbias as fb
+    >>> expert = fb.search_expert([[1, 1], [-1, 1]], [1, 0], coef=[3, 1], intercept=2.5)
+    >>> expert.coef.tolist(), expert.original_bias, expert.train_bias
+    ([3.0, 0.0], 0.5, 0.0)
     """
     check_finite_scalar(max_accuracy_loss, "max_accuracy_loss", min_val=0, max_val=1)
     return solve(open_problem(X, y, coef, intercept, influence, n_jobs), max_accuracy_loss)
@@ -115,10 +153,27 @@ def score_grid(
     influence: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> Grid:
-    """Return the bias and accuracy of the expert for every pair of `alphas` and `betas`.
+    """Measure the bias and accuracy of the expert for every pair of `alphas` and `betas`.
 
-    By default each axis has up to 256 evenly spaced values, from no features to all of its side.
-    The other arguments are those of `search_expert`.
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        Dense, sparse, memory-mapped, or a Dask or CUDA array.
+    y : array-like of shape (n_samples,)
+        Labels of two classes.
+    coef : array-like of shape (n_features,) or (1, n_features)
+        The model's weights, which point to the second of the sorted labels.
+    intercept : float
+    alphas, betas : array-like of int, optional
+        The numbers of positive and of negative features. By default, up to 256 evenly spaced.
+    influence : array-like of shape (n_features,), optional
+        What to rank the features by; by default, `coef`.
+    n_jobs : int, optional
+        The most threads to use. It never changes the result.
+
+    Returns
+    -------
+    Grid
     """
     problem = open_problem(X, y, coef, intercept, influence, n_jobs)
     alphas = _axis("alphas", alphas, problem.ranking.n_alpha, "positive")

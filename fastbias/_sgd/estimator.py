@@ -64,7 +64,7 @@ class SGDClassifier(BaseSGD):
         One more than the number of steps taken.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of str
         Their names, if X had string names.
 
     Examples

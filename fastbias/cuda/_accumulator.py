@@ -22,6 +22,11 @@ class InfluenceAccumulator:
     """Streams batches of activations a and gradients g into per-class sums, in float64.
 
     The sums live on the device of the first batch. The same batches give the same bits.
+
+    Parameters
+    ----------
+    n_features, n_classes : int
+        The numbers of units in a row, and of labels.
     """
 
     def __init__(self, n_features: int, n_classes: int = 1) -> None:
