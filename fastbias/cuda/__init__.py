@@ -3,7 +3,7 @@
 from .._utils.exports import publish
 from .._utils.extras import needs_extra
 
-with needs_extra("cuda12", "cuda13"):
+with needs_extra("cuda13", "cuda12"):
     from ._accumulator import InfluenceAccumulator
 
 __all__ = ["InfluenceAccumulator"]

@@ -155,7 +155,7 @@ class OnGpu:
     __dlpack_device__ = lambda self: (2, 0)
 with pytest.raises(ImportError, match=r"needs torch.*fastbias.torch."):
     fb.deep
-with pytest.raises(ImportError, match=r"needs cupy.*fastbias.cuda12.*fastbias.cuda13"):
+with pytest.raises(ImportError, match=r"needs cupy.*fastbias.cuda13.*fastbias.cuda12"):
     fb.search_expert(OnGpu(), [0, 1], [1.0])
 """
     subprocess.run([sys.executable, "-c", script], check=True)
