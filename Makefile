@@ -46,6 +46,7 @@ bench: .venv-all/installed
 
 bench-scale: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.scale
+	"$(ALL)/python" -m benchmarks.debiased_growth
 
 bench-peers: .venv-all/installed
 	"$(ALL)/python" -m pip install --quiet snapml quapy

@@ -70,6 +70,8 @@ def affordable_offset(
         return goal, False
     order = np.argsort(np.abs(flipped + best))
     blocked = flipped[order[np.searchsorted(costs[order].cumsum()[:-1], errors, side="right")]]
+    if blocked == flipped[order[0]]:  # no row can be afforded
+        return best, True
     below, above = _offsets_beside(margins if weights is None else margins[weights > 0], blocked)
     return (max(above, best) if goal > best else min(below, best)), True
 

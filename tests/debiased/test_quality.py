@@ -30,7 +30,7 @@ class TestThreshold:
     def test_the_budget_buys_less_bias(self):
         X, y = gaussians(4000, [1.0], prior=0.75)
         none, default, free = (fit(X, y, max_accuracy_loss=loss) for loss in (0, 0.005, 1))
-        assert abs(none.threshold_) < 0.01 and default.budget_binds_ and not free.budget_binds_
+        assert none.threshold_ == 0 and default.budget_binds_ and not free.budget_binds_
         assert none.oof_bias_ > default.oof_bias_ > free.oof_bias_ == 0
 
     @pytest.mark.parametrize(("prior", "budget"), [(0.75, 0.005), (0.2, 0.05)])
