@@ -1,5 +1,6 @@
 # Every target sets up what it needs. FASTBIAS_DATA names the folder of real data.
 # .venv has only the required dependencies, and .venv-all has the extras and the tools too.
+.DEFAULT_GOAL := demo
 PYTHON ?= python3
 LIGHT := $(CURDIR)/.venv/bin
 ALL := $(CURDIR)/.venv-all/bin
@@ -8,6 +9,10 @@ PYTEST := -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist workstea
 
 .PHONY: demo test test-all lint sanitize test-oldest test-install docs paper \
 	check-gpu test-gpu bench-gpu bench bench-scale bench-peers bench-quality bench-networks
+
+# The tests run in several processes, whose pools of BLAS threads would only fight.
+test test-all test-oldest sanitize: export OPENBLAS_NUM_THREADS = 1
+test test-all test-oldest sanitize: export MKL_NUM_THREADS = 1
 
 demo: .venv/installed
 	"$(LIGHT)/python" -m fastbias
