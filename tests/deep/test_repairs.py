@@ -157,11 +157,12 @@ def test_a_class_with_few_rows(n_positive):
 @pytest.mark.parametrize("name", ["distilbert_sst2_tweets", "distilgpt2_yelp"])
 def test_the_default_keeps_a_real_models_ranking_and_confidence(name, data_file):
     head, F, y = stored_outputs(data_file, name)
-    new, result = fb.deep.debias(head, [(F[:200], y[:200])])
+    new, _ = fb.deep.debias(head, [(F[:200], y[:200])])
     before, after = (model(F[200:]).softmax(1).detach().numpy() for model in (head, new))
     assert roc_auc_score(y[200:], after[:, 1]) > roc_auc_score(y[200:], before[:, 1]) - 0.01
     assert (after.max(axis=0) > 0.9).all()
-    assert abs(figures(new, F[200:], y[200:])[0]) < abs(result.original_bias) / 2
+    old_bias, new_bias = (figures(model, F[200:], y[200:])[0] for model in (head, new))
+    assert abs(new_bias) < abs(old_bias) / 2
 
 
 def test_the_default_leaves_an_unbiased_real_model_alone(data_file):
