@@ -90,7 +90,7 @@ def test_training(problem, loss, schedule, penalty, alpha, average, tol):
     except ValueError as error:
         assert ("overflow" in str(error)) == is_finite(X)
     else:
-        assert is_finite(X) and np.isfinite(model.coef_).all()
+        assert is_finite(X) and np.isfinite(np.append(model.coef_, model.intercept_)).all()
 
 
 @many

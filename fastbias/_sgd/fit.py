@@ -80,7 +80,9 @@ class Fit:
         stepper = self.stepper
         with np.errstate(over="ignore", invalid="ignore"):
             coef, average = self.form.finish(stepper, n_jobs)
-        if not all(np.isfinite(part).all() for part in (coef, average, stepper.intercept)):
+            # The intercepts train in float64, but the model uses them in X's precision.
+            intercepts = np.array([stepper.intercept, stepper.average_intercept], coef.dtype)
+        if not all(np.isfinite(part).all() for part in (coef, average, intercepts)):
             self._fail()
         averaged = average if 0 < self.settings.average < stepper.t else None
         return Weights(

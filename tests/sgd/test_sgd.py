@@ -342,3 +342,9 @@ def test_gram_matrix(shape, dtype, isa):
 def test_bad_parameters_are_named(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         fb.SGDClassifier(**params).fit(*problem())
+
+
+def test_an_intercept_too_large_for_float32_is_an_overflow():
+    model = fb.SGDClassifier(alpha=1e-300, average=True, max_iter=12, tol=None, random_state=0)
+    with pytest.raises(ValueError, match="overflow"):
+        model.fit(np.zeros((2, 1), np.float32), [0, 1])
