@@ -52,6 +52,11 @@ def open_table(
         table = Table.of_cells(cells.T if transpose else cells, wanted)
         if transpose and len(set(table.values[:, 0])) < len(table.values):
             table.label = 0  # a header that repeats holds the labels
+            if wanted is None and not table.names and cells[0, -1] not in cells[0, :-1]:
+                raise ValueError(
+                    f"The last column, {cells[0, -1]!r}, may name the features. If so, make it the "
+                    "first. If it is a sample, pass label=0 (--label 0)."
+                )
         return table
     if transpose:
         raise ValueError("This format has its samples in rows, so it cannot be transposed.")

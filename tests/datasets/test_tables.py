@@ -187,3 +187,12 @@ def test_numbers_come_back_exactly(save):
     text = "\n".join(";".join(map(repr, [i % 2, *row])) for i, row in enumerate(values.tolist()))
     for spelling in text, text.replace(".", ","):
         assert (datasets.read(save(spelling), label=0)[0] == values).all()
+
+
+def test_feature_names_in_the_last_column_are_not_read_as_a_sample(tmp_path):
+    path = tmp_path / "genes.tsv"
+    path.write_text(transposed(NAMELESS + "\ngenes,41,52"))
+    with pytest.raises(ValueError, match="last column, 'genes', may name the features"):
+        datasets.read(path, transpose=True)
+    X, _ = datasets.read(path, transpose=True, label=0)
+    assert X[-1].tolist() == [41, 52]
