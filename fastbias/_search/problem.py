@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils.aliases import Mask, Matrix
 from .._utils.device import is_on_gpu
-from .._utils.matrix import check_matrix, check_sides
+from .._utils.matrix import check_matrix, check_shape, check_sides
 from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .backend import Backend
@@ -92,9 +92,7 @@ def _on_host(values: Any) -> Any:
 def _check_dask(X: Any) -> Any:
     if np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()
-    if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"X must be 2-D, with at least 1 sample and 1 feature, got {X.shape}.")
-    check_sides(X.shape)
+    check_shape(X.shape)
     return X
 
 

@@ -62,6 +62,12 @@ def transposed_advice(name: str, shape: tuple[int, ...]) -> str:
     return f"{name} has shape {shape}, and may be transposed: it needs a row for each sample (.T)."
 
 
+def check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(f"X must be 2-D, with at least 1 sample and 1 feature, got {shape}.")
+    check_sides(shape)
+
+
 def check_sides(shape: tuple[int, ...]) -> None:
     if any(side > MAX_SIDE for side in shape):
         raise ValueError(f"X may have at most {MAX_SIDE:,} rows and columns, got shape {shape}.")
@@ -129,9 +135,7 @@ def _refuse_columns(frame: Any, kinds: str, advice: str) -> None:
 
 
 def _check_sparse(X: Any) -> Matrix:
-    if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"X must be 2-D, with at least 1 sample and 1 feature, got {X.shape}.")
-    check_sides(X.shape)
+    check_shape(X.shape)
     if X.dtype.kind not in "biuf":
         raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
     # SciPy's conversions trust the indices, so they are checked first.
