@@ -17,6 +17,9 @@ SANITIZE = (
     else []
 )
 
+# Cython's memoryview code is most of a module. Compiling it once halves the build.
+UTILITY = SOURCES / "_cyutility.c"
+
 extensions = [
     Extension(
         f"fastbias._kernels.{source.stem}",
@@ -26,13 +29,14 @@ extensions = [
         extra_compile_args=FLAGS + SANITIZE,
         extra_link_args=SANITIZE,
     )
-    for source in sorted(SOURCES.glob("*/*.pyx"))
+    for source in [UTILITY, *sorted(SOURCES.glob("*/*.pyx"))]
 ]
 
 setup(
     ext_modules=cythonize(
         extensions,
         include_path=FOLDERS,
+        shared_utility_qualified_name=f"fastbias._kernels.{UTILITY.stem}",
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,
