@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from .._base import is_frozen, split_model
 from .._debiased import DebiasedClassifier
+from .._shares.confusion import Confusion
 from .._utils.folds import group_codes, held_out_units
 from .._utils.labels import as_labels, as_weights, distinct_labels
 from .._utils.matrix import check_matrix
@@ -159,9 +160,8 @@ def _unconstrained(runs: list[Predictions], outcomes: Outcomes) -> tuple[float, 
     free = [run.unconstrained for run in runs if run.unconstrained is not None]
     if not free or not outcomes.binary:
         return None
-    signs = places(np.concatenate(free), outcomes.classes) - outcomes.actual
-    bias, accuracy = np.average([signs, signs == 0], axis=1, weights=outcomes.weights).tolist()
-    return bias, accuracy
+    counts = Confusion.of(outcomes.target, places(np.concatenate(free), outcomes.classes))
+    return float(counts.class_bias[1]), float(counts.accuracy)
 
 
 def _with_refits(report: Report, evidence: Evidence) -> Report:

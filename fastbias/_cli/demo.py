@@ -75,8 +75,8 @@ def shares(seed: int) -> Figures:
     X, X_test, y, y_test = _digits(seed)
     model = OffsetClassifier(_forest(seed), random_state=seed).fit(X, y)
     random = np.random.default_rng(seed)
-    chances = (random.dirichlet(np.ones(10)) / np.bincount(y_test))[y_test]
-    rows = random.choice(len(y_test), _BATCH_ROWS, p=chances)
+    weights = (random.dirichlet(np.ones(10)) / np.bincount(y_test))[y_test]
+    rows = random.choice(len(y_test), _BATCH_ROWS, p=weights)
     batch, truth = X_test[rows], y_test[rows]
     predicted, estimate = model.estimator_.predict(batch), model.estimate_shares(batch)
     error = np.abs(estimate.shares - np.bincount(truth, minlength=10) / len(truth)).sum() / 2

@@ -92,8 +92,8 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
 
         Removing features changes the scale of the scores, so these are not calibrated.
         """
-        chances = expit(self.decision_function(X))
-        return np.column_stack([1 - chances, chances])
+        positive = expit(self.decision_function(X))
+        return np.column_stack([1 - positive, positive])
 
     def transform(self, X: ArrayLike) -> Any:
         """Return the columns that were kept."""

@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 from scipy.stats import rankdata
 
 from .._shares.confusion import Confusion
-from .._shares.intervals import LEVEL, bias_evidence, is_biased
+from .._shares.intervals import bias_evidence, folds_are_biased
 from .._shares.threshold import least_biased_threshold
 from .._utils.aliases import Floats, Matrix
 from .._utils.target import Target
@@ -46,7 +45,7 @@ def guarded_repair(
     cv = CrossValidation(original, rows, features, learner, random_state, n_jobs)
     kept = cv.confusion([fold.scores for fold in cv.folds])
     if not evident:
-        if not _lopsided(kept):
+        if not folds_are_biased(kept):
             return original, f"{reason} Nor are its errors under cross-validation."
         reason += " But its errors under cross-validation are lopsided."
 
@@ -66,12 +65,6 @@ def guarded_repair(
     mean, spread = mean_and_spread(own)
     moved = replace(original, intercept=original.intercept - (mean + cut * spread))
     return moved, f"{reason} Pruning {objection}, so the intercept is moved instead."
-
-
-def _lopsided(folds: Confusion) -> bool:
-    """Say whether the folds' errors lean one way, all together or each its own way."""
-    statistic = (np.square(folds.bias * folds.total) / folds.errors.clip(min=1)).sum()
-    return is_biased(folds.pooled()) or bool(chdtrc(len(folds.total), statistic) < 1 - LEVEL)
 
 
 def _cost(folds: Confusion) -> int:

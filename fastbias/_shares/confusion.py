@@ -45,6 +45,13 @@ class Confusion:
         hits = (totals - missed).clip(min=0)
         return cls(hits, false, missed, squares[0].sum(axis=-1), squares[1] + squares[2])
 
+    @classmethod
+    def of_cells(cls, tn: Any, fp: Any, fn: Any, tp: Any) -> Self:
+        """Take the four cells of a two-class matrix, as counts of rows."""
+        hits, false = np.stack([tn, tp], axis=-1), np.stack([fn, fp], axis=-1)
+        missed = false[..., ::-1]
+        return cls(hits, false, missed, tn + fp + fn + tp, false + missed)
+
     def pooled(self) -> Self:
         """Add up the folds or groups."""
         return type(self)(*(part.sum(axis=0) for part in vars(self).values()))
@@ -86,6 +93,14 @@ class Confusion:
     @property
     def precision(self) -> Floats:
         return divide(self.hits, self.hits + self.false_positives)
+
+    @property
+    def miss_rate(self) -> Floats:
+        return divide(self.false_negatives, self.hits + self.false_negatives)
+
+    @property
+    def false_discovery_rate(self) -> Floats:
+        return divide(self.false_positives, self.hits + self.false_positives)
 
     def _share(self, weight: Floats) -> Floats:
         return divide(weight, np.expand_dims(self.total, -1))

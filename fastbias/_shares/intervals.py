@@ -1,9 +1,9 @@
-"""The sampling error of each class's bias, and the one test for bias."""
+"""The sampling error of each class's bias, and the tests for bias."""
 
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtrc, ndtri
 
 from .._utils.aliases import Floats
 from .confusion import Confusion, divide
@@ -43,12 +43,35 @@ def is_biased(confusion: Confusion) -> bool:
     return bool((np.abs(centre) > -ndtri((1 - LEVEL) / 2 / n_tests) * error).any())
 
 
-def bias_evidence(confusion: Confusion) -> tuple[bool, str]:
-    """Return `is_biased`, and the reason in a sentence."""
-    evident = is_biased(confusion)
+def folds_are_biased(folds: Confusion) -> bool:
+    """Say whether two-class folds' errors lean one way, all together or each its own way."""
+    deviates = folds.bias * folds.total / np.sqrt(folds.errors.clip(min=1))
+    return is_biased(folds.pooled()) or _beyond_chance(deviates, len(deviates))
+
+
+def bias_evidence(confusion: Confusion, jointly: bool = False) -> tuple[bool, str]:
+    """Return `is_biased`, and the reason in a sentence.
+
+    `jointly` also tests the classes together, where each may have too few rows to show its bias.
+    """
+    evident, k = is_biased(confusion), len(confusion.hits)
     verdict = "more lopsided than chance" if evident else "no evidence of bias"
     errors = f"errors, which make a bias of {confusion.bias:.1%},"
-    if len(confusion.hits) == 2:
+    if k == 2:
         false, missed = confusion.false_positives[1], confusion.false_negatives[1]
         errors = f"{false:.0f} false positives and {missed:.0f} false negatives"
+    elif jointly and not evident and _beyond_chance(np.divide(*bias_errors(confusion)), k - 1):
+        return True, f"The classes together show a bias of {confusion.bias:.1%}."
     return evident, f"The model's {errors} in {confusion.total:.0f} rows are {verdict}."
+
+
+def share_evidence(biases: Floats, shares: Floats, n_rows: int) -> tuple[bool, str]:
+    """Do the same for unlabelled rows, whose predictions miss known `shares` by `biases`."""
+    evident = _beyond_chance(biases / np.sqrt(shares.clip(min=1e-12) / n_rows), len(shares) - 1)
+    gap = f"The predictions for {n_rows} rows miss the shares by {np.abs(biases).sum() / 2:.1%}"
+    return evident, f"{gap}, which is {'beyond' if evident else 'within'} sampling error."
+
+
+def _beyond_chance(deviates: Floats, degrees_of_freedom: int) -> bool:
+    """Apply the chi-squared test to biases that are given in standard errors."""
+    return bool(chdtrc(degrees_of_freedom, np.square(deviates).sum()) < 1 - LEVEL)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._utils.aliases import Floats
 from .._utils.target import Target
+from .confusion import Confusion
 from .softmax import MASKED
 
 _ROUNDING = 1e-12  # margins that are relatively closer may swap places when rescaled
@@ -81,12 +82,11 @@ def least_biased_threshold(scores: Floats, target: Target, max_errors: float) ->
 
     This budget counts the errors that are seen, not expected. Both classes are predicted.
     """
-    positive = target.positive
     distinct, levels = np.unique(scores, return_inverse=True)
-    missed = np.cumsum(np.bincount(levels, positive))[:-1]
-    false = np.count_nonzero(~positive) - np.cumsum(np.bincount(levels, ~positive))[:-1]
-    allowed = np.flatnonzero(missed + false <= max_errors)
+    tn, fn = (np.bincount(levels, target.codes == code).cumsum() for code in (0, 1))
+    cuts = Confusion.of_cells(tn, tn[-1] - tn, fn, fn[-1] - fn)
+    allowed = np.flatnonzero(cuts.errors[:-1] <= max_errors)
     if not allowed.size:
         return None
-    best = allowed[np.lexsort(((missed + false)[allowed], np.abs(false - missed)[allowed]))[0]]
+    best = allowed[np.lexsort((cuts.errors[allowed], cuts.bias[allowed]))[0]]
     return -_offsets_beside(distinct, distinct[best])[1]

@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc
 from sklearn.utils import check_scalar
 from torch import nn
 
 from .._shares.confusion import Confusion
-from .._shares.intervals import LEVEL, bias_errors, bias_evidence
+from .._shares.intervals import bias_evidence, share_evidence
 from .._shares.offsets import check_shares, reweighted
 from .._utils.aliases import Floats, Integers
 from .._utils.target import Target
@@ -62,23 +61,9 @@ class Task:
         """Say whether the bias is beyond sampling error, and why in a sentence."""
         if self.target is None:
             assert self.shares is not None
-            biases, n = self.figures(logits)[0], len(self.rows)
-            evident = _beyond_chance(biases / np.sqrt(self.shares.clip(min=1e-12) / n))
-            gap = f"The predictions for {n} rows miss the shares by {np.abs(biases).sum() / 2:.1%}"
-            return evident, f"{gap}, which is {'beyond' if evident else 'within'} sampling error."
+            return share_evidence(self.figures(logits)[0], self.shares, len(self.rows))
         confusion = Confusion.of(self.target, self.scores(logits).argmax(axis=1))
-        evident, reason = bias_evidence(confusion)
-        if evident or len(self.columns) <= 2:
-            return evident, reason
-        # With few rows of each class, a bias may show only in all of them together.
-        if _beyond_chance(np.divide(*bias_errors(confusion))):
-            return True, f"The classes together show a bias of {confusion.bias:.1%}."
-        return False, reason
-
-
-def _beyond_chance(deviates: Floats) -> bool:
-    """Apply the chi-squared test to the classes' biases, in standard errors."""
-    return bool(chdtrc(len(deviates) - 1, np.square(deviates).sum()) < 1 - LEVEL)
+        return bias_evidence(confusion, jointly=True)
 
 
 def is_multi_label(model: nn.Module, y: Integers | None, n_logits: int, given: Any) -> bool:

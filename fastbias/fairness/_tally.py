@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._shares.confusion import divide
+from .._shares.confusion import Confusion, divide
 from .._utils.aliases import Floats
 from ._groups import Groups
 
@@ -61,28 +61,26 @@ class Tally:
 
     def rates(self) -> dict[str, Floats]:
         """Return each metric by sample and group."""
-        tn, fp, fn, tp = np.moveaxis(self.confusion.sum(axis=2), -1, 0)
-        total = tn + fp + fn + tp
-        fractions = {
-            "base_rate": (tp + fn, total),
-            "selection_rate": (tp + fp, total),
-            "accuracy_score": (tp + tn, total),
-            "true_positive_rate": (tp, tp + fn),
-            "false_positive_rate": (fp, fp + tn),
-            "true_negative_rate": (tn, fp + tn),
-            "false_negative_rate": (fn, tp + fn),
-            "positive_predictive_value": (tp, tp + fp),
-            "negative_predictive_value": (tn, tn + fn),
-            "false_discovery_rate": (fp, tp + fp),
-            "false_omission_rate": (fn, tn + fn),
-            "bias_amplification": (fp - fn, total),
+        counts = Confusion.of_cells(*np.moveaxis(self.confusion.sum(axis=2), -1, 0))
+        rates = {
+            "base_rate": counts.true_shares[..., 1],
+            "selection_rate": counts.predicted_shares[..., 1],
+            "accuracy_score": counts.accuracy,
+            "true_positive_rate": counts.recall[..., 1],
+            "false_positive_rate": counts.miss_rate[..., 0],
+            "true_negative_rate": counts.recall[..., 0],
+            "false_negative_rate": counts.miss_rate[..., 1],
+            "positive_predictive_value": counts.precision[..., 1],
+            "negative_predictive_value": counts.precision[..., 0],
+            "false_discovery_rate": counts.false_discovery_rate[..., 1],
+            "false_omission_rate": counts.false_discovery_rate[..., 0],
+            "bias_amplification": counts.class_bias[..., 1],
         }
-        rates = {name: divide(*fraction) for name, fraction in fractions.items()}
         if self.score is not None:
             rates["calibration_error"] = abs(self.misses()).sum(axis=2)
         for rate in rates.values():
             rate[:, np.isnan(rate[0])] = np.nan
-        return {"count": np.broadcast_to(self.count, total.shape), **rates}
+        return {"count": np.broadcast_to(self.count, self.confusion.shape[:2]), **rates}
 
 
 def reduce_by(operation: np.ufunc, values: NDArray, parents: NDArray[np.intp]) -> NDArray:
