@@ -8,7 +8,19 @@ BLOCK_SIZE: int
 RANDOM_READ_COST: int
 COLUMN_PADDING: int
 
-def slot_cost(step: int) -> tuple[int, int]: ...
+class Round:
+    def __init__(
+        self,
+        step: int,
+        alpha_starts: _Array,
+        alpha_slots: _Array,
+        beta_starts: _Array,
+        beta_slots: _Array,
+        parts: _Array | None,
+        firsts: _Array | None,
+    ) -> None: ...
+    @property
+    def scratch_bytes(self) -> int: ...
 
 class Walker:
     def __init__(
@@ -36,14 +48,9 @@ class Walker:
     def count(
         self,
         X: _Array,
-        buffer: _Array | None,
         tables: _Array,
         positive: _Array,
-        step: int,
-        alpha_starts: _Array,
-        alpha_slots: _Array,
-        beta_starts: _Array,
-        beta_slots: _Array,
+        tiles: Round,
         scratch: _Array,
         counts: _Array,
         recent: _Array,

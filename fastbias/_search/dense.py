@@ -38,26 +38,27 @@ class DenseBackend(LocalBackend):
             self.tables = tables
 
     def count_tiles(self, tiles: Tiles) -> Counts:
-        slots = (*tiles.slots(0), *tiles.slots(1))
+        walked, parts, firsts = _in_blocks(tiles) if tiles.step == 1 else (tiles, None, None)
+        slots = (*walked.slots(0), *walked.slots(1))
+        this_round = dense_sums.Round(walked.step, *slots, parts, firsts)
         n_starts, n_counts = len(slots[0]) + len(slots[2]), math.prod(tiles.shape)
-        n_scratch, walked = (n_starts * cost for cost in dense_sums.slot_cost(tiles.step))
 
         def count(tasks: Spans) -> Counts:
             counts, recent = np.zeros(n_counts, np.int32), aligned_zeros((n_counts,), np.uint8)
             tally = counts, recent, np.zeros(2 * len(tiles.alphas), np.uint8)
-            scratch, buffer = aligned_empty((n_scratch,)), self._buffer(walked)
+            scratch = aligned_empty((this_round.scratch_bytes,), np.uint8)
             for rows in tasks:
                 labels = self.positive[rows].view(np.uint8)
-                X, tables = self.X[rows], self._tables(rows)
-                self.walker.count(X, buffer, tables, labels, tiles.step, *slots, scratch, *tally)
+                self.walker.count(
+                    self.X[rows], self._tables(rows), labels, this_round, scratch, *tally
+                )
             counts += recent
             return counts.reshape(tiles.shape).swapaxes(3, 4)
 
         # The checkpoints spare most rows the walk.
-        work = (
-            self._walk_work(walked // 4) + n_starts * (8 + tiles.step / 8) + 16 * len(tiles.alphas)
-        )
-        return self._total(count, work, 5 * n_counts + 8 * n_scratch + self._buffer_bytes(walked))
+        n_terms = n_starts * dense_sums.BLOCK_SIZE // 4 if walked.step == 8 else 0
+        work = self._walk_work(n_terms) + n_starts * (8 + tiles.step / 8) + 4 * len(tiles.alphas)
+        return self._total(count, work, 5 * n_counts + this_round.scratch_bytes)
 
     def _sums_at(self, rows: slice, alphas: Positions, betas: Positions) -> list[Floats]:
         X, tables = self.X[rows], self._tables(rows)
@@ -113,6 +114,21 @@ class DenseBackend(LocalBackend):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.walker = self._make_walker()
+
+
+def _in_blocks(tiles: Tiles) -> tuple[Tiles, NDArray[np.uint64], Positions]:
+    """Gather neighbouring tiles of cells into tiles of step 8, whose parts they are.
+
+    Also return each one's parts, as bits, and the place among `tiles` of its first.
+    """
+    alphas, betas = tiles.alphas & -64, tiles.betas & -64
+    parts = (tiles.alphas - alphas) + (tiles.betas - betas) // 8
+    is_first = np.ones(len(parts), dtype=bool)
+    is_first[1:] = (alphas[1:] != alphas[:-1]) | (betas[1:] != betas[:-1])
+    is_first[1:] |= parts[1:] <= parts[:-1]
+    firsts = is_first.nonzero()[0]
+    bits = np.bitwise_or.reduceat(1 << parts, firsts).view(np.uint64)
+    return Tiles(8, alphas[firsts], betas[firsts]), bits, firsts
 
 
 def _groups(rows: slice) -> slice:

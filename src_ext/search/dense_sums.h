@@ -16,6 +16,8 @@ typedef struct {
     const double *weights;
     ptrdiff_t size, first_rank, first_line;
     double start;
+    int32_t last_columns[BLOCK]; /* the last block, filled up with weights of 0 */
+    double last_weights[BLOCK];
 } side_t;
 
 /* Up to eight rows, with strides in values. `buffer` is NULL, or aligned room to transpose them.
@@ -27,7 +29,8 @@ typedef struct {
     const int32_t *ranks;
 } group_t;
 
-#define END_LINE(side) ((side).first_line + 3 * ((side).size / BLOCK + 1))
+#define BLOCK_LINE(side, position) ((side).first_line + (size_t)(position) / BLOCK * 3)
+#define END_LINE(side) (BLOCK_LINE(side, (side).size) + 3)
 
 #define BODY "dense_sums.h"
 #include "each_target.h"
@@ -47,12 +50,6 @@ typedef struct {
     int adjacent; /* a column's eight values lie side by side */
     const double *ranked; /* if set, the columns are here, in the order of the walk */
 } NAME(source);
-
-/* Where a walk along one side stands. */
-typedef struct {
-    PART sum[PARTS];
-    ptrdiff_t position;
-} NAME(cursor);
 
 typedef REAL NAME(stored) VECTOR_OF(REAL, WIDTH * sizeof(REAL));
 
@@ -132,7 +129,7 @@ TARGET static void NAME(summarise)(const group_t *group, const side_t *sides, do
                 }
             }
             if (s == 2) continue;
-            double *lines = table + 8 * (side.first_line + first / BLOCK * 3);
+            double *lines = table + 8 * BLOCK_LINE(side, first);
             const int ends_here = last < first + BLOCK;
             EACH_PART {
                 PART_AT(lines) = initial[p];
@@ -145,39 +142,26 @@ TARGET static void NAME(summarise)(const group_t *group, const side_t *sides, do
     EACH_PART PART_AT(table + 8 * sides[2].first_line) = size[p];
 }
 
-TARGET INLINE void NAME(advance)(const NAME(source) *from, const side_t *side, NAME(cursor) *at) {
-    PART term[PARTS];
-    if (at->position == side->size) return;
-    NAME(term)(from, side, at->position++, term);
-    EACH_PART at->sum[p] += term[p];
-}
-
-/* Move to a position, from its block's checkpoint unless the cursor is nearer. Positions past the
-   side's end repeat its last sum. */
-TARGET INLINE void NAME(seek)(const NAME(source) *from, const side_t *side, const double *table,
-                              NAME(cursor) *at, ptrdiff_t position) {
-    if (position >= side->size) {
-        EACH_PART at->sum[p] = PART_AT(table + 8 * END_LINE(*side));
-        at->position = side->size;
-        return;
-    }
-    const ptrdiff_t block = (size_t)position / BLOCK;
-    if (at->position > position || at->position < block * BLOCK) {
-        EACH_PART at->sum[p] = PART_AT(table + 8 * (side->first_line + 3 * block));
-        at->position = block * BLOCK;
-    }
-    while (at->position < position) NAME(advance)(from, side, at);
-}
-
-/* out[r][i] is row r's sum at positions[i]. */
+/* out[r][i] is row r's sum at positions[i], which is walked to from its block's checkpoint, unless
+   the last position is nearer. */
 TARGET static void NAME(sums_at)(const group_t *group, const side_t *side, const double *table,
                                  const int64_t *positions, ptrdiff_t n, double *out) {
     const NAME(source) from = NAME(open)(group, 8 * n * BLOCK / 2);
-    NAME(cursor) at = {.position = -1};
-    for (ptrdiff_t i = 0; i < n; i++) {
+    PART sum[PARTS] = {0}, term[PARTS];
+    for (ptrdiff_t i = 0, at = -1; i < n; i++) {
+        const int is_end = positions[i] == side->size;
+        const ptrdiff_t checkpoint = is_end ? side->size : positions[i] - positions[i] % BLOCK;
+        if (at > positions[i] || at < checkpoint) {
+            at = checkpoint;
+            const ptrdiff_t line = is_end ? END_LINE(*side) : BLOCK_LINE(*side, at);
+            EACH_PART sum[p] = PART_AT(table + 8 * line);
+        }
+        for (; at < positions[i]; at++) {
+            NAME(term)(&from, side, at, term);
+            EACH_PART sum[p] += term[p];
+        }
         double lanes[8];
-        NAME(seek)(&from, side, table, &at, positions[i]);
-        EACH_PART PART_AT(lanes) = at.sum[p];
+        EACH_PART PART_AT(lanes) = sum[p];
         for (ptrdiff_t r = 0; r < group->rows; r++) out[r * n + i] = lanes[r];
     }
 }

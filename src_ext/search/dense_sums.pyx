@@ -1,7 +1,7 @@
-"""Prefix sums and tile counts for dense rows in any layout. See the two dense headers."""
+"""Prefix sums and tile counts for dense rows in any layout. See the dense headers."""
 
 from cython cimport floating
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
 
 cdef extern from "dense_tiles.h" nogil:
@@ -14,6 +14,8 @@ cdef extern from "dense_tiles.h" nogil:
         const double* weights
         ptrdiff_t size, first_rank, first_line
         double start
+        int32_t last_columns[BLOCK]
+        double last_weights[BLOCK]
     ctypedef struct group_t:
         const void* x
         ptrdiff_t rows, width, row_stride, column_stride
@@ -28,29 +30,55 @@ cdef extern from "dense_tiles.h" nogil:
         ptrdiff_t n_starts[2]
         const int64_t* starts[2]
         const int64_t* slots[2]
+        const int64_t* firsts
+        const uint64_t* parts
+    ctypedef struct scratch_t:
+        size_t n_bytes
     ctypedef void (*summarise_op)(const group_t*, const side_t*, double*) noexcept nogil
     ctypedef void (*sums_op)(
         const group_t*, const side_t*, const double*, const int64_t*, ptrdiff_t, double*
     ) noexcept nogil
     ctypedef void (*count_op)(
-        const group_t*, const side_t*, const double*, const tiles_t*, const uint8_t*, double*,
-        const tally_t*,
+        const group_t*, const side_t*, const double*, const tiles_t*, const uint8_t*,
+        const scratch_t*, const tally_t*,
     ) noexcept nogil
     summarise_op SUMMARISE[3][2]
     sums_op SUMS_AT[3][2]
     count_op COUNT[3][2]
-    int SLOT_LINES(ptrdiff_t step)
+    scratch_t lay_out(const tiles_t*, uintptr_t start)
     ptrdiff_t END_LINE(side_t side)
-    int WALK(ptrdiff_t step)
 
 BLOCK_SIZE = BLOCK
 RANDOM_READ_COST = GATHER_COST
 COLUMN_PADDING = LOOKAHEAD
 
 
-def slot_cost(Py_ssize_t step):
-    """Return the doubles of scratch that `count` needs for each start, and the terms it walks."""
-    return 8 * SLOT_LINES(step) + 1, WALK(step)
+cdef class Round:
+    """The tiles to count. See tiles_t; `parts` and `firsts` may be None."""
+
+    cdef tiles_t tiles
+    cdef tuple arrays
+    cdef readonly size_t scratch_bytes
+
+    def __init__(
+        self,
+        Py_ssize_t step,
+        const int64_t[::1] alpha_starts,
+        const int64_t[::1] alpha_slots,
+        const int64_t[::1] beta_starts,
+        const int64_t[::1] beta_slots,
+        const uint64_t[::1] parts,
+        const int64_t[::1] firsts,
+    ):
+        self.arrays = alpha_starts, alpha_slots, beta_starts, beta_slots, parts, firsts
+        cdef tiles_t* tiles = &self.tiles
+        tiles.n, tiles.step = alpha_slots.shape[0], step
+        tiles.n_starts[0], tiles.n_starts[1] = alpha_starts.shape[0], beta_starts.shape[0]
+        tiles.starts[0], tiles.starts[1] = &alpha_starts[0], &beta_starts[0]
+        tiles.slots[0], tiles.slots[1] = &alpha_slots[0], &beta_slots[0]
+        if parts is not None:
+            tiles.parts, tiles.firsts = &parts[0], &firsts[0]
+        self.scratch_bytes = lay_out(tiles, 0).n_bytes
 
 
 cdef class Walker:
@@ -77,15 +105,19 @@ cdef class Walker:
         double intercept,
         int isa,
     ):
-        cdef Py_ssize_t s, size, first = 0, line = 0
+        cdef Py_ssize_t s, k, size, first = 0, line = 0
+        cdef side_t* side
         self.columns, self.ranks, self.weights, self.isa = columns, ranks, weights, isa
         for s, size in enumerate((n_alpha, n_beta, weights.shape[0] - n_alpha - n_beta)):
-            self.sides[s] = side_t(
-                &columns[0] + first, &weights[0] + first, size, first, line,
-                intercept if s == 0 else 0,
-            )
+            side = &self.sides[s]
+            side.columns, side.weights = &columns[0] + first, &weights[0] + first
+            side.size, side.first_rank, side.first_line = size, first, line
+            side.start = intercept if s == 0 else 0
+            for k in range(size - size % BLOCK, size):
+                side.last_columns[k % BLOCK] = side.columns[k]
+                side.last_weights[k % BLOCK] = side.weights[k]
             first += size
-            line = END_LINE(self.sides[s]) + 1
+            line = END_LINE(side[0]) + 1
         self.table_lines = self.sides[2].first_line + 1
 
     def summarise(self, const floating[:, :] X, double[::1] buffer, double[:, :, ::1] tables):
@@ -118,33 +150,25 @@ cdef class Walker:
     def count(
         self,
         const floating[:, :] X,
-        double[::1] buffer,
         const double[:, :, ::1] tables,
         const uint8_t[::1] positive,
-        Py_ssize_t step,
-        const int64_t[::1] alpha_starts,
-        const int64_t[::1] alpha_slots,
-        const int64_t[::1] beta_starts,
-        const int64_t[::1] beta_slots,
-        double[::1] scratch,
+        Round tiles,
+        uint8_t[::1] scratch,
         int32_t[::1] counts,
         uint8_t[::1] recent,
         uint8_t[::1] n_recent,
     ):
         """Count into `counts` and `recent`, whose sum is the answer. See tally_t."""
         cdef tally_t tally = tally_t(&counts[0], &recent[0], &n_recent[0])
+        cdef scratch_t room = lay_out(&tiles.tiles, <uintptr_t>&scratch[0])
         cdef Py_ssize_t g
         cdef group_t group
-        cdef tiles_t tiles
-        tiles.n, tiles.step = alpha_slots.shape[0], step
-        tiles.n_starts[0], tiles.n_starts[1] = alpha_starts.shape[0], beta_starts.shape[0]
-        tiles.starts[0], tiles.starts[1] = &alpha_starts[0], &beta_starts[0]
-        tiles.slots[0], tiles.slots[1] = &alpha_slots[0], &beta_slots[0]
+        cdef double[::1] no_buffer = None
         with nogil:
             for g in range(tables.shape[0]):
-                group = group_of(self, X, g, buffer)
+                group = group_of(self, X, g, no_buffer)
                 COUNT[self.isa][floating is float](
-                    &group, self.sides, &tables[g, 0, 0], &tiles, &positive[8 * g], &scratch[0],
+                    &group, self.sides, &tables[g, 0, 0], &tiles.tiles, &positive[8 * g], &room,
                     &tally,
                 )
 

@@ -99,16 +99,38 @@ def test_sums_beyond_the_range_of_float32(scale):
         Storage(np.asarray, np.float64).check(X * scale, y, coef, intercept * scale)
 
 
-def test_more_tiles_than_one_batch():
+@pytest.mark.parametrize(
+    ("step", "shuffled"), [(1, False), (1, True), (8, False), (8, True), (64, False)]
+)
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_tile_counts_match_the_prefix_sums(step, shuffled, layout, isa):
+    """Cancelling columns unsettle a row in every tile, and 600 rows overflow a byte's count."""
     rng = np.random.default_rng(0)
-    X, coef = rng.normal(size=(300, 700)), rng.choice([-1.0, 1.0], 700)
-    ranking, positive = rank_features(700, coef, 0, None), np.arange(300) % 2 == 0
-    backend = dense.DenseBackend(X, positive, ranking, 1)
-    corners = 8 * np.indices((40, 40)).reshape(2, -1)
-    found = backend.count_tiles(Tiles(1, *corners))[:, :, 0]
-    bias = brute_grid(X, positive, coef, 0)[0][:320, :320]
-    expected = bias.reshape(40, 8, 40, 8).swapaxes(1, 2).reshape(-1, 8, 8)
-    assert not np.ptp(found.sum(axis=1) - expected, axis=(1, 2)).any()
+    X, coef = rng.normal(size=(600, 700)), np.repeat(rng.choice([-1.0, 1.0], 350), 2)
+    X[50:, 1::2] = -X[50:, ::2]
+    ranking, positive = rank_features(700, coef, 0, None), np.arange(600) % 2 == 0
+    up, down = sides(coef)
+    width = 8 * step
+    corners = np.array(np.meshgrid(*(range(0, len(s) + 1, width) for s in (up, down))))
+    corners = corners.reshape(2, -1).T
+    corners = corners[np.lexsort([*corners.T[::-1], *(corners // 64).T])]
+    corners = rng.permutation(corners)[:500] if shuffled else corners
+    backend = dense.DenseBackend(LAYOUTS[layout](X), positive, ranking, 1)
+    found = backend.count_tiles(Tiles(step, *corners.T.copy()))
+
+    def parts(side, sign):
+        terms = np.pad(X[:, side] * coef[side] * sign, ((0, 0), (1, width - 1 - len(side) % width)))
+        sums = terms.cumsum(axis=1).reshape(len(X), -1, step)
+        return sums[..., 0], sums.min(axis=2), sums.max(axis=2)
+
+    (a, a_low, a_high), (b, b_low, b_high) = parts(up, 1), parts(down, -1)
+    kinds = [(a, b), (a_low, b_high), (a_high, b_low)][: found.shape[2]]
+    for label in (0, 1):
+        rows = positive == label
+        grids = np.array([(p[rows, :, None] > q[rows, None]).sum(axis=0) for p, q in kinds])
+        expected = np.array([grids[:, i : i + 8, j : j + 8] for i, j in corners // step])
+        # Settled rows may be left out, which takes the same from all of a tile's counts.
+        assert not np.ptp(found[:, label] - expected, axis=(1, 2, 3)).any()
 
 
 def test_default_axes_span_each_side():
