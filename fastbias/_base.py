@@ -89,9 +89,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {width} features, but {type(self).__name__} is expecting {n_rows} "
                 f"features as input. {transposed_advice('X', matrix.shape)}"
             )
-        validate_data(
-            self, X if hasattr(X, "shape") else matrix, reset=reset, skip_check_array=True
-        )
+        if reset and isinstance(X, np.ndarray | sparse.sparray | sparse.spmatrix):
+            # Looking for names that these cannot have would be a tenth of a small fit.
+            vars(self).pop("feature_names_in_", None)
+            self.n_features_in_ = width
+        else:
+            named = X if hasattr(X, "shape") else matrix
+            validate_data(self, named, reset=reset, skip_check_array=True)
         return matrix
 
     def __sklearn_is_fitted__(self) -> bool:

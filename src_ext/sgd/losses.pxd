@@ -52,7 +52,8 @@ cdef inline double loss_slope(int loss, double score, double label, double epsil
         if score <= -37:
             return exp(score) - (label > 0)
         odds = exp(-score)
-        return (-odds if label > 0 else 1.0) / (1 + odds)
+        # This is -odds or 1, with no branch on the label, which the CPU cannot predict.
+        return (1 - label - odds * (1 + label)) * 0.5 / (1 + odds)
     if loss == MODIFIED_HUBER and margin < -1:
         return -4 * label
     if loss == SQUARED_HINGE or loss == MODIFIED_HUBER:

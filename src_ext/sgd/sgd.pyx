@@ -158,7 +158,7 @@ cdef class Stepper:
         floating[::1] l1_applied,
     ):
         """Step through `rows` of a CSR matrix, and return how many were done."""
-        cdef Py_ssize_t k = 0, n = rows.shape[0], start, count, ahead, count_ahead
+        cdef Py_ssize_t j, k = 0, n = rows.shape[0], start, count, ahead, count_ahead
         cdef double dot, update, length = 0
         # Fetching the same length of every row spares a mispredicted branch.
         cdef Py_ssize_t usual = min(data.shape[0] // (indptr.shape[0] - 1) + 1, 128)
@@ -194,12 +194,15 @@ cdef class Stepper:
                     if self.average_factor != 0:
                         sparse_add(
                             &average[0], &data[start], &indices[start], count,
-                            -self.average_factor * update / self.scale, NULL,
+                            -self.average_factor * update / self.scale,
                         )
-                    sparse_add(
-                        &w[0], &data[start], &indices[start], count, update / self.scale,
-                        &self.norms[0] if self.tracks_objective else NULL,
+                    self.norms[0] = sparse_add(
+                        &w[0], &data[start], &indices[start], count, update / self.scale
                     )
+                    if self.l1_fraction and self.tracks_objective:
+                        self.norms[1] = 0
+                        for j in range(start, start + count):
+                            self.norms[1] += fabs(w[indices[j]])
                 finish_step(self, update)
                 if self.l1_fraction:
                     sparse_truncate(self, &w[0], &l1_applied[0], &indices[start], count)
@@ -263,7 +266,7 @@ cdef inline double choose_update(
 ) noexcept nogil:
     """Return the multiple of the row to add to the weights, given row · w."""
     cdef double score = dot * fit.scale + fit.intercept, update
-    cdef double label = 1 if fit.positive[row] else -1
+    cdef double label = 2 * fit.positive[row] - 1  # a branch would be mispredicted
     # NaN or infinity in the row or in the weights always reaches the score.
     if not isfinite(score):
         fit.overflowed = True
@@ -354,21 +357,17 @@ cdef inline double sparse_dot(
     return total
 
 
-cdef inline void sparse_add(
-    floating* w, const floating* x, const index* columns, Py_ssize_t n, double step, double* norms
+cdef inline double sparse_add(
+    floating* w, const floating* x, const index* columns, Py_ssize_t n, double step
 ) noexcept nogil:
+    """Add step × the row to w, and return the sum of the squares of the weights that it has."""
     cdef Py_ssize_t j
-    cdef double moved, squares = 0, sizes = 0
-    if norms == NULL:
-        for j in range(n):
-            w[columns[j]] += x[j] * step
-        return
+    cdef double moved, squares = 0, others = 0
     for j in range(n):
         w[columns[j]] += x[j] * step
         moved = w[columns[j]]
-        squares += moved * moved
-        sizes += fabs(moved)
-    norms[0], norms[1] = squares, sizes
+        squares, others = others, squares + moved * moved  # two sums, which take turns
+    return squares + others
 
 
 cdef inline void sparse_truncate(
