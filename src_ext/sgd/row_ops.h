@@ -6,6 +6,7 @@
 /* Sums run in this many bytes of lanes whatever the vector width, so that they round alike. */
 #define LANE_BYTES 128
 #define PREFETCH_BYTES 2048
+#define TOGETHER 3 /* rows whose sums fit in the registers, to share the loads of the weights */
 /* Short rows gain little from lanes. Summed in order, they round exactly as in scikit-learn. */
 #define VECTOR_PART(n) ((n) < 64 ? 0 : (n) - (n) % LANES)
 
@@ -13,11 +14,13 @@
 #include "each_target.h"
 
 typedef double (*dot_op)(const void *w, const void *next, ptrdiff_t n);
+typedef void (*dots_op)(const void *w, const void *const *rows, ptrdiff_t n, double *out);
 typedef double (*add_op)(void *w, const void *x, double step, const void *next, ptrdiff_t n,
                          double *norms);
 typedef double (*truncate_op)(void *w, void *applied, double total, double scale, const void *next,
                               ptrdiff_t n);
 static const dot_op DOT[][2] = VARIANTS(dot);
+static const dots_op DOTS[][2] = VARIANTS(dots);
 static const add_op ADD[][2] = VARIANTS(add);
 static const truncate_op TRUNCATE[][2] = VARIANTS(truncate);
 
@@ -41,22 +44,38 @@ TARGET INLINE double NAME(total)(const VEC *parts) {
     return lanes[0];
 }
 
-TARGET INLINE void NAME(fetch_ahead)(const REAL *at) {
-    prefetch_to_l2((const char *)at + PREFETCH_BYTES);
-    prefetch_to_l2((const char *)at + PREFETCH_BYTES + 64);
+/* What lies past a shuffled row's end is not needed next. */
+TARGET INLINE void NAME(fetch_ahead)(const REAL *row, ptrdiff_t j, ptrdiff_t n) {
+    if ((n - j) * sizeof(REAL) <= PREFETCH_BYTES) return;
+    prefetch_to_l2((const char *)(row + j) + PREFETCH_BYTES);
+    prefetch_to_l2((const char *)(row + j) + PREFETCH_BYTES + 64);
 }
 
-TARGET static double NAME(dot)(const void *weights, const void *next_row, ptrdiff_t n) {
-    const REAL *w = weights, *next = next_row;
-    VEC dot[PARTS] = {0};
-    ptrdiff_t j = 0;
-    for (; j < VECTOR_PART(n); j += LANES) {
-        NAME(fetch_ahead)(next + j);
-        UNROLL for (int p = 0; p < PARTS; p++) dot[p] += AT(w, j, p) * AT(next, j, p);
+TARGET INLINE void NAME(dot_body)(const REAL *w, const REAL *const *rows, int n_rows, ptrdiff_t n,
+                                  double *out) {
+    VEC dot[TOGETHER][PARTS] = {0};
+    for (ptrdiff_t j = 0; j < VECTOR_PART(n); j += LANES) {
+        UNROLL for (int r = 0; r < n_rows; r++) NAME(fetch_ahead)(rows[r], j, n);
+        UNROLL for (int p = 0; p < PARTS; p++)
+            UNROLL for (int r = 0; r < n_rows; r++) dot[r][p] += AT(w, j, p) * AT(rows[r], j, p);
     }
-    double tail = 0;
-    for (; j < n; j++) tail += w[j] * next[j];
-    return NAME(total)(dot) + tail;
+    UNROLL for (int r = 0; r < n_rows; r++) {
+        double tail = 0;
+        for (ptrdiff_t j = VECTOR_PART(n); j < n; j++) tail += w[j] * rows[r][j];
+        out[r] = NAME(total)(dot[r]) + tail;
+    }
+}
+
+TARGET static double NAME(dot)(const void *w, const void *row, ptrdiff_t n) {
+    const REAL *rows[] = {row};
+    double dot;
+    NAME(dot_body)(w, rows, 1, n, &dot);
+    return dot;
+}
+
+/* The same for TOGETHER rows. */
+TARGET static void NAME(dots)(const void *w, const void *const *rows, ptrdiff_t n, double *out) {
+    NAME(dot_body)(w, (const REAL *const *)rows, TOGETHER, n, out);
 }
 
 TARGET INLINE double NAME(add_body)(REAL *w, const REAL *x, REAL step, const REAL *next,
@@ -65,7 +84,7 @@ TARGET INLINE double NAME(add_body)(REAL *w, const REAL *x, REAL step, const REA
     const BITS sign_bit = (BITS)(-(VEC){0});
     ptrdiff_t j = 0;
     for (; j < VECTOR_PART(n); j += LANES) {
-        NAME(fetch_ahead)(next + j);
+        NAME(fetch_ahead)(next, j, n);
         UNROLL for (int p = 0; p < PARTS; p++) {
             VEC moved = AT(w, j, p) + AT(x, j, p) * step;
             AT(w, j, p) = moved;
@@ -112,7 +131,7 @@ TARGET static double NAME(truncate)(void *weights, void *applied_penalty, double
     VEC dot[PARTS] = {0};
     ptrdiff_t j = 0;
     for (; j < VECTOR_PART(n); j += LANES) {
-        NAME(fetch_ahead)(next + j);
+        NAME(fetch_ahead)(next, j, n);
         UNROLL for (int p = 0; p < PARTS; p++) {
             VEC moved = NAME(shrink)(AT(w, j, p), &AT(applied, j, p), total, scale, inverse);
             AT(w, j, p) = moved;

@@ -16,7 +16,11 @@ cdef extern from "row_ops.h" nogil:
     ctypedef double (*truncate_op)(
         void*, void*, double, double, const void*, ptrdiff_t
     ) noexcept nogil
+    ctypedef void (*dots_op)(const void*, const void**, ptrdiff_t, double*) noexcept nogil
+    enum:
+        TOGETHER
     dot_op DOT[3][2]
+    dots_op DOTS[3][2]
     add_op ADD[3][2]
     truncate_op TRUNCATE[3][2]
     void prefetch "__builtin_prefetch"(const void*)
@@ -116,9 +120,12 @@ cdef class Stepper:
         cdef double smallest = FLT_MIN if self.single else DBL_MIN
         # Shuffled rows miss the cache. The shorter they are, the more must be on their way.
         cdef Py_ssize_t head = min(d * <Py_ssize_t>sizeof(floating), 512)
-        cdef Py_ssize_t lead = 2 if head == 512 else 8
+        cdef Py_ssize_t lead = 4 if head == 512 else 8
         cdef const floating* x
         cdef const floating* following
+        cdef const void* coming[TOGETHER]
+        cdef double dots[TOGETHER]
+        cdef Py_ssize_t j, used = TOGETHER
         with nogil:
             dot = dot_with(&w[0], &X[rows[0], 0], d)
             for k in range(n):
@@ -130,18 +137,29 @@ cdef class Stepper:
                     length = dot_with(x, x, d)
                 update = choose_update(self, rows[k], dot, length)
                 if skips_row(self, length):
-                    dot = dot_with(&w[0], following, d)
+                    dot, used = dot_with(&w[0], following, d), TOGETHER
                     continue
                 if decay(self):
                     rescale(self, w, average)
+                    used = TOGETHER
                 step = update / self.scale
                 # A subnormal step changes nothing that matters, and is very slow to multiply by.
                 if fabs(step) >= smallest:
                     if self.average_factor != 0:
                         add(&average[0], x, -self.average_factor * step, x, d, NULL)
                     dot = add(&w[0], x, step, x if self.l1_fraction else following, d, norms)
-                elif not self.l1_fraction:
+                    used = TOGETHER
+                elif not self.l1_fraction and head < 512:
                     dot = dot_with(&w[0], following, d)
+                elif not self.l1_fraction:
+                    # The next rows may leave w alone too, so they are scored in one pass over it.
+                    if used == TOGETHER:
+                        for j in range(TOGETHER):
+                            coming[j] = &X[rows[min(k + 1 + j, n - 1)], 0]
+                        DOTS[self.isa][self.single](&w[0], coming, d, dots)
+                        used = 0
+                    dot = dots[used]
+                    used += 1
                 finish_step(self, update)
                 if self.l1_fraction:
                     dot = truncate(&w[0], &l1_applied[0], self.l1_total, self.scale, following, d)
