@@ -89,10 +89,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {width} features, but {type(self).__name__} is expecting {n_rows} "
                 f"features as input. {transposed_advice('X', matrix.shape)}"
             )
-        if reset and isinstance(X, np.ndarray | sparse.sparray | sparse.spmatrix):
-            # Looking for names that these cannot have would be a tenth of a small fit.
-            vars(self).pop("feature_names_in_", None)
-            self.n_features_in_ = width
+        # Looking for names that an array cannot have would be a tenth of a small call.
+        is_array = isinstance(X, np.ndarray | sparse.sparray | sparse.spmatrix)
+        fits = reset or width == getattr(self, "n_features_in_", None)
+        if is_array and fits and not hasattr(self, "feature_names_in_"):
+            if reset:
+                self.n_features_in_ = width
         else:
             named = X if hasattr(X, "shape") else matrix
             validate_data(self, named, reset=reset, skip_check_array=True)

@@ -81,7 +81,7 @@ def test_distance_is_recovered_whatever_the_units_copies_and_correlations(distan
     X, y = gaussians(4000, 0.7, distance, n_features=6)
     mixed = X @ np.random.default_rng(1).normal(size=(6, 6))
     awkward = np.column_stack([1e6 + X * 1000.0 ** np.arange(-2, 4), X, np.full(len(X), 0.1)])
-    for features in (X, mixed, awkward, X.astype(np.float32)):
+    for features in (X, mixed, awkward, X.astype(np.float32), np.asfortranarray(X)):
         assert theory.mahalanobis_distance(features, y) == pytest.approx(distance, rel=0.08)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,12 @@ class Errors:
     def _binary(self) -> bool:
         return bool(self.confusion.hits.shape[1] == 2)
 
+    @cached_property
+    def _bias_errors(self) -> tuple[Floats, Floats]:
+        return bias_errors(self.confusion, self.design_effect[:, None])
+
     def class_intervals(self, level: float = LEVEL) -> tuple[Floats, Floats]:
-        centre, error = bias_errors(self.confusion, self.design_effect[:, None])
+        centre, error = self._bias_errors
         reach = t_quantile(self.n_units[:, None], level) * error
         return np.maximum(centre - reach, -1), np.minimum(centre + reach, 1)
 

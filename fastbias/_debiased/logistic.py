@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from .._kernels.descent import Descent
 from .._utils.aliases import Floats
 from .._utils.cpu import instruction_set
+from .._utils.design import Design, Singles, lane_count
 from .._utils.memory import aligned_zeros, require_memory
 from .._utils.threads import map_threads, thread_count
 from .averaging import Step
-from .design import Design, Singles, lane_count
 from .training import Training
 
 # A step is the last at its penalty if it gains less than this a row, or of the earlier steps' gain.

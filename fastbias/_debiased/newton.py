@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._utils.aliases import Floats, Integers
+from .._utils.design import Singles
 from .._utils.threads import check_cancelled, map_threads, thread_count
 from .averaging import Average
-from .design import Singles
 from .training import Training
 
 _BLOCK = 100_000  # values that are worked on at a time

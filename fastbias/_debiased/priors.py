@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._utils.aliases import Floats
+from .._utils.design import Design, Singles
 from .._utils.moments import Moments
-from .design import Design, Singles
 
 _LEAST_VARIANCE = 1 / 30  # of the largest
 _LEAST_FOCUS = 150  # columns

@@ -7,15 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
-from .._kernels.design import PANEL_PITCH, PANEL_WIDTH, ROW_MULTIPLE
 from .._utils.aliases import Floats
-from .._utils.memory import aligned_zeros, require_memory
-from .._utils.threads import check_cancelled, map_threads, thread_count
+from .._utils.threads import check_cancelled
 from .averaging import Step
 from .training import Training
 
 _PENALTIES = (0.5, 0.05, 0.005, 0.0005)  # the Gram matrix's diagonal averages 1
-_MAX_SUMS = 8
 
 
 class Ridge:
@@ -29,7 +26,8 @@ class Ridge:
         self.targets = (training.codes[:, np.newaxis] == training.scored_classes).astype(float)
 
     def steps(self) -> Iterator[Step]:
-        training, gram = self.training, self._gram()
+        training = self.training
+        gram = training.design.gram(np.sqrt(training.variances))
         weights, splits = training.weights, training.splits
         for penalty in _PENALTIES:
             check_cancelled()
@@ -56,26 +54,6 @@ class Ridge:
     def model(self, parameters: list[NDArray[Any]]) -> tuple[Floats, Floats]:
         dual, intercept = parameters
         return self.training.design.correlate(dual.T) * self.training.variances, intercept
-
-    def _gram(self) -> Floats:
-        design, spread = self.training.design, np.sqrt(self.training.variances)
-        n, d = design.shape
-        padded, starts = n + -n % ROW_MULTIPLE, range(0, d, PANEL_WIDTH)
-        # The partial sums do not depend on the threads, and stay under half of a float32 X.
-        n_sums = max(min(d // (4 * n), d // (4 * PANEL_WIDTH), _MAX_SUMS), 1)
-        require_memory(8 * (3 + n_sums) * padded**2, "Training")
-
-        def add_up(first: int) -> Floats:
-            gram, units = np.zeros((padded, padded)), np.zeros(padded)
-            panel = aligned_zeros((padded, PANEL_PITCH), np.int16)
-            for start in starts[first::n_sums]:
-                check_cancelled()
-                strip = slice(start, start + PANEL_WIDTH)
-                design.block(np.arange(n), strip, spread[strip]).add_gram(panel, units, gram)
-            return gram[:n, :n]
-
-        lower = sum(map_threads(add_up, range(n_sums), thread_count(self.training.n_jobs, n * d)))
-        return np.where(np.tri(n, dtype=bool), lower, np.transpose(lower))
 
     def _fold_scores(self, system: Floats, train: NDArray[np.bool_], test: NDArray[Any]) -> Floats:
         targets, weights = self.targets[train], self.training.weights[train]

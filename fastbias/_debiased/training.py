@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from .._utils.aliases import Floats, Integers, Matrix
+from .._utils.design import Design
 from .._utils.folds import deal_folds, held_out_units, make_splits
 from .._utils.moments import column_moments
 from .._utils.target import Target
-from .design import Design
 from .lengths import Lengths, compressed, divide_by_lengths
 from .priors import broad_variances
 

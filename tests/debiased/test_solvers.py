@@ -46,6 +46,9 @@ def test_products(form, n_vectors, isa, eager_threads):
     vectors = np.random.default_rng(0).normal(size=(n_vectors, 45))
     vectors -= vectors.mean(axis=1, keepdims=True)
     assert_allclose(training.design.correlate(vectors), vectors @ Z, atol=1e-4)
+    weights = np.random.default_rng(1).normal(size=(n_vectors % 16, 531)).astype(np.float32)
+    assert_allclose(training.design.scores(weights), Z @ weights.T, atol=1e-3)
+    assert_allclose(training.design.gram(np.full(531, 531**-0.5)), Z @ Z.T / 531, atol=1e-3)
     assert_allclose(training.design.row_squares(training.variances), Z**2 @ training.variances)
 
 

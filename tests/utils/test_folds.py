@@ -22,6 +22,7 @@ def as_frame(X):
     [
         np.asarray,
         np.asfortranarray,
+        lambda X: np.pad(X.repeat(100, axis=1), ((0, 0), (1, 2000))),
         sparse.coo_matrix,
         np.ndarray.tolist,
         as_frame,

@@ -1,4 +1,4 @@
-"""The design matrix: the training rows of X with standardised columns, read in place."""
+"""The design matrix: some rows of X with standardised columns, read in place."""
 
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -6,18 +6,19 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.design import DenseRows, SparseRows
-from .._utils.aliases import Floats, Integers, Mask, Matrix
-from .._utils.cpu import instruction_set
-from .._utils.matrix import stored_values
-from .._utils.memory import aligned_empty, aligned_zeros, fits_in_memory
-from .._utils.moments import Moments
-from .._utils.threads import check_cancelled, map_threads, spans, thread_count
+from .._kernels.design import PANEL_PITCH, PANEL_WIDTH, ROW_MULTIPLE, DenseRows, SparseRows
+from .aliases import Floats, Integers, Mask, Matrix
+from .cpu import instruction_set
+from .matrix import stored_values
+from .memory import aligned_empty, aligned_zeros, fits_in_memory, require_memory
+from .moments import Moments
+from .threads import check_cancelled, map_threads, spans, thread_count
 
 Singles: TypeAlias = NDArray[np.float32]
 Tile: TypeAlias = tuple[slice, slice, DenseRows | SparseRows]  # its rows and columns
 
 _SMALL = 2_000_000  # values that are standardised once, not at every product
+_MAX_GRAM_SUMS = 8
 
 
 def lane_count(n_vectors: int) -> int:
@@ -108,6 +109,34 @@ class Design:
             self.multiply(by_row, by_column, True)
             products[first : first + lanes] = by_column.T[: len(some)]
         return products
+
+    def scores(self, weights: NDArray[Any]) -> Floats:
+        """Return Z `weights`ᵀ, for at most 16 row vectors."""
+        (n, d), lanes, k = self.shape, lane_count(len(weights)), len(weights)
+        by_row, by_column = aligned_empty((n, lanes), "f4"), aligned_zeros((d, lanes), "f4")
+        by_column[:, :k] = weights.T
+        self.multiply(by_row, by_column, False)
+        return by_row[:, :k] - weights @ self.offset
+
+    def gram(self, factors: Floats) -> Floats:
+        """Return Z Zᵀ to about five digits, with each column multiplied by its factor first."""
+        n, d = self.shape
+        padded, starts = n + -n % ROW_MULTIPLE, range(0, d, PANEL_WIDTH)
+        # The partial sums do not depend on the threads, and stay under half of a float32 X.
+        n_sums = max(min(d // (4 * n), d // (4 * PANEL_WIDTH), _MAX_GRAM_SUMS), 1)
+        require_memory(8 * (3 + n_sums) * padded**2, "The Gram matrix")
+
+        def add_up(first: int) -> Floats:
+            gram, units = np.zeros((padded, padded)), np.zeros(padded)
+            panel = aligned_zeros((padded, PANEL_PITCH), np.int16)
+            for start in starts[first::n_sums]:
+                check_cancelled()
+                strip = slice(start, start + PANEL_WIDTH)
+                self.block(np.arange(n), strip, factors[strip]).add_gram(panel, units, gram)
+            return gram[:n, :n]
+
+        lower = sum(map_threads(add_up, range(n_sums), thread_count(self.n_jobs, n * d)))
+        return np.where(np.tri(n, dtype=bool), lower, np.transpose(lower))
 
     def row_squares(self, variances: Floats) -> Floats:
         """Return Z² `variances`: each row's squared distance from the mean."""
