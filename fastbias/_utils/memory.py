@@ -60,7 +60,8 @@ def _cgroup_room() -> Iterator[int]:
         # In a container the deeper folders may not exist, and the root is its own cgroup.
         inner = Path(group.lstrip("/"))
         for folder in (_CGROUP / controller / part for part in (inner, *inner.parents)):
-            if (limit := _read(folder / limit_file)).isdigit():
+            # Version 1 writes no limit as nearly 2⁶³, and its memory.stat is slow to read.
+            if (limit := _read(folder / limit_file)).isdigit() and int(limit) < 1 << 62:
                 stat = dict(row.split() for row in _read(folder / "memory.stat").splitlines())
                 # Cached pages of files, mapped ones too, are dropped to make room.
                 cache = sum(
