@@ -30,7 +30,7 @@ class Design:
     """Z = (X[rows] − mean) / sd in float32, for dense or sparse X. A constant column is 0.
 
     The products centre only the columns that have no zeros, so that sparse X stays sparse and
-    gives the dense result. They compute with Z + `offset`.
+    gives the dense result. They compute with Z + `offset`. A dense X needs contiguous rows.
     """
 
     def __init__(self, X: Matrix, rows: Integers, moments: Moments, n_jobs: int | None) -> None:

@@ -91,7 +91,8 @@ TARGET INLINE NAME(source) NAME(open)(const group_t *group, ptrdiff_t n_values) 
     return from;
 }
 
-TARGET INLINE void NAME(term)(const NAME(source) *from, const side_t *side, ptrdiff_t k, PART *out) {
+TARGET INLINE void NAME(term)(const NAME(source) *from, const side_t *side, ptrdiff_t k,
+                              PART *out) {
     const ptrdiff_t at = side->columns[k] * from->stride;
     if (from->ranked) {
         EACH_PART out[p] = PART_AT(from->ranked + 8 * (side->first_rank + k));

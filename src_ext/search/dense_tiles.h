@@ -4,7 +4,6 @@
 #include "dense_slots.h"
 
 #define QUEUE 1024 /* tallies that are listed before they are made */
-
 #define LEAD 32    /* of those, how many ahead to fetch the counts */
 
 /* Counts are [tile][label][kind][β part][α part]. Moving them through the cache is much of the
