@@ -41,7 +41,7 @@ def held_out_scores(X: Matrix, positive: Mask, folds: Integers) -> Floats:
     noise = np.linalg.norm(residuals, axis=0) * math.sqrt(2 * math.log(d))
     strong = Z.correlate(residuals.T)
     strong *= np.abs(strong) > noise.astype(np.float32)[:, None]
-    few, columns = Z.narrow(strong.any(axis=0))
+    few, columns = Z.narrow(np.abs(strong).max(axis=0) > 0)
     strong = strong[:, columns]
     candidates = [own_fold(few.scores(strong), _dots(strong.T, strong.T))]
 
@@ -75,7 +75,7 @@ def _gram_product(Z: Design) -> Callable[[Floats], Floats]:
     return lambda vectors: Z.scores(Z.correlate(vectors.T))
 
 
-def _dots(left: Floats, right: Floats) -> Floats:
+def _dots(left: NDArray[Any], right: NDArray[Any]) -> Floats:
     return np.einsum("ij,ij->j", left, right)
 
 
