@@ -78,6 +78,8 @@ bench-quality: .venv-all/installed
 	"$(LIGHT)/python" -m pip install --quiet pytest pytest-xdist hypothesis
 	touch $@
 
+# pip would byte-compile on one core, the packages' own tests too. It also ignores what fails.
 .venv-all/installed: requirements-dev.txt $(KERNELS) | .venv-all/pyvenv.cfg
-	"$(ALL)/python" -m pip install --quiet -r requirements-dev.txt
+	"$(ALL)/python" -m pip install --quiet --no-compile -r requirements-dev.txt
+	"$(ALL)/python" -m compileall -qq -j0 -x /tests/ .venv-all/lib || true
 	touch $@
