@@ -176,7 +176,7 @@ cdef class Stepper:
         floating[::1] l1_applied,
     ):
         """Step through `rows` of a CSR matrix, and return how many were done."""
-        cdef Py_ssize_t j, k = 0, n = rows.shape[0], start, count, ahead, count_ahead
+        cdef Py_ssize_t k = 0, n = rows.shape[0], start, count, ahead, count_ahead
         cdef double dot, update, length = 0
         # Fetching the same length of every row spares a mispredicted branch.
         cdef Py_ssize_t usual = min(data.shape[0] // (indptr.shape[0] - 1) + 1, 128)
@@ -214,13 +214,9 @@ cdef class Stepper:
                             &average[0], &data[start], &indices[start], count,
                             -self.average_factor * update / self.scale,
                         )
-                    self.norms[0] = sparse_add(
-                        &w[0], &data[start], &indices[start], count, update / self.scale
+                    sparse_step(
+                        self, &w[0], &data[start], &indices[start], count, update / self.scale
                     )
-                    if self.l1_fraction and self.tracks_objective:
-                        self.norms[1] = 0
-                        for j in range(start, start + count):
-                            self.norms[1] += fabs(w[indices[j]])
                 finish_step(self, update)
                 if self.l1_fraction:
                     sparse_truncate(self, &w[0], &l1_applied[0], &indices[start], count)
@@ -386,6 +382,21 @@ cdef inline double sparse_add(
         moved = w[columns[j]]
         squares, others = others, squares + moved * moved  # two sums, which take turns
     return squares + others
+
+
+cdef inline void sparse_step(
+    Stepper fit, floating* w, const floating* x, const index* columns, Py_ssize_t n, double step
+) noexcept nogil:
+    """Add step × the row to w, and keep only the norms that the objective needs."""
+    cdef Py_ssize_t j
+    if not fit.tracks_objective:
+        sparse_add(w, x, columns, n, step)
+        return
+    fit.norms[0] = sparse_add(w, x, columns, n, step)
+    if fit.l1_fraction:
+        fit.norms[1] = 0
+        for j in range(n):
+            fit.norms[1] += fabs(w[columns[j]])
 
 
 cdef inline void sparse_truncate(
