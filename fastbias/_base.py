@@ -91,11 +91,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             )
         # Looking for names that an array cannot have would be a tenth of a small call.
         is_array = isinstance(X, np.ndarray | sparse.sparray | sparse.spmatrix)
-        fits = reset or width == getattr(self, "n_features_in_", None)
-        if is_array and fits and not hasattr(self, "feature_names_in_"):
-            if reset:
-                self.n_features_in_ = width
-        else:
+        unnamed = is_array and not hasattr(self, "feature_names_in_")
+        if unnamed and reset:
+            self.n_features_in_ = width
+        elif not unnamed or width != getattr(self, "n_features_in_", None):
             named = X if hasattr(X, "shape") else matrix
             validate_data(self, named, reset=reset, skip_check_array=True)
         return matrix

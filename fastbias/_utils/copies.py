@@ -8,7 +8,6 @@ from scipy import sparse
 from .aliases import Floats, Integers
 from .threads import spans
 
-_FIRST_COLUMNS = (4, 64)
 _PAIRS = 1024
 _CHANCE_TWINS = 0.01  # for each row; any more, and new rows will repeat the old ones too
 
@@ -22,13 +21,13 @@ def copy_groups(X: Any) -> Integers | None:
     table = _as_numbers(X)
     if table is None:
         return None
-    # A few columns tell most rows apart, and cost little to read.
-    for n_columns in _FIRST_COLUMNS if isinstance(table, np.ndarray) else ():
-        keys = np.sort(_keys(table[:, :: -(-table.shape[1] // n_columns)]))
-        if (keys[1:] != keys[:-1]).all():
-            return None
-        if table.shape[1] < 1024:  # more would cost as much as them all
-            break
+    if isinstance(table, np.ndarray):
+        # A few columns tell most rows apart, and cost little to read. Wide rows earn a second try.
+        width = table.shape[1]
+        for n_columns in (4,) if width < 1024 else (4, 64):
+            keys = np.sort(_keys(table[:, :: -(-width // n_columns)]))
+            if (keys[1:] != keys[:-1]).all():
+                return None
     _, first, codes, counts = np.unique(
         _keys(table), return_index=True, return_inverse=True, return_counts=True
     )

@@ -62,18 +62,20 @@ class Tally:
     def rates(self) -> dict[str, Floats]:
         """Return each metric by sample and group."""
         counts = Confusion.of_cells(*np.moveaxis(self.confusion.sum(axis=2), -1, 0))
+        recall, precision = counts.recall, counts.precision
+        miss_rate, false_discovery_rate = counts.miss_rate, counts.false_discovery_rate
         rates = {
             "base_rate": counts.true_shares[..., 1],
             "selection_rate": counts.predicted_shares[..., 1],
             "accuracy_score": counts.accuracy,
-            "true_positive_rate": counts.recall[..., 1],
-            "false_positive_rate": counts.miss_rate[..., 0],
-            "true_negative_rate": counts.recall[..., 0],
-            "false_negative_rate": counts.miss_rate[..., 1],
-            "positive_predictive_value": counts.precision[..., 1],
-            "negative_predictive_value": counts.precision[..., 0],
-            "false_discovery_rate": counts.false_discovery_rate[..., 1],
-            "false_omission_rate": counts.false_discovery_rate[..., 0],
+            "true_positive_rate": recall[..., 1],
+            "false_positive_rate": miss_rate[..., 0],
+            "true_negative_rate": recall[..., 0],
+            "false_negative_rate": miss_rate[..., 1],
+            "positive_predictive_value": precision[..., 1],
+            "negative_predictive_value": precision[..., 0],
+            "false_discovery_rate": false_discovery_rate[..., 1],
+            "false_omission_rate": false_discovery_rate[..., 0],
             "bias_amplification": counts.class_bias[..., 1],
         }
         if self.score is not None:
