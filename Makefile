@@ -7,12 +7,12 @@ ALL := $(CURDIR)/.venv-all/bin
 KERNELS := setup.py pyproject.toml $(filter-out %.c,$(wildcard src_ext/*/*))
 PYTEST := -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-all lint sanitize test-oldest test-install docs paper \
+.PHONY: demo test test-all lint sanitize test-oldest test-newest test-install docs paper \
 	check-gpu test-gpu bench-gpu bench bench-scale bench-peers bench-quality bench-networks
 
 # The tests run in several processes, whose pools of BLAS threads would only fight.
-test test-all test-oldest sanitize: export OPENBLAS_NUM_THREADS = 1
-test test-all test-oldest sanitize: export MKL_NUM_THREADS = 1
+test test-all test-oldest test-newest sanitize: export OPENBLAS_NUM_THREADS = 1
+test test-all test-oldest test-newest sanitize: export MKL_NUM_THREADS = 1
 
 demo: .venv/installed
 	"$(LIGHT)/python" -m fastbias
@@ -32,6 +32,9 @@ lint: .venv-all/installed
 
 sanitize test-oldest test-install: .venv-all/installed
 	bash .ci/$@ "$(ALL)/python"
+
+test-newest:
+	bash .ci/$@
 
 docs: .venv-all/installed
 	"$(ALL)/python" -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
@@ -54,9 +57,8 @@ bench-scale: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.debiased_growth
 
 bench-peers: .venv-all/installed
-	"$(ALL)/python" -m pip install --quiet snapml quapy
+	"$(ALL)/python" -m pip install --quiet snapml
 	"$(ALL)/python" -m benchmarks.peers
-	"$(ALL)/python" -m benchmarks.batch_shares
 
 bench-networks: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.heads
@@ -64,8 +66,11 @@ bench-networks: .venv-all/installed
 
 bench-quality: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.debiased_quality
+	"$(ALL)/python" -m benchmarks.debiased_sweep
 	"$(ALL)/python" -m benchmarks.offsets_quality
 	"$(ALL)/python" -m benchmarks.remedies
+	"$(ALL)/python" -m pip install --quiet quapy
+	"$(ALL)/python" -m benchmarks.batch_shares
 
 .venv/pyvenv.cfg .venv-all/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)

@@ -1,8 +1,11 @@
 """DebiasedClassifier's time and memory at ten times the rows, columns or classes, and on an atlas.
 
-Run `python -m benchmarks.debiased_growth`. Memory is the peak allocated beside X.
+Run `python -m benchmarks.debiased_growth`. Memory is the peak allocated beside X. With the
+argument `million`, it trains on a 3 GB memory map instead, which it writes to a temporary folder.
 """
 
+import sys
+import tempfile
 import time
 import tracemalloc
 
@@ -17,6 +20,17 @@ def dense(n, d, k):
     y = rng.integers(k, size=n)
     centres = rng.standard_normal((k, d), np.float32) * np.float32(2 / d**0.5)
     return rng.standard_normal((n, d), np.float32) + centres[y], y
+
+
+def mapped(n, d, k, block=10_000):
+    rng = np.random.default_rng(0)
+    y, centres = rng.integers(k, size=n), rng.standard_normal((k, d), np.float32) * np.float32(0.15)
+    with tempfile.TemporaryFile() as file:
+        X = np.memmap(file, np.float32, "w+", shape=(n, d))
+    for start in range(0, n, block):
+        own = centres[y[start : start + block]]
+        X[start : start + block] = own + rng.standard_normal(own.shape, np.float32)
+    return X, y
 
 
 def cells(n, d, k, reads=500):
@@ -53,6 +67,8 @@ def report(make, shape):
 
 if __name__ == "__main__":
     print("| rows × columns × classes | time | memory | held-out accuracy |\n|---|--:|--:|--:|")
+    if sys.argv[1:] == ["million"]:
+        sys.exit(report(mapped, (1_000_000, 768, 1000)))
     for make, shapes in SHAPES.items():
         for shape in shapes:
             report(make, shape)

@@ -1,8 +1,8 @@
-"""DebiasedClassifier beside logistic regression, on held-out rows.
+"""DebiasedClassifier beside what each kind of data's users would pick, on held-out rows.
 
-Run `python -m benchmarks.debiased_quality [suite] [other] [signature] [prune]`, with the data in
-$FASTBIAS_DATA. A cell is bias / accuracy in percent, then log loss. The peers' results are cached
-in scikit-learn's data folder.
+Run `python -m benchmarks.debiased_quality [suite] [tall] [other] [signature] [prune]`, with the
+data in $FASTBIAS_DATA. A cell is bias / accuracy in percent, then any log loss. The peers' results
+are cached in scikit-learn's data folder.
 """
 
 import os
@@ -17,12 +17,14 @@ import pandas as pd
 import sklearn
 from scipy import sparse
 from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.metrics import log_loss
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 
 import fastbias as fb
@@ -31,7 +33,9 @@ from fastbias._cli.protocol import real_splits
 
 DATA = Path(os.environ.get("FASTBIAS_DATA", "."))
 SUITE = sorted(path.stem for path in DATA.glob("suite/*.npz"))
-NOT_EXPRESSION = ("fbis", "re0", "tr11", "tr23", "tr45", "wap", "Yale", "warpAR10P")
+WORD_COUNTS = ("fbis", "re0", "tr11", "tr23", "tr45", "wap")
+NOT_EXPRESSION = (*WORD_COUNTS, "Yale", "warpAR10P")
+TALL = ("banking77", "cifar10_resnet50", "letter", "Adult")
 SIGNATURE = 20
 
 
@@ -41,6 +45,18 @@ def suite_set(name):
     if "X" in saved:
         return saved["X"], y
     return sparse.csr_array((saved["data"], saved["indices"], saved["indptr"]), saved["shape"]), y
+
+
+def tall_set(name):
+    """Return the set's own training and test rows, and their labels."""
+    if name == "Adult":
+        table = pd.read_csv(DATA / "adult.csv.gz")
+        trains, y = table.pop("split") == "train", table.pop("income").str.startswith(">")
+        X, y = np.ascontiguousarray(pd.get_dummies(table), float), y.to_numpy(int)
+        return X[trains], X[~trains], y[trains], y[~trains]
+    saved = np.load(DATA / "tall" / f"{name}.npz")
+    X, X_test = (saved[part].astype(np.float32) for part in ("X_train", "X_test"))
+    return X, X_test, saved["y_train"], saved["y_test"]
 
 
 def gaussians(n, shift, seed, prior=0.6, change=lambda X, rng: X):
@@ -125,12 +141,17 @@ def lasso(X, y):
     return make_pipeline(scaler, best)
 
 
+def weighted(X, y, model):
+    return make_pipeline(TfidfTransformer(sublinear_tf=True), model).fit(X, y)
+
+
 PEERS = {
-    "standardised": lambda X, y: scaled(X, y, LogisticRegression(max_iter=1000)),
-    "raw": lambda X, y: LogisticRegression(max_iter=1000).fit(X, y),
-    "cross-validated": lambda X, y: scaled(
-        X, y, LogisticRegressionCV(Cs=np.logspace(-3, 1, 5), cv=3, scoring="neg_log_loss")
-    ),
+    "logistic": lambda X, y: scaled(X, y, LogisticRegression(max_iter=1000)),
+    "SVM": lambda X, y: scaled(X, y, SVC(kernel="linear")),
+    "ridge": lambda X, y: scaled(X, y, RidgeClassifierCV(np.logspace(-1, 5, 7))),
+    "TF-IDF, linear SVM": lambda X, y: weighted(X, y, LinearSVC(random_state=0)),
+    "TF-IDF, ridge": lambda X, y: weighted(X, y, RidgeClassifierCV()),
+    "TF-IDF, logistic": lambda X, y: weighted(X, y, LogisticRegression(C=100, max_iter=1000)),
     "lasso": lasso,
     "SelectKBest": lambda X, y: scaled(X, y, SelectKBest(k=SIGNATURE), LogisticRegression()),
 }
@@ -142,9 +163,12 @@ def figures(fit, splits):
     for split in splits:
         X, X_test, y, y_test = split()
         model = fit(X, y)
-        predicted, probabilities = model.predict(X_test), model.predict_proba(X_test)
+        predicted, loss = model.predict(X_test), np.nan
         bias, accuracy = abs(fb.bias_amplification(y_test, predicted)), np.mean(predicted == y_test)
-        loss = log_loss(y_test, probabilities.astype(float), labels=model.classes_)
+        if hasattr(model, "predict_proba"):
+            loss = log_loss(
+                y_test, model.predict_proba(X_test).astype(float), labels=model.classes_
+            )
         found.append((100 * bias, 100 * accuracy, loss, np.sum(getattr(model, "support_", 0))))
     return np.array(found)
 
@@ -160,16 +184,18 @@ def peer_figures(peer, splits):
 
 
 def cell(runs):
-    return "{:.1f} / {:.1f} / {:.2f}".format(*np.mean(runs, axis=0))
+    return "{:.1f} / {:.1f} / {:.2f}".format(*np.mean(runs, axis=0)).removesuffix(" / nan")
 
 
 def paired(ours, theirs):
     """Return our lead in accuracy, and its standard error."""
     gaps = ours[:, 1] - theirs[:, 1]
+    if len(gaps) == 1:
+        return f"{gaps[0]:+.1f}"
     return f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / len(gaps) ** 0.5:.1f}"
 
 
-def compare(title, problems, peers=("standardised", "raw", "cross-validated"), **options):
+def compare(title, problems, peers=("logistic", "SVM", "ridge"), **options):
     print(f"\n| {title} | DebiasedClassifier | {' | '.join(peers)} |\n{'|---' * (len(peers) + 2)}|")
     means = []
     for name, splits in problems.items():
@@ -188,12 +214,22 @@ def compare(title, problems, peers=("standardised", "raw", "cross-validated"), *
 
 
 def suite():
-    compare("two classes", suite_problems(False))
-    compare("all classes", suite_problems(True))
+    for title, all_classes in (("two classes", False), ("all classes", True)):
+        sets = suite_problems(all_classes)
+        compare(title, {name: splits for name, splits in sets.items() if name not in WORD_COUNTS})
+    words = {name: suite_problems(True)[name] for name in WORD_COUNTS}
+    for name in ("pcmac", "basehock"):
+        X, y = fb.datasets.load(name)
+        words[name] = real(sparse.csr_array(X), y)
+    compare("word counts", words, [peer for peer in PEERS if "TF-IDF" in peer])
+
+
+def tall():
+    compare("many rows", {name: [partial(tall_set, name)] for name in TALL}, ["logistic", "ridge"])
 
 
 def other():
-    compare("problem", other_problems(), ["standardised"])
+    compare("problem", other_problems(), ["logistic"])
 
 
 def signature():
@@ -214,6 +250,6 @@ def prune():
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (suite, other, signature, prune)}
+    tables = {table.__name__: table for table in (suite, tall, other, signature, prune)}
     for name in sys.argv[1:] or tables:
         tables[name]()

@@ -92,8 +92,8 @@ def table(n_rows, n_columns, to_cuda, timed):
     yield "the search returns the CPU's cell", cells[0] == cells[1], "{} and {}".format(*cells)
     copy, sweep = timed(X.clone), sweep_time(X, y, coef, timed)
     yield (
-        f"the search on {n_rows:,} × {n_columns:,} activations takes under 100 ms",
-        ours < 100,
+        f"the search on {n_rows:,} × {n_columns:,} activations takes under 10 ms",
+        ours < 10,
         f"{ours:.1f} ms, or {ours / copy:.1f} copies of X; {cpu / ours:.1f}× the CPU; "
         f"about {sweep / ours:.0f}× a PyTorch sweep",
     )

@@ -53,3 +53,18 @@ def test_two_classes(who, benchmark):
     }
     benchmark.group = "score 1,000,000 rows and fit_offsets with labels"
     benchmark.pedantic(calls[who], rounds=1 if who == "TunedThresholdClassifierCV" else 5)
+
+
+@pytest.mark.parametrize("who", ["fastbias", "predict_proba"])
+def test_many_samples(who, benchmark):
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((30, 100), "f4") / 3
+    y = rng.integers(30, size=30_000)
+    model = fb.DebiasedClassifier().fit(centres[y] + rng.standard_normal((len(y), 100), "f4"), y)
+    y = np.concatenate([rng.choice(30, 5000, p=rng.dirichlet([0.5] * 30)) for _ in range(200)])
+    X, by = centres[y] + rng.standard_normal((len(y), 100), "f4"), np.arange(len(y)) // 5000
+    group = "estimate_shares of 200 samples of 5,000 rows in 30 classes"
+    if who == "fastbias":
+        measure(benchmark, group, lambda: model.estimate_shares(X, by=by))
+    else:
+        measure(benchmark, group, lambda: model.predict_proba(X))

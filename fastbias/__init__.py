@@ -8,14 +8,20 @@ from ._utils import cpu as _cpu  # noqa: F401  (first: it explains a tree that i
 # isort: split
 from ._audit import Remedy, Report, audit, audit_predictions
 from ._debiased import DebiasedClassifier
+from ._metrics import ClassBias, bias_amplification, bias_scorer, class_bias
 from ._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from ._search import Expert, Grid, score_grid, search_expert
 from ._sgd import SGDClassifier
 from ._shares.api import Offsets, fit_offsets
 from ._shares.classifier import OffsetClassifier
-from ._shares.estimation import ShareEstimate
-from ._shares.metrics import ClassBias, bias_amplification, bias_scorer, class_bias
+from ._shares.pipelines import estimate_shares, with_shares
+from ._shares.result import ShareEstimate
 from ._utils.exports import publish
+
+# isort: split
+# Pickles name these two.
+from ._metrics import absolute_bias  # noqa: F401
+from ._utils.exports import new_instance  # noqa: F401
 
 __version__ = "0.2.0"
 
@@ -38,9 +44,11 @@ __all__ = [
     "bias_amplification",
     "bias_scorer",
     "class_bias",
+    "estimate_shares",
     "fit_offsets",
     "score_grid",
     "search_expert",
+    "with_shares",
 ]
 publish(__name__)
 

@@ -1,4 +1,4 @@
-"""The linear base class, and how any fitted model is sliced and scored."""
+"""The linear base class, and how any fitted model is taken apart."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,23 +10,26 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from ._utils.aliases import Matrix
+from ._utils.aliases import Floats, Matrix
+from ._utils.cells import Genes, Matched
+from ._utils.floats import as_floats, product
 from ._utils.matrix import (
     check_finite,
     check_matrix,
+    check_numbers,
+    is_anndata,
     raise_not_finite,
     transposed_advice,
 )
-
-SCORE_METHODS = ("decision_function", "predict_proba")
+from ._utils.names import check_columns
 
 
 def linear_scores(X: Matrix, coef: Any, intercept: Any) -> NDArray[Any]:
     """Return X coefᵀ + intercept for a 2-D `coef`, as scikit-learn's linear models round it."""
     with np.errstate(over="ignore", invalid="ignore"):
-        products = X @ coef.T
+        products = product(X, coef.T)
         scores = (products.toarray() if sparse.issparse(products) else products) + intercept
     return scores[:, 0] if scores.shape[1] == 1 else scores
 
@@ -37,6 +40,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     classes_: NDArray[Any]
     coef_: Any
     intercept_: NDArray[Any]
+    _genes: dict[str, Any] | None = None  # the fields of `Genes`, if it was fitted on an AnnData
 
     def decision_function(self, X: ArrayLike) -> NDArray[Any]:
         """Return each row's score, one a class if there are more than two.
@@ -52,9 +56,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             With two classes, a score above 0 predicts `classes_[1]`.
         """
         check_is_fitted(self)
-        matrix = self._features(X)
+        return self._decide(self._features(X))
+
+    def _decide(self, matrix: Any) -> NDArray[Any]:
         scores = linear_scores(matrix, self.coef_, self.intercept_)
-        if sparse.issparse(self.coef_):  # a dense one carries any NaN in X to the scores
+        # Dense weights carry any NaN in X to the scores.
+        if sparse.issparse(self.coef_) and not isinstance(matrix, Matched):
             check_finite(matrix)
         if not np.isfinite(scores).all():
             raise_not_finite(matrix)
@@ -76,27 +83,37 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
-    def _features(self, X: Any) -> Matrix:
-        """Return the matrix that `coef_` applies to."""
-        return self._check_X(X, reset=False)
+    def _features(self, X: Any) -> Matrix | Matched:
+        """Return the matrix that `coef_` applies to, which may hold integers."""
+        return match_genes(self, X) if is_anndata(X) else self._check_numbers(X, reset=False)
+
+    def _keep_genes(self, genes: dict[str, Any]) -> None:
+        self._genes = genes
+        self.feature_names_in_ = genes["names"]
+        self.n_features_in_ = len(genes["names"])
 
     def _check_X(self, X: Any, *, reset: bool, by_rows: bool = False) -> Matrix:
         """Validate X, and record or compare its width and column names."""
-        matrix = check_matrix(X, by_rows=by_rows)
+        if is_anndata(X):
+            if not reset:
+                return check_matrix(match_genes(self, X).filled(), by_rows=by_rows)
+            genes, matrix = Genes.read(X)
+            self._keep_genes(vars(genes))
+            return check_matrix(matrix, by_rows=by_rows)
+        matrix = self._check_numbers(X, reset=reset)
+        return as_floats(matrix, by_rows=by_rows)
+
+    def _check_numbers(self, X: Any, *, reset: bool) -> Matrix:
+        if reset:
+            self._genes = None
+        matrix = check_numbers(X)
         n_rows, width = matrix.shape
         if not reset and width != n_rows == getattr(self, "n_features_in_", None):
             raise ValueError(
                 f"X has {width} features, but {type(self).__name__} is expecting {n_rows} "
                 f"features as input. {transposed_advice('X', matrix.shape)}"
             )
-        # Looking for names that an array cannot have would be a tenth of a small call.
-        is_array = isinstance(X, np.ndarray | sparse.sparray | sparse.spmatrix)
-        unnamed = is_array and not hasattr(self, "feature_names_in_")
-        if unnamed and reset:
-            self.n_features_in_ = width
-        elif not unnamed or width != getattr(self, "n_features_in_", None):
-            named = X if hasattr(X, "shape") else matrix
-            validate_data(self, named, reset=reset, skip_check_array=True)
+        check_columns(self, X if hasattr(X, "shape") else matrix, reset=reset)
         return matrix
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -152,31 +169,38 @@ def weights_of(head: Any) -> NDArray[Any]:
     return np.ravel(head.coef_.toarray() if sparse.issparse(head.coef_) else head.coef_)
 
 
-def score_method(model: Any, methods: Sequence[str] = SCORE_METHODS) -> str | None:
-    """Return the first of `methods` by which a fitted model scores each class, if any does."""
-    by_pairs = getattr(split_model(model)[1], "decision_function_shape", None) == "ovo"
-    useless = "decision_function" if by_pairs and len(model.classes_) > 2 else None
-    return next((name for name in methods if name != useless and hasattr(model, name)), None)
-
-
-def get_scores(
-    model: Any, X: Any, methods: Sequence[str] = SCORE_METHODS, **options: Any
-) -> tuple[NDArray[Any], str]:
-    """Return a fitted model's scores, and the method that gave them.
-
-    There is a column for each of `classes_`, but a two-class decision function gives one margin.
-    Both of two probabilities are kept, since the smaller is the more precise.
-    """
-    method = score_method(model, methods)
-    if method is None:
-        raise TypeError(
-            f"The model must have a {' or a '.join(methods)} method that scores each class, "
-            f"and this {type(model).__name__} has not."
+def match_genes(model: Any, cells: Any) -> Matched:
+    """Line an AnnData up with the genes of a fitted model."""
+    if fields := getattr(model, "_genes", None):
+        genes = Genes(**fields)
+    elif hasattr(model, "feature_names_in_"):
+        genes = Genes(model.feature_names_in_)
+    else:
+        raise ValueError(
+            f"This {type(model).__name__} was fitted without names, so an AnnData's genes cannot "
+            "be matched to it. Fit it on an AnnData, or if the order is the same, pass .X."
         )
-    scores = np.asarray(getattr(model, method)(X, **options))
-    scores = scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False)
-    if np.isnan(scores).any():
-        raise ValueError(f"The model's scores, from {method}, contain NaN.")
-    if method == "predict_proba" or scores.ndim == 1 or scores.shape[1] > 2:
-        return scores, method
-    return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0], method
+    return genes.match(cells, lambda: _gene_weights(model, genes))
+
+
+def missing_share(model: Any, X: Any) -> float:
+    """Return the share of a model's weights whose genes X lacks, if it is an AnnData."""
+    fields = getattr(model, "_genes", None)
+    if not is_anndata(X) or fields is None:
+        return 0.0
+    genes = Genes(**fields)
+    return genes.missing_share(X, _gene_weights(model, genes))
+
+
+def _gene_weights(model: Any, genes: Genes) -> Floats:
+    """Return how much each gene matters, as far as the model shows it."""
+    transformers, head = split_model(model)
+    if not is_linear(head) and hasattr(head, "_genes"):  # one of our wrappers
+        return _gene_weights(head.estimator_, genes)
+    weights = getattr(head, "feature_importances_", np.zeros(0))
+    if not len(weights) and is_linear(head):
+        coef = head.coef_.toarray() if sparse.issparse(head.coef_) else head.coef_
+        weights = np.linalg.norm(np.atleast_2d(coef), axis=0)
+        if not transformers and genes.spreads is not None and len(weights) == len(genes.names):
+            weights = weights * genes.spreads
+    return weights if len(weights) == len(genes.names) else np.ones(len(genes.names))

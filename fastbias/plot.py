@@ -8,11 +8,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._audit.figures import printable, shortened
-from ._base import apply_transformers, get_scores, is_linear, split_model, weights_of
+from ._base import apply_transformers, is_linear, split_model, weights_of
+from ._core.confusion import Confusion
+from ._core.predictions import model_scores, no_scores_error, score_methods
 from ._mitigation import ExpertClassifier
 from ._mitigation.base import Mitigator
 from ._search import score_grid, search_expert
-from ._shares.confusion import Confusion
+from ._shares.result import ShareEstimate
 from ._utils.extras import needs_extra
 from ._utils.labels import as_labels, distinct_labels
 from ._utils.target import Target, encode
@@ -26,12 +28,14 @@ with needs_extra("plot"):
     from matplotlib.patches import Patch
     from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-__all__ = ["bias_surface", "influence_spectrum", "scores", "shares"]
+__all__ = ["bias_surface", "compositions", "influence_spectrum", "scores", "shares"]
 
 _FIRST, _SECOND = "#2166ac", "#b2182b"  # the classes, as at the ends of the surface's colours
 _MARK: dict[str, Any] = {"mfc": "gold", "mec": "black", "clip_on": False, "zorder": 4}
 _AXIS_POINTS = 200
 _CLASSES = 50
+_COLOURS = 19  # classes that the eye can tell apart; the rest are drawn as one
+_NAMED_SAMPLES = 60
 
 
 def bias_surface(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -218,22 +222,74 @@ def shares(
         label = f"{name}: bias {confusion.bias:.1%}, accuracy {confusion.accuracy:.1%}"
         predicted = confusion.predicted_shares[shown]
         marks += ax.plot(predicted, places, marker, color=colour, label=label, clip_on=False)
-    names = [shortened(printable(name), 24).replace("$", r"\$") for name in classes[shown].tolist()]
-    ax.set_yticks(places, names)
+    ax.set_yticks(places, _tick_names(classes[shown]))
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlim=(0, None), xlabel="share of the rows")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(handles=marks, loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     return ax
 
 
+def compositions(estimate: ShareEstimate, *, ax: Axes | None = None) -> Axes:
+    """Draw each sample's class shares as one stacked bar.
+
+    Parameters
+    ----------
+    estimate : ShareEstimate
+        From `estimate_shares`, usually with `by`. Of more than 19 classes, the rarest are merged.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+        The bars. A star marks a sample that is of another population.
+    """
+    if not isinstance(estimate, ShareEstimate):
+        raise TypeError(f"estimate must come from estimate_shares, got {type(estimate).__name__}.")
+    table = np.atleast_2d(estimate.shares)
+    order = np.argsort(-table.mean(axis=0), kind="stable")
+    shown, merged = order[:_COLOURS], order[_COLOURS:]
+    palette = plt.colormaps["tab20"](np.r_[0:20:2, 1:15:2, 17, 19])  # the light grey is kept back
+    layers = list(zip(table.T[shown], _tick_names(estimate.classes[shown]), palette, strict=False))
+    if len(merged):
+        layers.append((table[:, merged].sum(axis=1), f"{len(merged)} others", np.full(3, 0.85)))
+
+    places = np.arange(len(table))
+    height = max(1.5 + 0.22 * min(len(table), _NAMED_SAMPLES), 0.5 + 0.22 * len(layers))
+    ax = ax or plt.subplots(figsize=(7.5, height), layout="constrained")[1]
+    left, bars = np.zeros(len(table)), []
+    for widths, _, colour in layers:
+        bars.append(ax.barh(places, widths, left=left, color=colour))
+        left = left + widths
+    moved = places[~np.atleast_1d(estimate.fits_mixture)]
+    ax.plot(np.full(len(moved), 1.02), moved, "k*", clip_on=False)
+    names = ["batch"] if estimate.samples is None else _tick_names(estimate.samples)
+    step = 1 + (len(table) - 1) // _NAMED_SAMPLES
+    ax.set_yticks(places[::step], names[::step])
+    label = "share of the rows" + (" (★ another population)" if len(moved) else "")
+    ax.set(ylim=(len(table) - 0.5, -0.5), xlim=(0, 1), xlabel=label)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    labels = [name for _, name, _ in layers]
+    ax.legend(bars, labels, loc="upper left", bbox_to_anchor=(1.04, 1), frameon=False)
+    return ax
+
+
+def _tick_names(labels: NDArray[Any]) -> list[str]:
+    """Keep users' text as text, which Matplotlib would read as mathematics between dollars."""
+    return [shortened(printable(name), 24).replace("$", r"\$") for name in labels.tolist()]
+
+
 def _scores_and_cut(model: Any, X: Any) -> tuple[NDArray[np.float64], float]:
     """Return the scores of the second class, and the threshold that the model applies to them."""
-    values, method = get_scores(model, X)
-    values, cut = (values[:, 1], 0.5) if method == "predict_proba" else (values, 0.0)
+    methods = score_methods(model)
+    if not methods:
+        raise no_scores_error(model)
+    found = model_scores(model, X, methods[0], np.asarray(model.classes_))
+    values, cut = (found.columns()[:, 1], 0.5) if found.are_probabilities else (found.logits(), 0.0)
     predicted = model.predict(X) == model.classes_[1]
     if ((values > cut) != predicted).any():  # a tuned threshold
         cut = values[~predicted].max(initial=np.nextafter(values.min(), -np.inf))
-    return values, float(cut)
+    return values.astype(np.float64), float(cut)
 
 
 def _before(model: Any) -> Any:

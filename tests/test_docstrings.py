@@ -49,6 +49,13 @@ def test_docstrings_follow_the_signatures(module):
 
 
 @pytest.mark.parametrize("module", MODULES)
+def test_source_links_work(module):
+    for name, value in public(module):
+        if "." not in name:
+            assert f" {name}" in inspect.getsource(value)
+
+
+@pytest.mark.parametrize("module", MODULES)
 def test_examples_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)

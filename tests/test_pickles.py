@@ -1,10 +1,11 @@
 """Estimators pickled by each release must open in every later one, and predict as they did.
 
-For a new release, run `python -m tests.test_pickles` on the oldest supported dependencies, since
-older libraries cannot read what newer ones write. Never rewrite a file that exists.
+When what they store changes, run `python -m tests.test_pickles NAME` on the oldest supported
+dependencies, since older libraries cannot read what newer ones write. Never rewrite a file.
 """
 
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,21 @@ def test_an_old_pickle_opens_whole(path):
         compare(found[name], expected)
 
 
+@pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")
+def test_results_that_were_pickled_open_whole():
+    stored = pickle.loads((FOLDER / "results-0.2.0.pickle").read_bytes())
+    for offsets, scores, predicted in stored["offsets"]:
+        assert_array_equal(offsets.predict(scores), predicted)
+        assert offsets.offsets.any()
+    report, figures = stored["report"]
+    assert report.to_dict() == figures
+    assert report.remedy.code in report.to_html()
+    estimate, shares, model = stored["estimate"]
+    assert_array_equal(estimate.shares, shares)
+    assert model.with_shares(estimate).oof_accuracy_ > 0.5
+    assert "95% interval" in str(estimate)
+
+
 def test_every_estimator_has_a_pickle():
     estimators = {name for name in fb.__all__ if name.endswith("Classifier")}
     assert estimators | {"ThresholdOptimizer"} <= {path.stem for path in FILES}
@@ -40,7 +56,12 @@ def test_every_estimator_has_a_pickle():
 
 def test_a_scorer_pickled_by_the_first_release_finds_its_function():
     assert pickle.loads(b"cfastbias._metrics\n_absolute_bias\n.")([0, 1], [0, 0]) == 0.5
-    assert b"fastbias._metrics" in pickle.dumps(fb.bias_scorer)
+
+
+def test_a_new_pickle_of_the_scorer_names_nothing_private():
+    saved = pickle.dumps(fb.bias_scorer)
+    assert b"fastbias._" not in saved and b"_absolute_bias" not in saved
+    assert pickle.loads(saved)._score_func([0, 1], [0, 0]) == 0.5
 
 
 @pytest.mark.parametrize("name", [name for name in fb.__all__ if name.endswith("Classifier")])
@@ -68,7 +89,7 @@ def run(model, X, options):
     return {name: np.asarray(value) for name, value in outputs.items()}
 
 
-def write_pickles():
+def write_pickles(version):
     X, y = fb.datasets.make_asymmetric(60, 8, 3, random_state=0)
     y, groups = np.array(["no", "yes"])[y], np.array(["a", "b"] * 30)
     learner = fb.SGDClassifier("log_loss", max_iter=5, tol=None, average=True, random_state=0)
@@ -90,7 +111,7 @@ def write_pickles():
         "counts": fb.DebiasedClassifier(random_state=0),
         "frozen pipeline": fb.ExpertClassifier(FrozenEstimator(pipeline)),
     }
-    (folder := FOLDER / fb.__version__).mkdir(parents=True)
+    (folder := FOLDER / version).mkdir(parents=True)
     for name, model in models.items():
         options = {"sensitive_features": groups} if name == "ThresholdOptimizer" else {}
         rows = np.floor(X.clip(min=0) / 4) if name == "counts" else X
@@ -101,4 +122,4 @@ def write_pickles():
 
 
 if __name__ == "__main__":
-    write_pickles()
+    write_pickles(sys.argv[1])

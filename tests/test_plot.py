@@ -10,7 +10,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from fastbias import ExpertClassifier, L1Classifier, ParityClassifier, plot, score_grid
+from fastbias import (
+    ExpertClassifier,
+    L1Classifier,
+    ParityClassifier,
+    ShareEstimate,
+    plot,
+    score_grid,
+)
 from fastbias.datasets import make_asymmetric
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -113,3 +120,16 @@ def test_refusals():
     with pytest.raises(ValueError, match="but the model has"):
         plot.scores(LogisticRegression().fit(X, y), X, y + 1)
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("n_classes", [3, 25])
+def test_compositions(n_classes):
+    table = np.random.default_rng(0).dirichlet(np.ones(n_classes), size=2)
+    classes, samples = np.arange(n_classes), np.array(["$a$", "_b"])
+    estimate = ShareEstimate(classes, table, table, table, [True, False], samples=samples)
+    ax = plot.compositions(estimate)
+    ax.figure.canvas.draw()
+    widths = np.reshape([bar.get_width() for bar in ax.patches], (-1, 2))
+    assert len(widths) == len(ax.get_legend().texts) == min(n_classes, 20)
+    assert widths.sum(axis=0) == pytest.approx([1, 1])
+    assert ax.lines[0].get_ydata().tolist() == [1]

@@ -102,7 +102,9 @@ def test_replicates_do_not_pass_for_signal():
     X, y = gaussians(40, 0.5, 0, 2000)
     X, y, groups = X.repeat(3, axis=0), y.repeat(3), np.arange(40).repeat(3)
     assert theory.mahalanobis_distance(X, y) < 0.5
-    X += np.random.default_rng(0).normal(0, 0.01, X.shape)
+    noise = np.random.default_rng(0).normal(size=X.shape)
+    assert theory.mahalanobis_distance(X + noise / 100, y) < 0.5
+    X += noise  # too far apart to be known as copies
     assert theory.mahalanobis_distance(X, y) > 2
     assert theory.mahalanobis_distance(X, y, groups=groups) < 0.5
 

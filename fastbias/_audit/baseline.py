@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils.folds import take_rows
+from .._core.held_out import HeldOut
+from .._core.roc import RocCurve
+from .._core.trials import FOLDS
+from .._utils.folds import fixed_folds, take_rows
 from ..theory._separation import held_out_scores
 from .encoding import as_numbers
-from .outcomes import Outcomes, folds_of
-from .roc import RocCurve
 
-_ROWS = 3000  # of each class
-_TREE_COLUMNS = 200
+_ROWS = 3000  # of each class; more would hardly sharpen the opinion
+_TREE_COLUMNS = 200  # among more, a forest this small finds nothing
 _TREE_ROWS = 10  # of each class, in each half
+_FOREST = {"n_estimators": 8, "max_features": 0.5, "min_samples_leaf": 15, "random_state": 0}
 
 
 class Baseline:
@@ -23,26 +25,31 @@ class Baseline:
     With more than two classes, they tell the most common class from the rest.
     """
 
-    def __init__(self, X: Any, n_rows: int, outcomes: Outcomes) -> None:
-        target = 1 if outcomes.binary else np.bincount(outcomes.actual).argmax()
+    def __init__(self, X: Any, n_rows: int, held_out: HeldOut) -> None:
+        target = 1 if held_out.is_binary else held_out.target.sizes.argmax()
+        # One entry for each row, in the order of X.
         entry = np.full(n_rows, -1)
-        entry[outcomes.rows] = np.arange(len(outcomes.rows))
-        entries, random = entry[entry >= 0], np.random.default_rng(0)
-        positive, weights = outcomes.actual[entries] == target, outcomes.weights[entries]
+        entry[held_out.rows] = np.arange(len(held_out))
+        entries = entry[entry >= 0]
+        positive = held_out.target.codes[entries] == target
+        weights = held_out.weights[entries]
+        random = np.random.default_rng(0)
         for side in (np.flatnonzero(positive), np.flatnonzero(~positive)):
             if len(side) > _ROWS:
                 kept = random.choice(side, _ROWS, replace=False)
                 scaled = weights[kept] * weights[side].sum() / weights[kept].sum()
-                weights[side], weights[kept] = 0, scaled
+                weights[side] = 0
+                weights[kept] = scaled
         sample = np.flatnonzero(weights)
-        rows = outcomes.rows[entries[sample]]
+        rows = held_out.rows[entries[sample]]
         self.X = as_numbers(X if len(rows) == n_rows else take_rows(X, rows))
-        self.positive, self.weights = positive[sample], weights[sample]
-        self.units = outcomes.units[entries[sample]]
+        self.positive = positive[sample]
+        self.weights = weights[sample]
+        self.units = held_out.units[entries[sample]]
 
     @cached_property
     def lines(self) -> list[RocCurve]:
-        folds = folds_of(self.positive, self.units, 5)
+        folds = fixed_folds(self.positive, self.units, FOLDS)
         if folds is None:
             return []
         candidates = held_out_scores(self.X, self.positive, folds)
@@ -53,7 +60,7 @@ class Baseline:
         """The curve of a small forest, which sees what a line cannot, if X is narrow enough."""
         from sklearn.ensemble import ExtraTreesClassifier
 
-        folds = folds_of(self.positive, self.units, 2)
+        folds = fixed_folds(self.positive, self.units, 2)
         if folds is None or self.X.shape[1] > _TREE_COLUMNS:
             return []
         train = folds == 0
@@ -63,6 +70,6 @@ class Baseline:
         # Trees work in float32, in which a large offset would hide a column's spread.
         X = X - X.mean(axis=0, dtype=np.float64)
         X /= np.maximum(np.abs(X).max(axis=0), np.finfo(np.float64).tiny)
-        trees = ExtraTreesClassifier(8, max_features=0.5, min_samples_leaf=15, random_state=0)
+        trees = ExtraTreesClassifier(**_FOREST)
         scores = trees.fit(X[train], self.positive[train]).predict_proba(X[~train])[:, 1]
         return [RocCurve(scores, self.positive[~train], self.weights[~train])]

@@ -10,28 +10,27 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 from .._utils.aliases import Matrix
+from .._utils.frames import each_column, is_frame, is_mixed, unwrap_sparse_frame
 from .._utils.matrix import check_matrix
 
 
 def is_table(X: Any) -> bool:
     """Say whether X is rows that NumPy can read where they are."""
     on_host = hasattr(X, "__array__") and str(getattr(X, "device", "cpu")).lower().startswith("cpu")
-    return on_host or hasattr(X, "iloc") or sparse.issparse(X) or isinstance(X, list | tuple | dict)
+    return on_host or is_frame(X) or sparse.issparse(X) or isinstance(X, list | tuple | dict)
 
 
 def as_numbers(X: Any) -> Matrix:
     """Turn a missing value into its column's mean and a flag, and any text into its words."""
-    if getattr(X, "ndim", None) == 2 and hasattr(X, "sparse"):
-        X = X.sparse.to_coo()
+    X = unwrap_sparse_frame(X)
     if sparse.issparse(X):
         matrix = check_matrix(X)
         if not np.isfinite(matrix.data).all():
             matrix = matrix.copy()
             matrix.data[~np.isfinite(matrix.data)] = 0
         return matrix
-    is_frame = hasattr(X, "iloc") and X.ndim == 2
-    if isinstance(X, dict) or (is_frame and any(kind.kind not in "biuf" for kind in X.dtypes)):
-        return _joined([column for _, column in X.items()])
+    if is_mixed(X):
+        return _joined(list(each_column(X)))
     values = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     values = values.reshape(len(values), -1)
     return _filled(check_matrix(values)) if values.dtype.kind in "biuf" else _joined(list(values.T))
@@ -48,12 +47,10 @@ def _column(column: Any) -> Matrix:
     kind = getattr(column, "dtype", None)
     if isinstance(kind, np.dtype) and kind.kind in "biufmM":
         return _filled(np.asarray(column).astype(np.float64).reshape(len(column), -1))
-    values = column.to_numpy(object, na_value=None) if hasattr(column, "iloc") else column
-    if str(kind) != "category" and all(v is None or isinstance(v, Real) for v in values):
-        return _filled(np.array(values, dtype=np.float64)[:, None])
-    return CountVectorizer(analyzer=_words, binary=True, dtype=np.float64).fit_transform(
-        map(str, values)
-    )
+    if all(value is None or isinstance(value, Real) for value in column):
+        return _filled(np.array(column, dtype=np.float64)[:, None])
+    words = CountVectorizer(analyzer=_words, binary=True, dtype=np.float64)
+    return words.fit_transform(map(str, column))
 
 
 def _words(text: str) -> list[str]:

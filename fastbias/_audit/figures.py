@@ -1,4 +1,4 @@
-"""What an audit found, as plain data."""
+"""What an audit found, as plain data. Pickled reports name this module, so it keeps its path."""
 
 from dataclasses import dataclass
 from typing import Any

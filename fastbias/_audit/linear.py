@@ -1,13 +1,17 @@
 """A linear model's asymmetries, and the few features, if any, whose removal ends its bias."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from .._base import apply_transformers, split_model, transformed_names, weights_of
-from .._utils.aliases import Floats
+from .._core.linear import linear_part
+from .._core.rows import Rows
+from .._utils.aliases import Mask, Matrix
+from .._utils.frames import column_names
+from .._utils.labels import as_weights
 from .._utils.matrix import check_matrix
 from .figures import Feature
 from .remedy import Remedy
@@ -19,17 +23,31 @@ class LinearModel:
     """A fitted model's weights toward the positive class, and the features that they weigh."""
 
     def __init__(
-        self, model: Any, X: Any, positive: NDArray[np.bool_], weights: Floats, pos_label: Any
+        self, model: Any, rows: Rows, features: Matrix, positive: Mask, coef: Any, intercept: Any
     ) -> None:
+        self._transformers = split_model(model)[0]
+        self.names = column_names(rows.X)  # of the columns that go in
+        self.X = features
+        self.positive = positive
+        self.coef = coef
+        self.intercept = intercept[0]
+        weights = as_weights(rows.target.weights, len(positive))
         self.weights = weights / weights.sum()
-        transformers, head = split_model(model)
-        self._transformers, self._columns = transformers, getattr(X, "columns", None)
-        self.X, self.positive = check_matrix(apply_transformers(transformers, X)), positive
-        sign = 1 if head.classes_[-1] == pos_label else -1
-        self.coef, self.intercept = sign * weights_of(head), sign * np.ravel(head.intercept_)[0]
         classes = np.array([~positive, positive]) * self.weights
         classes /= classes.sum(axis=1, keepdims=True)
-        self.low, self.high = classes.astype(self.X.dtype) @ self.X
+        self.low, self.high = classes.astype(features.dtype) @ features
+
+    @classmethod
+    def of(cls, model: Any, rows: Rows, pos_label: Any) -> Self | None:
+        """Return None if the model's weights are not what it predicts these rows by."""
+        transformers, head = split_model(model)
+        features = check_matrix(apply_transformers(transformers, rows.X))
+        if len(weights_of(head)) != features.shape[1]:  # it makes features of its own
+            return None
+        weights = linear_part(model, rows.X, features, pos_label)
+        if weights is None:
+            return None
+        return cls(model, rows, features, rows.target.labels == pos_label, *weights)
 
     def asymmetries(self) -> dict[str, Any]:
         """Return the shares of the weights, and of the gaps between class means, above zero."""
@@ -45,8 +63,6 @@ class LinearModel:
         self, bias: float, unavoidable: float
     ) -> tuple[tuple[Feature, ...], Remedy] | None:
         """Return a few features whose removal ends most of the excess, and what it would give."""
-        if len(self.coef) != self.X.shape[1]:  # its weights are of features that it makes itself
-            return None
         scores = self.X @ self.coef.astype(self.X.dtype) + self.intercept
         scaled = self.coef / (scores.std(dtype=np.float64) or 1)
         pushes = scaled * (self.low + self.high) / 2
@@ -72,7 +88,7 @@ class LinearModel:
 
     def _names(self) -> Any:
         if not self._transformers:
-            return self._columns
+            return self.names
         try:
             return transformed_names(self._transformers, None)
         except AttributeError:  # a step that does not name its output

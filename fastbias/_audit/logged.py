@@ -4,15 +4,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from .._shares.inputs import are_probabilities, check_scores
-from .._shares.softmax import Scores
-from .._utils.folds import group_codes
-from .._utils.labels import as_labels, as_weights, distinct_labels
-from .evidence import Evidence
-from .outcomes import Outcomes, audited_classes, check_columns, in_order, places
-from .report import Report, make_report, offset_settings
+from .._core.held_out import HeldOut, all_classes
+from .._core.scores import ClassScores, Kind
+from .._core.tables import misplaced_classes, read_table
+from .._utils.aliases import Integers
+from .._utils.folds import group_codes, take_rows
+from .._utils.frames import as_array
+from .._utils.labels import as_labels, distinct_labels
+from .._utils.target import Target, encode
+from .groups import check_sensitive_features
+from .measurements import Measurements, audited
+from .report import Report, kind_setting, make_report, offset_settings
+
+_NAME = "the predictions"
+_MOST_ROWS = 1_000_000  # that a table of totals is written out to
 
 
 def audit_predictions(
@@ -21,8 +28,10 @@ def audit_predictions(
     *,
     y_score: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    kind: Kind | None = None,
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     sensitive_features: Any = None,
 ) -> Report:
@@ -39,14 +48,19 @@ def audit_predictions(
         the positive class above 0.5 if all lie from 0 to 1, and otherwise above 0.
     y_score : array-like of shape (n_samples, n_classes) or (n_samples,), optional
         Logits or probabilities, from which offsets are priced. One column is the positive class's,
-        or the second of `classes`.
+        or the second of `classes`. Some threshold or offsets on them must give `y_pred`.
     classes : array-like of shape (n_classes,), optional
-        The label of each column of `y_score`. By default a DataFrame's columns, if they are the
-        labels, and otherwise the sorted labels.
+        The label of each column of `y_score`. By default, the labels that a frame's columns are
+        named after, and otherwise the sorted labels.
+    kind : {"logits", "probabilities"}, optional
+        What `y_score` holds, where its values leave that in doubt.
     pos_label : label, optional
         With two classes, the one whose bias is reported; by default the second when sorted.
     sample_weight : array-like of shape (n_samples,), optional
         How much each row counts in the figures.
+    counts : array-like of shape (n_samples,), optional
+        For a table of totals, how many rows each line stands for. Unlike weights, these add to
+        the evidence.
     groups : array-like of shape (n_samples,), optional
         Rows with one value, such as a patient's, count for less in the intervals.
     sensitive_features : column, DataFrame or dict of columns, optional
@@ -66,74 +80,96 @@ def audit_predictions(
     """
     if y_pred is None and y_score is None:
         raise ValueError("Pass y_pred, y_score or both.")
-    truth = as_labels(y_true, "y_true")
+    if y_score is None and (classes is not None or kind is not None):
+        raise ValueError("classes and kind describe y_score, which was not given.")
+    columns: dict[str, Any] = {
+        "y_pred": y_pred,
+        "y_score": y_score,
+        "groups": groups,
+        "counts": counts,
+    }
+    target = Target.of(y_true, sample_weight, name="y_true", **columns)
+    check_sensitive_features(sensitive_features, y_true=y_true, y_pred=y_pred, y_score=y_score)
     labels = None if y_pred is None else as_labels(y_pred, "y_pred")
-    columns = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score, "groups": groups}
-    check_columns(sensitive_features, sample_weight, **columns)
-    scores = None if y_score is None else check_scores(y_score)
-    known = distinct_labels(truth if labels is None else labels)
-    if scores is not None:
-        seen = distinct_labels(truth, known)
-        scored = _scored_classes(scores, seen, classes, getattr(y_score, "columns", ()))
-        known = scored if labels is None else distinct_labels(scored, known)
-    audited = audited_classes(truth, known, pos_label)
-    ordered, own, probable = None, None, False
-    if scores is not None:
-        positive_only = scores.ndim == 1 and len(audited) == 2 and classes is None
-        order = audited if positive_only else scored.tolist()
-        probable = len(audited) == 2 and are_probabilities(scores)
-        ordered, own = in_order(scores, order, audited, probable), _decide(scores, order)
-    predicted = places(own if labels is None else labels, audited)  # type: ignore[arg-type]
-    n = len(truth)
-    outcomes = Outcomes(
-        audited,
-        places(truth, audited),
-        predicted,
-        as_weights(sample_weight, n),
-        ordered,
-        rows=np.arange(n),
-        refits=np.zeros(n, dtype=np.intp),
-        units=group_codes(groups, n),
-    )
-    outcomes = outcomes.with_weight()
-    evidence = Evidence(outcomes.with_logs() if probable else outcomes)
-    report = make_report("the predictions", evidence, sensitive_features)
-    if report.remedy.action not in ("offsets", "accept") or not np.isin(truth, order).all():
+    if labels is not None:
+        target = target.in_order(all_classes(target.classes, distinct_labels(labels)))
+    scores = None
+    if y_score is not None:
+        scores = read_table(
+            y_score,
+            target.labels,
+            classes=classes,
+            kind=kind,
+            predicted=labels,
+            second=pos_label,
+            name="y_score",
+        )
+        target = target.in_order(all_classes(target.classes, scores.classes))
+    predicted = None if labels is None else encode(labels, target.classes, "y_pred")
+    units = None if groups is None else group_codes(groups, len(target))
+    logged = HeldOut.of(target, scores, predicted, units)
+    if predicted is not None and logged.scores is not None:
+        _check_reproduced(logged.scores, predicted)
+
+    if counts is None:
+        measured = Measurements(audited(logged, pos_label))
+        report = make_report(_NAME, measured, sensitive_features)
+    else:
+        report, measured = _audit_totals(logged, counts, pos_label, sensitive_features)
+    if report.remedy.action not in ("offsets", "accept") or not logged.learnt.all():
         return report
-    options = ["y_score", "y_true"]
-    if order not in (distinct_labels(truth).tolist(), list(getattr(y_score, "columns", ()))):
-        options.append("classes=classes" if classes is not None else f"classes={order!r}")
-    options += offset_settings(report.remedy, evidence, same_rows=True)
-    if labels is not None and (labels != own).any() and "guard=False" not in options:
-        options.append("guard=False")  # it would judge the scores, and not these predictions
-    options += ["sample_weight=sample_weight"] * (sample_weight is not None)
-    code = f"fb.fit_offsets({', '.join(options)})"
+
+    assert scores is not None and logged.scores is not None
+    arguments = ["y_score", "y_true"]
+    if classes is not None:
+        arguments.append("classes=classes")
+    elif len(misplaced_classes(target, logged.scores.decide())) or (
+        scores.classes.tolist() != target.classes[target.sizes > 0].tolist()
+    ):
+        arguments.append(f"classes={scores.classes.tolist()!r}")
+    arguments += kind_setting(scores)
+    # The guard of fit_offsets judges the scores' own decisions, a row at a time.
+    same_rows = counts is None and np.array_equal(logged.predicted, logged.scores.decide())
+    arguments += offset_settings(report.remedy, guard_passes=same_rows and measured.is_sure)
+    weights = {"sample_weight": sample_weight, "counts": counts}
+    if factors := [name for name, value in weights.items() if value is not None]:
+        arguments.append(f"sample_weight={' * '.join(factors)}")
+    code = f"fb.fit_offsets({', '.join(arguments)})"
     return replace(report, remedy=replace(report.remedy, code=code))
 
 
-def _scored_classes(scores: Scores, seen: NDArray[Any], given: Any, names: Any) -> NDArray[Any]:
-    """Return the label of each column of scores."""
-    if given is not None:
-        classes = as_labels(given, "classes")
-        if len(distinct_labels(classes)) < len(classes):
-            raise ValueError("classes names a label twice.")
-        return classes
-    by_text = {str(name): name for name in names} | {str(s): s for s in seen.tolist()}
-    if scores.ndim == 2 and len(by_text) == len(names):
-        return np.array([by_text[str(name)] for name in names])
-    k = scores.shape[1] if scores.ndim == 2 else 2
-    if len(seen) < k and seen.dtype.kind in "iu" and 0 <= seen[0] <= seen[-1] < k:
-        return np.arange(k)
-    if len(seen) != k:
+def _check_reproduced(scores: ClassScores, predicted: Integers) -> None:
+    if not scores.reproduce(predicted):
         raise ValueError(
-            f"y_score has shape {scores.shape}, but there are {len(seen)} labels. Give it a column "
-            "for each class, and name the columns with classes."
+            "The scores do not reproduce the predictions, under any threshold or offsets. They "
+            "may be the confidence in whichever class won, or a loss, or be for other classes "
+            "than they were taken for. Give the model's score for each class, or leave them out."
         )
-    return seen
 
 
-def _decide(scores: Scores, classes: list[Any]) -> NDArray[Any]:
-    if scores.ndim == 2:
-        return np.array(classes)[scores.argmax(axis=1)]
-    threshold = 0.5 if are_probabilities(scores) else 0
-    return np.array(classes)[(scores > threshold).astype(np.intp)]
+def _audit_totals(
+    table: HeldOut, counts: ArrayLike, pos_label: Any, sensitive_features: Any
+) -> tuple[Report, Measurements]:
+    """Audit a table in which each line stands for `counts` rows, by writing those rows out.
+
+    Past _MOST_ROWS, fewer and heavier rows stand in. The figures stay exact, and the intervals,
+    by then a tenth of a point wide, stop narrowing.
+    """
+    totals = as_array(counts).astype(np.float64)
+    is_count = np.isfinite(totals) & (totals >= 0) & (totals == np.floor(totals))
+    if totals.ndim != 1 or not is_count.all() or not totals.any():
+        raise ValueError("counts must hold a whole number for each line, and not only zeros.")
+    copies = np.ceil(totals * min(_MOST_ROWS / totals.sum(), 1)).astype(np.intp)
+    lines = np.repeat(np.arange(len(table)), copies)
+    stands_for = totals[lines] / copies[lines]
+    rows = np.arange(len(lines))
+    written = table.take(lines)
+    written = replace(
+        written,
+        target=replace(written.target, weights=written.weights * stands_for),
+        rows=rows,
+        units=rows if table.units is table.rows else written.units,
+    )
+    measured = Measurements(audited(written, pos_label))
+    features = take_rows(sensitive_features, lines)
+    return make_report(_NAME, measured, features, stands_for), measured

@@ -6,28 +6,32 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from .._shares.intervals import LEVEL
+from .._core.held_out import HeldOut
+from .._core.intervals import LEVEL
+from .._core.roc import RocCurve
 from ..theory import bayes_bias
-from .outcomes import Outcomes
-from .roc import RocCurve
 
 
-def own_curves(outcomes: Outcomes) -> list[RocCurve]:
+def own_curves(held_out: HeldOut) -> list[RocCurve]:
     """Return the curve of the model's scores; for refits, also of ranks, as each has its offset."""
-    if outcomes.scores is None:
+    if held_out.scores is None:
         return []
-    candidates = [outcomes.scores]
-    parts = np.split(outcomes.scores, np.flatnonzero(np.diff(outcomes.refits)) + 1)
-    if 1 < len(parts) < len(outcomes.scores):
-        candidates.append(np.concatenate([(rankdata(s) - 0.5) / len(s) for s in parts]))
-    return [RocCurve(scores, outcomes.actual == 1, outcomes.weights) for scores in candidates]
+    margins = held_out.scores.logits()
+    candidates = [margins]
+    by_fold = np.split(margins, np.flatnonzero(np.diff(held_out.folds)) + 1)
+    if 1 < len(by_fold) < len(margins):
+        candidates.append(np.concatenate([(rankdata(s) - 0.5) / len(s) for s in by_fold]))
+    target = held_out.target
+    return [RocCurve(scores, target.positive, target.weights) for scores in candidates]
 
 
 class Overlap:
     """A `bias` in its two parts, where the classes have this `prior` and `distance`."""
 
     def __init__(self, bias: float, prior: float, distance: float) -> None:
-        self.bias, self.prior, self.distance = bias, prior, distance
+        self.bias = bias
+        self.prior = prior
+        self.distance = distance
         self.bayes_bias = float(bayes_bias(prior, distance))
         self.unavoidable = min(max(self.bayes_bias, min(bias, 0.0)), max(bias, 0.0))
         self.excess = bias - self.unavoidable

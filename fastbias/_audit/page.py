@@ -1,9 +1,9 @@
 """A report as HTML, with its style and its charts inline."""
 
+from collections.abc import Sequence
 from html import escape
 
-from .charts import PREDICTED, TRUE, bias_intervals, share_bars
-from .figures import Figures, quoted, remedy_sentence, shortened
+from .figures import ClassFigures, Figures, GroupFigures, quoted, remedy_sentence, shortened
 from .tables import (
     Table,
     class_table,
@@ -17,6 +17,7 @@ from .tables import (
 
 _ROWS = 60
 _NAME_WIDTH = 60
+_GREY, _BLUE = "#8a8f98", "#0072b2"
 
 # Rules are scoped and colours inherited, so that a notebook keeps its own look, light or dark.
 _STYLE = """
@@ -86,7 +87,7 @@ def _classes(report: Figures) -> list[str]:
     table = class_table(report, _ROWS)
     legend = " ".join(
         f'<span style="color: {colour}">■</span>&nbsp;{name}'
-        for colour, name in ((TRUE, "occurs"), (PREDICTED, "predicted"))
+        for colour, name in ((_GREY, "occurs"), (_BLUE, "predicted"))
     )
     if report.prior is None:
         meaning = (
@@ -98,7 +99,7 @@ def _classes(report: Figures) -> list[str]:
     return [
         "<h3>How often each class occurs, and is predicted</h3>",
         f"<p>{summary(report)}.</p>",
-        _table(table, legend, share_bars(table.items)),
+        _table(table, legend, _share_bars(table.items)),
         _note(
             "A class's bias is its predicted share minus its true share, and its ratio the first "
             f"divided by the second. {meaning} Recall is the share of a class's rows that the "
@@ -109,7 +110,7 @@ def _classes(report: Figures) -> list[str]:
 
 def _groups(report: Figures) -> list[str]:
     table = group_table(report, _ROWS, rates=True)
-    parts = ["<h3>By group</h3>", _table(table, "bias, beside zero", bias_intervals(table.items))]
+    parts = ["<h3>By group</h3>", _table(table, "bias, beside zero", _bias_intervals(table.items))]
     if report.group_report is None:
         return [*parts, _note("Chance alone gives a small group some bias: see its interval.")]
     gaps, label = report.group_report.definitions(), quoted(report.pos_label)
@@ -166,3 +167,41 @@ def _table(table: Table, legend: str = "", charts: list[str] | None = None, kind
     rows = [row("th", table.columns, legend), *(row("td", cells, chart) for cells, chart in body)]
     left_out = _note(table.left_out) if table.left_out else ""
     return f'<div class="scroll {kind}"><table>{"".join(rows)}</table></div>{left_out}'
+
+
+def _share_bars(classes: Sequence[ClassFigures]) -> list[str]:
+    """Draw each class's true share above its predicted share."""
+    top = max(max(c.true_share, c.predicted_share) for c in classes)
+    return [
+        _strip(
+            f'<rect y="1" height="9" width="{c.true_share / top:.1%}" fill="{_GREY}"/>'
+            f'<rect y="11" height="9" width="{c.predicted_share / top:.1%}" fill="{_BLUE}"/>',
+            f"occurs {c.true_share:.1%}, predicted {c.predicted_share:.1%}",
+        )
+        for c in classes
+    ]
+
+
+def _bias_intervals(groups: Sequence[GroupFigures]) -> list[str]:
+    """Draw each group's bias as a dot on its interval, beside a line at zero."""
+    ends = [0, *(value for g in groups for value in (g.bias, *g.interval))]
+    low, width = min(ends), max(ends) - min(ends) or 1
+
+    def x(value: float) -> str:
+        return f"{0.03 + 0.94 * (value - low) / width:.1%}"
+
+    return [
+        _strip(
+            f'<line x1="{x(0)}" x2="{x(0)}" y1="-5" y2="26" stroke="{_GREY}"/>'
+            f'<line x1="{x(g.interval[0])}" x2="{x(g.interval[1])}" y1="10.5" y2="10.5" '
+            f'stroke="{_BLUE}" stroke-width="2"/>'
+            f'<circle cx="{x(g.bias)}" cy="10.5" r="4" fill="{_BLUE}"/>',
+            f"bias {g.bias:.1%}",
+        )
+        for g in groups
+    ]
+
+
+def _strip(shapes: str, label: str) -> str:
+    """Draw one table row's chart, so that names wrap as the browser sees fit."""
+    return f'<svg width="100%" height="21" role="img" aria-label="{label}">{shapes}</svg>'

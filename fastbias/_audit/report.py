@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._shares.intervals import is_biased
+from .._core.scores import ClassScores, kind_of
+from .._core.tables import doubt_about
+from .._utils.aliases import Floats
 from .._utils.text import text_table
 from . import page
-from .evidence import Evidence
 from .figures import Figures, quoted, remedy_sentence, shortened
 from .groups import Comparison, compare_groups
+from .measurements import Measurements
 from .remedy import Remedy
 from .tables import Table, class_table, feature_table, group_table, heading, summary
 from .verdict import judge
@@ -21,6 +23,7 @@ from .verdict import judge
 _WIDTH = 88
 _ROWS = 6
 _NAME_WIDTH = 20
+_ROUNDING = 1e-12  # a figure that is at its limit passes
 
 
 class Report(Figures):
@@ -74,9 +77,29 @@ class Report(Figures):
         max_bias: float = 0.02,
         *,
         min_recall: float = 0.0,
-        max_group_bias: float = 1.0,
+        max_group_bias: float | None = None,
     ) -> None:
-        """Raise AssertionError if a measured figure is past its limit, for use in a test.
+        """Raise AssertionError if there are any `failures`, for use in a test.
+
+        Parameters
+        ----------
+        max_bias, min_recall, max_group_bias : float
+            The limits, as in `failures`.
+        """
+        failures = self.failures(max_bias, min_recall=min_recall, max_group_bias=max_group_bias)
+        if failures:
+            raise AssertionError("\n".join([*failures[:_ROWS], "", repr(self)]))
+
+    def failures(
+        self,
+        max_bias: float = 0.02,
+        *,
+        min_recall: float = 0.0,
+        max_group_bias: float | None = None,
+    ) -> list[str]:
+        """Say which measured figures are past their limits.
+
+        A model that does worse than guessing always fails, since its figures mean nothing.
 
         Parameters
         ----------
@@ -84,26 +107,44 @@ class Report(Figures):
             The limit on the size of `bias`.
         min_recall : float
             The limit on every class's recall, since a rare class adds little to the bias.
-        max_group_bias : float
-            The limit on the size of every sensitive group's bias.
+        max_group_bias : float, optional
+            The limit on the size of every sensitive group's bias. By default a group fails if
+            its whole interval is past `max_bias`, so that a small one does not by chance.
+
+        Returns
+        -------
+        list of str
+            A sentence for each failure.
         """
         limits = {"max_bias": max_bias, "min_recall": min_recall, "max_group_bias": max_group_bias}
         for name, limit in limits.items():
-            if not 0 <= limit <= 1:
+            if limit is not None and not 0 <= limit <= 1:
                 raise ValueError(f"{name} is a share from 0 to 1, such as 0.02; got {limit!r}.")
-        failures = [
-            f"{what} is {bias:.2%}, past the limit of {limit:.2%}."
-            for what, bias, limit in [("The bias", self.bias, max_bias)]
-            + [(f"The bias in {quoted(g.group)}", g.bias, max_group_bias) for g in self.by_group]
-            if abs(bias) > limit + 1e-12
-        ]
-        failures += [
-            f"The recall of class {quoted(c.label)} is {c.recall:.2%}, below {min_recall:.2%}."
-            for c in self.by_class
-            if c.recall is not None and c.recall < min_recall - 1e-12
-        ]
-        if failures:
-            raise AssertionError("\n".join([*failures[:_ROWS], "", repr(self)]))
+        if max_group_bias is not None and not self.by_group:
+            raise ValueError("max_group_bias needs groups: give the audit sensitive_features.")
+
+        failures = []
+        if self.remedy.action == "check_labels":
+            failures.append("The model does worse than guessing, so check the labels.")
+        if abs(self.bias) > max_bias + _ROUNDING:
+            failures.append(f"The bias is {self.bias:.2%}, past the limit of {max_bias:.2%}.")
+        for group in self.by_group:
+            low, high = group.interval
+            size, limit = max(low, -high), max_bias
+            if max_group_bias is not None:
+                size, limit = abs(group.bias), max_group_bias
+            if size > limit + _ROUNDING:
+                failures.append(
+                    f"The bias in {quoted(group.group)} is {group.bias:.2%}, past the limit of "
+                    f"{limit:.2%}."
+                )
+        for figures in self.by_class:
+            if figures.recall is not None and figures.recall < min_recall - _ROUNDING:
+                failures.append(
+                    f"The recall of class {quoted(figures.label)} is {figures.recall:.2%}, below "
+                    f"{min_recall:.2%}."
+                )
+        return failures
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as plain values.
@@ -148,40 +189,56 @@ class Report(Figures):
         return "\n\n".join(["\n".join(lines), *(_as_text(t) for t in tables if t.rows)])
 
 
-def make_report(model: str, evidence: Evidence, sensitive_features: Any) -> Report:
-    """Judge the evidence, and gather its figures."""
-    outcomes, groups = evidence.outcomes, Comparison()
+def make_report(
+    model: str, measured: Measurements, sensitive_features: Any, stands_for: Floats | None = None
+) -> Report:
+    """Judge the measurements, and gather their figures.
+
+    `stands_for` says how many real rows each of the rows is, if not one.
+    """
+    held_out = measured.held_out
+    groups = Comparison()
     if sensitive_features is not None:
-        groups = compare_groups(outcomes, sensitive_features, evidence.correlation)
-    verdict, finding, remedy = judge(evidence, groups.gap)
-    details: dict[str, Any] = {"bias": evidence.bias}
-    if outcomes.binary:
-        details |= vars(evidence.overlap) | {"pos_label": outcomes.classes[1]}
+        groups = compare_groups(held_out, sensitive_features, measured.correlation, stands_for)
+    judgement = judge(measured, groups.gap)
+    remedy = judgement.remedy
+    details: dict[str, Any] = {"bias": measured.bias}
+    if measured.is_binary:
+        details |= vars(measured.overlap(measured.lines + list(judgement.trees)))
+        details["pos_label"] = held_out.classes.tolist()[1]
         if remedy.action == "offsets":
             remedy = replace(remedy, text="Add an offset to move its threshold")
+    rows = np.flatnonzero(np.bincount(held_out.rows))
     return Report(
         **details,
         model=model,
-        n_rows=int(np.count_nonzero(np.bincount(outcomes.rows))),
-        interval=evidence.interval,
-        accuracy=evidence.accuracy,
-        by_class=evidence.by_class,
+        n_rows=len(rows) if stands_for is None else round(stands_for[rows].sum()),
+        interval=measured.interval,
+        accuracy=measured.accuracy,
+        by_class=measured.by_class,
         by_group=groups.by_group,
         group_report=groups.group_report,
-        verdict=verdict,
-        finding=finding,
+        verdict=judgement.verdict,
+        finding=judgement.finding,
         remedy=remedy,
     )
 
 
-def offset_settings(remedy: Remedy, evidence: Evidence, *, same_rows: bool) -> list[str]:
-    """Return the arguments that a remedy's code needs, to give the offsets that were priced.
+def offset_settings(remedy: Remedy, *, guard_passes: bool) -> list[str]:
+    """Return the arguments that a remedy's code needs, to give the offsets that were priced."""
+    settings = []
+    if remedy.action == "accept":
+        settings.append("max_accuracy_loss=None")
+    if not guard_passes:
+        settings.append("guard=False")
+    return settings
 
-    The guard might leave the model alone, unless it sees the same predictions or a gross bias.
-    """
-    low, high = evidence.interval
-    passes = is_biased(evidence.confusion) and (same_rows or abs(evidence.bias) > high - low)
-    return ["max_accuracy_loss=None"] * (remedy.action == "accept") + ["guard=False"] * (not passes)
+
+def kind_setting(scores: ClassScores) -> list[str]:
+    """Return the argument that `fit_offsets` needs, if it could not tell what these scores are."""
+    if kind_of(scores.values) != scores.kind or doubt_about(scores.values, scores.kind):
+        return [f'kind="{scores.kind}"']
+    return []
 
 
 def _plain(value: Any) -> Any:

@@ -5,108 +5,155 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .errors import refits_disagree
-from .evidence import Evidence
+from .._core.aim import BUDGET, WORTH_MOVING
+from .._core.confusion import Confusion
+from .._core.roc import RocCurve
+from .._utils.aliases import Floats
 from .figures import quoted
 from .groups import Gap
-from .price import BUDGET
+from .measurements import Measurements
 from .remedy import Remedy
 
 _NEGLIGIBLE = 0.02  # of a class's share, or of the other classes' if that is less
 _THEORY_SLACK = 0.25  # of the unavoidable bias, since real classes are not quite Gaussian
+_SOME_SKILL = 2.0  # standard errors above a guess
 _SURE = 3.0  # standard errors; held-out scores of noise stray further than a normal's
 _WORTH_RETRAINING = 0.02  # of accuracy
-_WORTH_MOVING = 2 / 3  # of the bias, at most, may remain
+_SMALL_SWING = 1 / 3  # of the bias, the rest of which every refit shares
+_ENOUGH_ROWS = 50  # outside the largest class, to show that a model has no skill
+_FEW_GROUPS = 10  # so few are more likely the levels of a sensitive feature than replicates
+
+# A model is suspected of having seen the rows if it errs this seldom, and plain models err so many
+# times as often, and on this much of the smaller class.
+_HARDLY_ERRS = 0.02
+_TIMES_AS_OFTEN = 20
+_OFTEN = 0.1
+_FITS_ANYTHING = 4  # features a row, at which a linear model fits any labels
 
 
 class Judgement(NamedTuple):
+    """`trees` has the forest's curve, if the rule that gave this verdict asked for it."""
+
     verdict: str
     finding: str
     remedy: Remedy
+    trees: tuple[RocCurve, ...] = ()
 
 
-def judge(evidence: Evidence, gap: Gap | None) -> Judgement:
-    """Return what the evidence shows, and what to do."""
-    negligible = _NEGLIGIBLE * np.minimum(evidence.shares, 1 - evidence.shares)
-    clear = evidence.errors.clear_biases()[0] != 0
-    biased = bool((clear & (np.abs(evidence.confusion.class_bias) > negligible)).any())
-    biased |= not evidence.outcomes.binary and evidence.interval[0] > _NEGLIGIBLE / 2
-    verdict, finding, remedy = (
-        _without_skill(evidence, biased)
-        or _memorised(evidence)
-        or (_constrained(evidence) if biased or gap else None)
-        or _unstable(evidence, float(negligible.max()))
-        or (_with_bias(evidence) if biased else _without_bias(evidence, gap))
+def judge(measured: Measurements, gap: Gap | None) -> Judgement:
+    """Return what the measurements show, and what to do. The first rule that applies decides."""
+    negligible = _NEGLIGIBLE * np.minimum(measured.shares, 1 - measured.shares)
+    biased = measured.evidence.is_biased and _matters(measured, negligible)
+    judgement = (
+        _without_skill(measured, biased)
+        or _memorised(measured)
+        or (_constrained(measured) if biased or gap else None)
+        or _unstable(measured, float(negligible.max()))
+        or (_with_bias(measured) if biased else _without_bias(measured, gap))
     )
-    return Judgement(verdict, f"{finding} {gap}" if gap else finding, remedy)
+    sentences = [judgement.finding]
+    if judgement.remedy.action == "more_rows" and (hint := _why_so_few(measured)):
+        sentences.append(hint)
+    if gap:
+        sentences.append(str(gap))
+        if judgement.remedy.action in ("offsets", "accept"):
+            sentences.append("Offsets that all groups share may widen that gap: audit them again.")
+    return judgement._replace(finding=" ".join(sentences))
 
 
-def _without_skill(evidence: Evidence, biased: bool) -> Judgement | None:
-    figures = f"than guessing: its accuracy is {evidence.accuracy:.1%}, "
-    figures += f"against {evidence.chance:.1%} by chance."
-    if evidence.agreement < -_SURE:
+def _matters(measured: Measurements, negligible: Floats) -> bool:
+    """Say whether a bias that is surely there is large enough to act on."""
+    is_large = np.abs(measured.confusion.class_bias) > negligible
+    if measured.is_binary:
+        return bool(is_large.any())
+    is_clear = measured.estimate.clear_biases()[0] != 0
+    return bool((is_large & is_clear).any()) or measured.bias > _NEGLIGIBLE / 2
+
+
+def _why_so_few(measured: Measurements) -> str | None:
+    """Point to the argument that was probably meant, if weights or groups leave so few rows."""
+    held_out = measured.held_out
+    n_groups = np.count_nonzero(np.bincount(held_out.units))
+    if n_groups <= _FEW_GROUPS and measured.effective_rows < len(held_out) / _FEW_GROUPS:
+        return (
+            f"They count as few because groups ties them into only {n_groups} sets of related "
+            "rows. To compare groups of people, pass those as sensitive_features instead."
+        )
+    if held_out.target.weights is not None:
+        return "Weights add no evidence: if each line is a total of rows, pass those as counts."
+    return None
+
+
+def _without_skill(measured: Measurements, biased: bool) -> Judgement | None:
+    figures = f"than guessing: its accuracy is {measured.accuracy:.1%}, "
+    figures += f"against {measured.chance:.1%} by chance."
+    if measured.agreement < -_SURE:
         finding = f"The model does worse {figures}"
         return Judgement("inconclusive", finding, Remedy.of("check_labels"))
-    if evidence.agreement > 2 or evidence.skill(evidence.own) > 2:
+    if measured.agreement > _SOME_SKILL or measured.skill(measured.own) > _SOME_SKILL:
         return None
     # A model may favour one class so much that its predictions hide what it knows.
-    if biased and not evidence.own:
-        price = evidence.price
-        if price is None or price.accuracy > evidence.shares.max() + 2 * price.noise:
+    if biased and not measured.own:
+        price = measured.price
+        if price is None or price.accuracy > measured.shares.max() + _SOME_SKILL * price.noise:
             return None
     finding = f"The model does no better {figures}"
-    evidence.ask_trees()
-    if evidence.skill(evidence.plain) > 2 + _SURE:
+    trees = tuple(measured.trees)
+    if measured.skill([*measured.lines, *trees]) > _SOME_SKILL + _SURE:
         finding += " A plain model of the same rows does."
-        return Judgement("avoidable" if biased else "inconclusive", finding, _retrain(evidence))
-    if evidence.effective_rows * (1 - evidence.shares.max()) < 50:
-        finding = f"These rows are too few to show that the model does better {figures}"
-        return None if biased else Judgement("inconclusive", finding, Remedy.of("more_rows"))
-    return Judgement("inconclusive", finding, Remedy.of("better_features"))
+        verdict = "avoidable" if biased else "inconclusive"
+        return Judgement(verdict, finding, _retrain(measured, trees), trees)
+    if measured.effective_rows * (1 - measured.shares.max()) >= _ENOUGH_ROWS:
+        return Judgement("inconclusive", finding, Remedy.of("better_features"), trees)
+    if biased:
+        return None
+    finding = f"These rows are too few to show that the model does better {figures}"
+    return Judgement("inconclusive", finding, Remedy.of("more_rows"), trees)
 
 
-def _memorised(evidence: Evidence) -> Judgement | None:
+def _memorised(measured: Measurements) -> Judgement | None:
     """Notice a model that hardly errs where plain models often do, or where any labels fit."""
-    baseline, wrong = evidence.baseline, 1 - evidence.accuracy
-    if not evidence.maybe_seen or baseline is None or wrong >= 0.02:
+    baseline = measured.baseline
+    wrong = 1 - measured.accuracy
+    if not measured.maybe_seen or baseline is None or wrong >= _HARDLY_ERRS:
         return None
     n_rows, width = baseline.X.shape
-    share = float(np.average(baseline.positive, weights=baseline.weights))
-
-    limit = max(0.1 * min(share, 1 - share), 20 * (wrong + 0.5 / n_rows))
-
-    def within_reach() -> bool:
-        return 1 - max((curve.accuracy(share) for curve in evidence.plain), default=1) <= limit
-
     finding = f"The model gets {'nearly all' if wrong else 'all'} of these rows right, "
-    if not wrong and 4 * len(evidence.outcomes.rows) <= width:
+    if not wrong and _FITS_ANYTHING * len(measured.held_out) <= width:
         finding += "as most models with so many features do on its training rows."
-    elif within_reach():
+        return Judgement("inconclusive", finding, Remedy.of("held_out_rows"))
+
+    share = float(np.average(baseline.positive, weights=baseline.weights))
+    limit = max(_OFTEN * min(share, 1 - share), _TIMES_AS_OFTEN * (wrong + 0.5 / n_rows))
+
+    def come_close(curves: list[RocCurve]) -> bool:
+        return any(1 - curve.accuracy(share) <= limit for curve in curves)
+
+    if not measured.lines or come_close(measured.lines) or come_close(measured.trees):
         return None
-    else:
-        evidence.ask_trees()
-        if within_reach():
-            return None
-        finding += "which a plain model cannot do on rows that it has not seen."
-    return Judgement("inconclusive", finding, Remedy.of("held_out_rows"))
+    finding += "which a plain model cannot do on rows that it has not seen."
+    return Judgement("inconclusive", finding, Remedy.of("held_out_rows"), tuple(measured.trees))
 
 
-def _constrained(evidence: Evidence) -> Judgement | None:
-    if evidence.unconstrained is None:
+def _constrained(measured: Measurements) -> Judgement | None:
+    held_out = measured.held_out
+    if held_out.unconstrained is None or not measured.is_binary:
         return None
-    bias, accuracy = evidence.unconstrained
+    free = Confusion.of(held_out.target, held_out.unconstrained)
     finding = (
-        f"The price of the model's fairness constraint is a bias of {evidence.bias:+.1%} and an "
-        f"accuracy of {evidence.accuracy:.1%}, against {bias:+.1%} and {accuracy:.1%} without it."
+        f"The price of the model's fairness constraint is a bias of {measured.bias:+.1%} and an "
+        f"accuracy of {measured.accuracy:.1%}, against {free.class_bias[1]:+.1%} and "
+        f"{free.accuracy:.1%} without it."
     )
     return Judgement("inconclusive", finding, Remedy.of("keep_constraint"))
 
 
-def _unstable(evidence: Evidence, negligible: float) -> Judgement | None:
-    if not evidence.outcomes.binary or not refits_disagree(evidence.errors, evidence.refits):
+def _unstable(measured: Measurements, negligible: float) -> Judgement | None:
+    if not measured.is_binary or not measured.refits_disagree():
         return None
-    biases = evidence.refits.bias
-    if np.abs(biases - evidence.bias).mean() <= negligible:
+    biases = measured.refits.bias
+    swing = np.abs(biases - measured.bias).mean()
+    if swing <= max(negligible, _SMALL_SWING * abs(measured.bias)):
         return None
     finding = (
         f"The bias swings from {biases.min():+.1%} to {biases.max():+.1%} between refits, so no "
@@ -115,31 +162,31 @@ def _unstable(evidence: Evidence, negligible: float) -> Judgement | None:
     return Judgement("avoidable", finding, Remedy.of("retrain"))
 
 
-def _without_bias(evidence: Evidence, gap: Gap | None) -> Judgement:
+def _without_bias(measured: Measurements, gap: Gap | None) -> Judgement:
     if gap:
         finding = "These rows show no bias overall."
         return Judgement("inconclusive", finding, Remedy.of("group_thresholds"))
-    low, high = evidence.interval
-    reach = max(-low, high) if evidence.outcomes.binary else high - evidence.bias / 2
-    if reach > min(1 - evidence.shares.max(), 0.25) / 2:
-        sign = "+" if evidence.outcomes.binary else ""
+    low, high = measured.interval
+    reach = max(-low, high) if measured.is_binary else high - measured.bias / 2
+    if reach > min(1 - measured.shares.max(), 0.25) / 2:
+        sign = "+" if measured.is_binary else ""
         finding = (
             f"These rows are too few to tell: the bias may be anywhere from {low:{sign}.1%} to "
             f"{high:{sign}.1%}."
         )
         return Judgement("inconclusive", finding, Remedy.of("more_rows"))
-    finding = f"These rows show no bias worth removing.{_missed(evidence)}"
+    finding = f"These rows show no bias worth removing.{_missed(measured)}"
     return Judgement("absent", finding, Remedy.of("keep"))
 
 
-def _missed(evidence: Evidence) -> str:
+def _missed(measured: Measurements) -> str:
     """Name the class that is missed most, if it mostly is: shares and accuracy can hide that."""
     # The recall must lie two standard errors below a half.
     missed = {
         c.label: 1 - c.recall
-        for c in evidence.by_class
+        for c in measured.by_class
         if c.recall is not None
-        and (0.5 - c.recall) * math.sqrt(c.true_share * evidence.effective_rows) > 1
+        and (0.5 - c.recall) * math.sqrt(c.true_share * measured.effective_rows) > 1
     }
     if not missed:
         return ""
@@ -147,11 +194,16 @@ def _missed(evidence: Evidence) -> str:
     return f" It misses {missed[worst]:.0%} of the rows of class {quoted(worst)}."
 
 
-def _lean(evidence: Evidence) -> str:
+def _lean(measured: Measurements) -> str:
     """Name the positive class, or of many, one that is surely predicted too often or too seldom."""
-    clear, biases = evidence.errors.clear_biases()[0], evidence.confusion.class_bias
-    place = clear.argmin() if clear.max() <= 0 and clear.any() else np.lexsort((biases, clear))[-1]
-    named = evidence.by_class[1 if evidence.outcomes.binary else place]
+    clear = measured.estimate.clear_biases()[0]
+    if measured.is_binary:
+        place = 1
+    elif clear.max() <= 0 and clear.any():
+        place = int(clear.argmin())
+    else:
+        place = np.lexsort((measured.confusion.class_bias, clear))[-1]
+    named = measured.by_class[place]
     seldom = named.bias < 0
     return (
         f"The model predicts class {quoted(named.label)} too {'seldom' if seldom else 'often'}: "
@@ -159,69 +211,77 @@ def _lean(evidence: Evidence) -> str:
     )
 
 
-def _with_bias(evidence: Evidence) -> Judgement:
-    finding = _lean(evidence) + _missed(evidence)
-    verdict = _by_overlap(evidence) if evidence.outcomes.binary else "inconclusive"
-    if verdict == "unavoidable":
-        evidence.ask_trees()
-        verdict = _by_overlap(evidence)
-    price = evidence.price
-    if verdict == "avoidable" and (plain := evidence.overlap.accuracy(evidence.plain)) is not None:
-        noise = math.sqrt(plain * (1 - plain) / evidence.effective_rows)
-        own = max(price.accuracy, evidence.accuracy) if price else evidence.accuracy
-        if price is None or plain > own + max(_WORTH_RETRAINING, 2 * noise):
-            finding += f" A plain model of these rows reaches {plain:.1%} accuracy with less bias."
-            return Judgement(verdict, finding, _retrain(evidence))
+def _with_bias(measured: Measurements) -> Judgement:
+    finding = _lean(measured) + _missed(measured)
+    if not measured.is_binary:
+        return _priced(measured, "inconclusive", finding)
+    trees: tuple[RocCurve, ...] = ()
+    verdict = _by_overlap(measured, measured.lines)
+    if verdict == "unavoidable":  # unless a forest sees more than a line does
+        trees = tuple(measured.trees)
+        verdict = _by_overlap(measured, [*measured.lines, *trees])
+    plain = [*measured.lines, *trees]
+    price = measured.price
+    if verdict == "avoidable" and (reached := measured.overlap(plain).accuracy(plain)) is not None:
+        noise = math.sqrt(reached * (1 - reached) / measured.effective_rows)
+        own = max(price.accuracy, measured.accuracy) if price else measured.accuracy
+        if price is None or reached > own + max(_WORTH_RETRAINING, 2 * noise):
+            finding += (
+                f" A plain model of these rows reaches {reached:.1%} accuracy with less bias."
+            )
+            return Judgement(verdict, finding, _retrain(measured, trees), trees)
     if verdict == "unavoidable":
         finding += (
             " Plain models agree that the classes overlap so much that even the most "
             "accurate rule leans that way."
         )
-    return _priced(evidence, verdict, finding)
+    return _priced(measured, verdict, finding)._replace(trees=trees)
 
 
-def _priced(evidence: Evidence, verdict: str, finding: str) -> Judgement:
+def _priced(measured: Measurements, verdict: str, finding: str) -> Judgement:
     """Advise offsets if they are cheap and help, and otherwise say why not."""
-    price, size = evidence.price, abs(evidence.bias)
+    price, size = measured.price, abs(measured.bias)
     if price is None:
-        lacking = "scores" if evidence.outcomes.scores is None else "more_rows"
+        lacking = "scores" if measured.held_out.scores is None else "more_rows"
         action = "better_features" if verdict == "unavoidable" else lacking
         return Judgement(verdict, finding, Remedy.of(action))
     doubt = price.noise * (1 if verdict == "unavoidable" else 2)
-    cheap = price.accuracy > evidence.accuracy - BUDGET - doubt
-    helps = price.systematic < _WORTH_MOVING * size or verdict == "avoidable"
+    cheap = price.accuracy > measured.accuracy - BUDGET - doubt
+    helps = price.systematic < WORTH_MOVING * size or verdict == "avoidable"
     if cheap and helps and abs(price.bias) < size:
         verdict = "unavoidable" if verdict == "unavoidable" else "avoidable"
         return Judgement(verdict, finding, Remedy.of("offsets", price.bias, price.accuracy))
-    full = evidence.full_price
-    if full is None or full.systematic >= _WORTH_MOVING * size:
+    full = measured.full_price
+    if full is None or full.systematic >= WORTH_MOVING * size:
         finding += " Offsets tuned on these rows would not remove that."
         action = "better_features" if verdict == "unavoidable" else "retrain"
         return Judgement(verdict, finding, Remedy.of(action))
-    if abs(full.bias) >= size or full.accuracy >= evidence.accuracy:
+    if abs(full.bias) >= size or full.accuracy >= measured.accuracy:
         finding += " These rows are too few to show what offsets would do."
         return Judgement("inconclusive", finding, Remedy.of("more_rows"))
     return Judgement(verdict, finding, Remedy.of("accept", full.bias, full.accuracy))
 
 
-def _by_overlap(evidence: Evidence) -> str:
+def _by_overlap(measured: Measurements, plain: list[RocCurve]) -> str:
     """Return the verdict of Proposition 1, checked on the rows as it assumes Gaussian classes."""
-    overlap, (low, high), n = evidence.overlap, evidence.interval, evidence.effective_rows
+    overlap = measured.overlap(plain)
+    low, high = measured.interval
+    n_rows = measured.effective_rows
     excess, unavoidable = abs(overlap.excess), abs(overlap.unavoidable)
-    noise = math.hypot((high - low) / 2, overlap.noise(n))
-    if excess > max(noise, _NEGLIGIBLE * evidence.shares.min(), _THEORY_SLACK * unavoidable):
-        best = overlap.accuracy(evidence.own + evidence.plain)
+    noise = math.hypot((high - low) / 2, overlap.noise(n_rows))
+    if excess > max(noise, _NEGLIGIBLE * measured.shares.min(), _THEORY_SLACK * unavoidable):
+        best = overlap.accuracy(measured.own + plain)
         # One standard error of flipping that many rows, or a loss that is small beside the gain.
-        slack = max(math.sqrt(excess / n), min(BUDGET, excess / 10))
-        if best is not None and best >= evidence.accuracy - slack:
+        slack = max(math.sqrt(excess / n_rows), min(BUDGET, excess / 10))
+        if best is not None and best >= measured.accuracy - slack:
             return "avoidable"
     elif excess > unavoidable:
         return "inconclusive"
     # The model's own word is not enough, and a plain model that learnt nothing adds none.
-    return "unavoidable" if evidence.skill(evidence.plain) > _SURE else "inconclusive"
+    return "unavoidable" if measured.skill(plain) > _SURE else "inconclusive"
 
 
-def _retrain(evidence: Evidence) -> Remedy:
-    lines = max((c.area for c in evidence.plain if c not in evidence.trees), default=0.5)
-    curved = any(curve.area > lines + _WORTH_RETRAINING for curve in evidence.trees)
+def _retrain(measured: Measurements, trees: tuple[RocCurve, ...]) -> Remedy:
+    straight = max((curve.area for curve in measured.lines), default=0.5)
+    curved = any(curve.area > straight + _WORTH_RETRAINING for curve in trees)
     return Remedy.of("nonlinear" if curved else "retrain")

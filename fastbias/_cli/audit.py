@@ -1,15 +1,18 @@
 """fastbias audit: report on a file of predictions, and fail if they pass a limit."""
 
 import json
-import re
 import sys
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._audit import Report, audit_predictions
+from .._core.aim import BUDGET
+from .._core.scores import kind_of
+from .._core.tables import class_named, classes_named, doubt_about, scored_class
 from .._shares.api import fit_offsets
 from .._utils.text import listed
 from ..datasets._cells import fold, group_names, labels, numbers, tidied
@@ -49,30 +52,41 @@ def run(options: Namespace) -> int:
 
 def _rule(report: Report, arguments: dict[str, Any], columns: list[str]) -> tuple[Any, str]:
     """Fit the offsets that the report priced. Return them by name, and as a rule to apply."""
-    truth, single = arguments["y_true"], len(columns) == 1
-    offsets = fit_offsets(
-        arguments["y_score"],
-        truth == report.pos_label if single else truth,
+    truth, scores = arguments["y_true"], arguments["y_score"]
+    is_single = len(columns) == 1
+    weights = arguments.get("sample_weight")
+    if "counts" in arguments:
+        weights = arguments["counts"] * (1 if weights is None else weights)
+    fitted = fit_offsets(
+        scores,
+        truth,
         classes=arguments.get("classes"),
-        sample_weight=arguments.get("sample_weight"),
+        kind=kind_of(scores),
+        sample_weight=weights,
         guard=False,
-        **({"max_accuracy_loss": None} if report.remedy.action == "accept" else {}),
-    ).offsets.tolist()
-    if single:
-        rule = f"predict {listed([report.pos_label])} where {columns[0]!r} > {-offsets[1]:.8g}"
-        return {"threshold": -offsets[1]}, rule
-    by_name = dict(zip(columns, offsets, strict=True))
-    sums = ", ".join(f"{name!r} {offset:+.6g}" for name, offset in by_name.items())
-    return {"offsets": by_name}, f"predict the highest of {sums}"
+        max_accuracy_loss=None if report.remedy.action == "accept" else BUDGET,
+    )
+    if is_single:
+        threshold = -float(fitted.offsets[1])
+        rule = f"predict {listed(fitted.classes[1:])} where {columns[0]!r} > {threshold:.8g}"
+        return {"threshold": threshold}, rule
+    if fitted.log_offsets is None or len(columns) == 2:
+        by_name = dict(zip(columns, fitted.offsets.tolist(), strict=True))
+        sums = ", ".join(f"{name!r} {offset:+.6g}" for name, offset in by_name.items())
+        return {"offsets": by_name}, f"predict the highest of {sums}"
+    by_name = dict(zip(columns, fitted.log_offsets.tolist(), strict=True))
+    sums = ", ".join(
+        f"ln({name!r} + {fitted.floor:g}) {offset:+.6g}" for name, offset in by_name.items()
+    )
+    return {"log_offsets": by_name, "floor": fitted.floor}, f"predict the highest of {sums}"
 
 
 def _failures(report: Report, options: Namespace) -> list[str]:
     limits = {name: getattr(options, name) for name in ("max_bias", "max_group_bias", "min_recall")}
-    try:
-        report.check(**{"max_bias": 1} | {k: v for k, v in limits.items() if v is not None})
-    except AssertionError as error:
-        return str(error).partition("\n\n")[0].splitlines()  # the report follows
-    return []
+    given = {name: limit for name, limit in limits.items() if limit is not None}
+    if not given:
+        return []
+    return report.failures(**{"max_bias": 1} | given)
 
 
 def _arguments(options: Namespace) -> dict[str, Any]:
@@ -85,9 +99,10 @@ def _arguments(options: Namespace) -> dict[str, Any]:
         )
 
     # Read together, the two columns spell each class alike.
-    found = read(labels, options.truth, *[options.predicted] * (options.predicted is not None))
+    names = [name for name in (options.truth, options.predicted) if name is not None]
+    found = read(labels, *names)
     arguments = dict(zip(("y_true", "y_pred"), found.T, strict=False))
-    classes = np.unique(found).tolist()
+    classes = np.unique(found)
     if found.shape[1] == 2 and not np.isin(found[:, 1], found[:, 0]).any():
         raise ValueError(
             f"No predicted label, such as {listed(np.unique(found[:, 1]), 3)}, is among the true "
@@ -101,16 +116,22 @@ def _arguments(options: Namespace) -> dict[str, Any]:
     elif options.score:
         if len(classes) > 2:
             raise ValueError(f"There are {len(classes)} classes, so give --score for each.")
-        if options.positive is None:
-            arguments["pos_label"] = _scored_class(options.score[0], classes)
+        scored = scored_class(options.score[0], classes, arguments.get("pos_label"))
+        if scored is None:
+            scored = _numbered_class(options.score[0], classes)
+        if scored is not None and len(classes) == 2:
+            arguments["classes"] = classes[np.argsort(classes == scored)]
+        arguments.setdefault("pos_label", scored)
         scores = arguments["y_score"] = read(numbers, *options.score)[:, 0]
-        if options.predicted is None and scores.min() >= 0 and scores.max() > 1:
+        if options.predicted is None and (doubt := doubt_about(scores, kind_of(scores))):
             raise ValueError(
-                f"{options.score[0]!r} holds neither probabilities nor logits, so its threshold "
-                "is unknown. Give the model's decisions too: --predicted."
+                f"Every value of {options.score[0]!r} is {doubt}, so its threshold is unknown. "
+                "Give the model's decisions too: --predicted."
             )
     if options.weight is not None:
         arguments["sample_weight"] = read(numbers, options.weight)[:, 0]
+    if options.counts is not None:
+        arguments["counts"] = read(numbers, options.counts)[:, 0]
     if options.groups is not None:
         arguments["groups"] = group_names(table.take(options.groups), options.groups)
     if options.by:
@@ -121,38 +142,31 @@ def _arguments(options: Namespace) -> dict[str, Any]:
     return arguments
 
 
-def _matching(name: str, classes: list[Any]) -> list[Any]:
-    """Return the longest labels that are `name` or end it, as "cat" does "p_cat"."""
-    if exact := [label for label in classes if str(label) == name]:
-        return exact
-    ending = r"(.*[\W_]|[a-z]+(?=\d))?{}[)\]]?"
-    found = [c for c in classes if re.fullmatch(ending.format(re.escape(fold(str(c)))), fold(name))]
-    return [label for label in found if len(str(label)) == max(len(str(c)) for c in found)]
-
-
-def _class_named(name: str, classes: list[Any]) -> Any:
-    if len(found := _matching(name, classes)) != 1:
+def _class_named(name: str, classes: NDArray[Any]) -> Any:
+    if (found := class_named(name, classes)) is None:
         raise ValueError(f"{name!r} must be, or end in, one of the labels: {listed(classes)}.")
-    return found[0]
+    return found
 
 
-def _scored_classes(names: list[str], classes: list[Any]) -> list[Any]:
+def _scored_classes(names: list[str], classes: NDArray[Any]) -> NDArray[Any]:
     """Return each score column's class, which may be one that no row has."""
-    scored = []
-    for name in names:
-        number = isinstance(classes[0], int) and re.search(r"\d+(?=\D*$)", name)
-        scored.append((_matching(name, classes) or [int(number[0]) if number else name])[0])
-    if len(set(scored)) < len(scored) or not set(scored) >= set(classes):
+    try:
+        scored = classes_named(names, classes)
+    except ValueError:  # whose advice is for Python
+        scored = None
+    if scored is None or not np.isin(classes, scored).all():
         raise ValueError(
             f"Give one --score for each of {listed(classes)}, with a name that ends in it."
         )
     return scored
 
 
-def _scored_class(name: str, classes: list[Any]) -> Any:
-    """Return the class that a single column of scores is for, or None for the usual one."""
-    if found := _matching(name, classes):
-        return found[0]
-    if len(classes) == 2 and [fold(str(label)) for label in classes] not in _SECOND_IS_POSITIVE:
+def _numbered_class(name: str, classes: NDArray[Any]) -> Any:
+    """Return the class of a column whose name holds no word of one, or None for the usual one."""
+    named = class_named(name, classes)
+    is_usual = [fold(str(label)) for label in classes.tolist()] in _SECOND_IS_POSITIVE
+    # The 0 of "p_fold0" is no class, and that of "p_0" may be.
+    in_doubt = is_usual and named == classes[0] and classes.dtype.kind in "iuf"
+    if len(classes) == 2 and (in_doubt or (named is None and not is_usual)):
         raise ValueError(f"Say which of {listed(classes)} has the higher {name!r}: --positive.")
-    return None
+    return named

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from .._shares.intervals import LEVEL
+from .._core.intervals import LEVEL
 from .._utils.aliases import Floats
 from .._utils.target import Target
 from .._utils.text import listed

@@ -10,10 +10,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 
+from .._metrics import bias_amplification
 from .._mitigation import ExpertClassifier
 from .._sgd import papers_learner
 from .._shares.classifier import OffsetClassifier
-from .._shares.metrics import bias_amplification
 from .._utils.text import text_table
 
 Figures: TypeAlias = dict[str, tuple[float, float]]  # each method's two, as fractions

@@ -97,6 +97,7 @@ def _audit_parser() -> ArgumentParser:
     )
     add("--positive", metavar="LABEL", help="of two classes, the one whose bias is reported")
     add("--weight", metavar="COLUMN", help="how much each row counts")
+    add("--counts", metavar="COLUMN", help="in a table of totals, how many rows each line is")
     add("--groups", metavar="COLUMN", help="rows with one value, as a patient's, are related")
     add("--by", metavar="COLUMN", action="append", default=[], help="report by group; may repeat")
     add("--max-bias", type=_share, metavar="SHARE", help="fail above this bias, such as 0.02")

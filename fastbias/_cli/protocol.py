@@ -17,10 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
+from .._core.confusion import Confusion
 from .._debiased import DebiasedClassifier
 from .._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from .._sgd import papers_learner
-from .._shares.confusion import Confusion
 from .._utils.aliases import Floats, Matrix
 from .._utils.target import Target
 from ..datasets import make_asymmetric

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .._shares.calibration import calibrate
+from .._core.calibration import calibrate
 from .._utils.aliases import Floats
 from .training import Training
 
 # A fit whose summed held-out log loss is this much higher gets 1 / e of the weight. Held-out
 # scores are noisy, so this is gentler than the 1 of a posterior.
 _TEMPERATURE = 5.0
+_WORTHWHILE = 2e-3  # nats a row, that a weaker penalty must gain
 
 
 class Step(NamedTuple):
@@ -43,6 +44,7 @@ class Average(NamedTuple):
     scores: Floats
     coef: Floats
     intercept: Floats
+    slope: float  # the mean factor by which they were scaled
 
     @property
     def loss(self) -> float:
@@ -55,23 +57,31 @@ def as_table(scores: NDArray[Any]) -> NDArray[Any]:
     return scores[0] if len(scores) == 1 else scores.T
 
 
-def weigh(scores: NDArray[Any], training: Training) -> tuple[float, float]:
-    """Return the log of a fit's weight, and the slope that makes its held-out scores logits."""
+def unseen_at_mean(scores: NDArray[Any], trained: NDArray[np.bool_]) -> NDArray[Any]:
+    """Give a class its mean score wherever a split lacked it, so that it does not stand out."""
+    means = scores.sum(axis=1, where=trained) / np.maximum(trained.sum(axis=1), 1)
+    return np.where(trained, scores, means[:, np.newaxis])
+
+
+def calibrated_loss(scores: NDArray[Any], training: Training) -> tuple[float, float]:
+    """Return a fit's summed held-out log loss, and the slope that makes its scores logits."""
     calibration = calibrate(as_table(scores), *training.held_out_labels, n_jobs=training.n_jobs)
-    return -len(training.codes) * calibration.log_loss / _TEMPERATURE, calibration.slope
+    return training.n_tested * calibration.log_loss, calibration.slope
 
 
 def average_path(path: Path, training: Training, rival: float = math.inf) -> Average:
     """Follow a path until the held-out loss stops falling, or cannot catch a `rival` loss."""
-    n = len(training.codes)
-    worthwhile = max(1, 2e-3 * n)  # nats
+    worthwhile = max(1, _WORTHWHILE * training.n_tested)  # nats
     log_weight, best = -math.inf, math.inf
+    mean_slope = 0.0
     means: list[NDArray[Any]] = []
     for scores, parameters, may_stop in path.steps():
-        own_weight, slope = weigh(scores, training)
-        loss, log_weight = -_TEMPERATURE * own_weight, float(np.logaddexp(log_weight, own_weight))
+        loss, slope = calibrated_loss(scores, training)
+        own_weight = -loss / _TEMPERATURE
+        log_weight = float(np.logaddexp(log_weight, own_weight))
         part = math.exp(own_weight - log_weight)
         terms = [part * slope * term for term in (scores, *parameters)]
+        mean_slope += part * (slope - mean_slope)
         for term, mean in zip(terms, means, strict=False):
             term += (1 - part) * mean
         means = terms
@@ -81,10 +91,15 @@ def average_path(path: Path, training: Training, rival: float = math.inf) -> Ave
         if loss - 3 * max(best - loss, 0) > rival + 3 * _TEMPERATURE:
             break
         best = min(best, loss)
-    return Average(log_weight, means[0], *path.model(means[1:]))
+    return Average(log_weight, means[0], *path.model(means[1:]), mean_slope)
 
 
 def combine(averages: Sequence[Average]) -> Average:
     total = float(np.logaddexp.reduce([average.log_weight for average in averages]))
-    parts = [[math.exp(weight - total) * term for term in rest] for weight, *rest in averages]
-    return Average(total, *(reduce(np.add, terms) for terms in zip(*parts, strict=True)))
+    shares = [math.exp(average.log_weight - total) for average in averages]
+
+    def mean(terms: Sequence[Any]) -> Any:
+        return reduce(np.add, [share * term for share, term in zip(shares, terms, strict=True)])
+
+    _, *fields = zip(*averages, strict=True)
+    return Average(total, *map(mean, fields))

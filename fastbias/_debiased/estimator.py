@@ -9,26 +9,32 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import LinearClassifier
-from .._shares.calibration import calibrate
-from .._shares.confusion import Confusion
-from .._shares.mixin import HeldOut, SharesMixin
-from .._shares.offsets import Aim, check_shares
-from .._shares.softmax import predict_codes, probabilities
-from .._utils.aliases import Floats, Mask
+from .._base import LinearClassifier, match_genes
+from .._core.aim import BUDGET, Aim, Calibrated, reweighted
+from .._core.calibration import Calibration, calibrate, shrunk
+from .._core.confusion import Confusion
+from .._core.softmax import predict_codes, probabilities
+from .._core.tune import check_shares
+from .._shares.mixin import SharesMixin
+from .._utils.aliases import Floats, Integers, Mask
 from .._utils.arguments import check_finite_scalar
+from .._utils.blas import one_blas_thread
+from .._utils.floats import as_floats
 from .._utils.folds import group_codes
-from .._utils.matrix import check_matrix
+from .._utils.matrix import is_anndata
 from .._utils.target import Target
 from .._utils.text import listed
 from .._utils.threads import check_n_jobs
 from .averaging import Average, as_table
-from .blas import one_blas_thread
 from .legacy import clipped_probabilities
 from .lengths import Lengths
 from .signature import select_features
 from .train import train
-from .training import Training, prepare
+from .training import Settings, Training, prepare
+from .untested import Untested
+
+_LARGEST_SINGLE_SCORE = 1e4  # float32 then still holds a logit's third decimal
+_NO_ROWS = 1e-12  # stands in for those of a class with no weight
 
 
 class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
@@ -41,6 +47,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
     ----------
     cv : int or splitter, default=5
         The number of folds, or the splits to use. There are fewer folds if the classes are small.
+        Of many rows, only one part is held out in place of folds.
     max_accuracy_loss : float or None, default=0.005
         The expected accuracy, as a fraction of the rows, that may be given up for less bias.
     shares : mapping or array-like of shape (n_classes,), optional
@@ -49,8 +56,14 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         Use at most this many features.
     prune : bool, default=False
         Use as few features as cost little held-out log loss.
+    unpenalized : list of str or int, optional
+        Columns, by name or position, whose weights are not shrunk and are always kept, such as
+        clinical covariates beside genes.
+    normalize_rows : bool or "auto", default="auto"
+        Divide each row by its length, as suits counts of words or reads. "auto" does so for many
+        non-negative columns of mostly zeros, unless there is a covariate among them.
     random_state : int, RandomState or None, default=None
-        Seeds the folds.
+        Seeds the folds and the order of the rows.
     n_jobs : int, optional
         The most threads to use; None allows every CPU. The model does not depend on it.
 
@@ -68,12 +81,16 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
     support_ : ndarray of shape (n_features,)
         Whether each feature has a weight. `transform` keeps these.
     selection_frequency_ : ndarray of shape (n_features,) or None
-        With `max_features` or `prune`, the share of the folds that chose each feature.
+        With `max_features` or `prune`, the share of ten halves of the rows that chose each feature.
+    rows_normalized_ : bool
+        Whether the rows were divided by their lengths.
     threshold_ : float or ndarray of shape (n_classes,)
         The log-odds at which the prediction changes: 0 if it was not moved. With more than two
         classes, what is taken from each log probability before the highest is chosen.
     budget_binds_ : bool
         Whether `max_accuracy_loss` stopped the threshold before the bias was gone.
+    reason_ : str
+        How far the intercepts were moved, and any classes that no fold could test.
     oof_bias_ : float
         The held-out bias, which with two classes is signed toward `classes_[1]`.
     oof_accuracy_ : float
@@ -98,10 +115,12 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         self,
         *,
         cv: Any = 5,
-        max_accuracy_loss: float | None = 0.005,
+        max_accuracy_loss: float | None = BUDGET,
         shares: Any = None,
         max_features: int | None = None,
         prune: bool = False,
+        unpenalized: Any = None,
+        normalize_rows: bool | str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -110,6 +129,8 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         self.shares = shares
         self.max_features = max_features
         self.prune = prune
+        self.unpenalized = unpenalized
+        self.normalize_rows = normalize_rows
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -146,21 +167,19 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
                 f"This takes two classes or more, but got one class: {listed(present)}."
             )
         if self.shares is not None:
-            check_shares(self.shares, target.classes)
+            check_shares(self.shares, target.classes, target)
         units = None if groups is None else group_codes(groups, len(target))
-        # A short signature could not tell a row's length.
-        use_lengths = self.max_features is None
+        settings = self._settings()
         with one_blas_thread():
-            training = prepare(
-                matrix, target, units, self.cv, use_lengths, self.random_state, self.n_jobs
-            )
-            if self.prune or self.max_features is not None:
+            training = prepare(matrix, target, units, settings)
+            if settings.selects:
                 average, chosen = select_features(training, self.max_features, bool(self.prune))
                 frequency: Floats | None = training.by_column(chosen, matrix.shape[1])[:-1]
             else:
                 average, frequency = train(training), None
             self.classes_, self.selection_frequency_ = target.classes, frequency
             self._adopt(average, training, matrix.dtype)
+            self._keep_profile(matrix, target, training.splits.units)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -196,6 +215,24 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         """
         return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
 
+    def transform(self, X: ArrayLike) -> Any:
+        """Return the columns that have a weight.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or AnnData of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        array-like or sparse matrix of shape (n_samples, n_selected_features)
+            Their columns in `support_`.
+        """
+        if not is_anndata(X):
+            return super().transform(X)
+        support = self._get_support_mask()
+        return match_genes(self, X).filled(np.flatnonzero(support))
+
     def _check_parameters(self) -> None:
         if isinstance(self.cv, Integral):
             check_scalar(self.cv, "cv", Integral, min_val=2)
@@ -204,69 +241,151 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         if self.max_features is not None:
             check_scalar(self.max_features, "max_features", Integral, min_val=1)
         check_scalar(self.prune, "prune", (bool, np.bool_))
+        if not isinstance(self.normalize_rows, bool | np.bool_) and self.normalize_rows != "auto":
+            raise ValueError(
+                f'normalize_rows must be "auto", True or False, got {self.normalize_rows!r}.'
+            )
         check_n_jobs(self.n_jobs)
+
+    def _settings(self) -> Settings:
+        unpenalized = self._unpenalized_columns()
+        normalize_rows = self.normalize_rows
+        if self.max_features is not None:
+            if len(unpenalized) > self.max_features:
+                raise ValueError("unpenalized has more columns than max_features allows.")
+            if normalize_rows != "auto" and normalize_rows:
+                raise ValueError("normalize_rows=True needs every column: leave max_features out.")
+            normalize_rows = False  # a short signature could not tell a row's length
+        selects = bool(self.prune) or self.max_features is not None
+        return Settings(
+            self.cv, normalize_rows, unpenalized, selects, self.random_state, self.n_jobs
+        )
+
+    def _unpenalized_columns(self) -> Integers:
+        if self.unpenalized is None:
+            return np.arange(0)
+        width = self.n_features_in_
+        names = getattr(self, "feature_names_in_", [])
+        place_of: dict[Any, int] = {name: place for place, name in enumerate(names)}
+        places = []
+        for column in np.asarray(self.unpenalized, dtype=object).ravel().tolist():
+            is_position = isinstance(column, int | np.integer) and not isinstance(column, bool)
+            if isinstance(column, str) and column in place_of:
+                places.append(place_of[column])
+            elif is_position and -width <= column < width:
+                places.append(column % width)
+            else:
+                raise ValueError(
+                    f"unpenalized has {column!r}, which is neither the name nor the position of "
+                    f"one of X's {width:,} columns."
+                )
+        return np.unique(np.array(places, dtype=np.intp))
+
+    def _calibrate(self, average: Average, training: Training) -> tuple[Average, Calibration]:
+        labels = training.held_out_labels
+        if training.knows_intercepts:
+            scores = as_table(average.scores)
+            sizes = np.bincount(training.codes, training.weights, training.n_classes)
+            calibration = calibrate(scores, *labels, n_jobs=self.n_jobs)
+            return average, shrunk(calibration, np.log(sizes + _NO_ROWS), scores, *labels)
+        untested = Untested(training)
+        average = untested.scaled(average)
+        scores = as_table(average.scores)
+        return average, untested.calibrated(calibrate(scores, *labels, n_jobs=self.n_jobs), scores)
 
     def _adopt(self, average: Average, training: Training, dtype: Any) -> None:
         """Calibrate the averaged fit, return it to the units of X, and aim it."""
-        design, scores, labels = training.design, as_table(average.scores), training.held_out_labels
-        calibration = calibrate(scores, *labels, n_jobs=self.n_jobs)
-        coef, mean = calibration.slope * average.coef * design.scale, design.moments.mean
+        average, calibration = self._calibrate(average, training)
+        scores, labels = as_table(average.scores), training.held_out_labels
+        self._by_expectation = training.knows_intercepts
+        coef = calibration.slope * average.coef * training.design.scale
+        mean = training.design.moments.mean
         # Columns far from zero cancel against the intercept, which float32 scores cannot bear.
         with np.errstate(over="ignore"):
-            coef = coef.astype(float if (np.abs(coef) @ np.abs(mean)).max() > 1e4 else dtype)
+            cancels = (np.abs(coef) @ np.abs(mean)).max() > _LARGEST_SINGLE_SCORE
+            coef = coef.astype(float if cancels else dtype)
         if not np.isfinite(coef).all():
             raise ValueError("The values of X are too small: their weights overflow. Scale X.")
         self._intercept = calibration.logits(average.intercept) - coef @ mean
-        width, lengths = self.n_features_in_, training.lengths
+
+        width = self.n_features_in_
         spread = training.by_column(coef, width)
-        self._coef, self._raw_intercept = spread[:, :-1].copy(), spread[:, -1].copy()
+        self._coef = spread[:, :-1].copy()
+        self._raw_intercept = spread[:, -1].copy()
         self.support_: Mask = np.asarray(self._coef.any(axis=0))
         sizes = training.by_column(np.linalg.norm(average.coef, axis=0), width)[:-1] * self.support_
         self.feature_importances_ = sizes / (sizes.sum() or 1)
         self._lengths: Any = None  # a plain tuple, so that a pickle names no private class
-        if lengths:
+        if lengths := training.lengths:
             used = lengths.within(np.abs(coef).max(axis=0)[:-1] > 0, mean[:-1])
             self._lengths = training.by_column(used, width)[:-1], lengths.least
-        self.n_folds_, self.n_samples_fit_ = len(training.splits.tests), len(training.codes)
-        self._fit_shares(calibration.logits(scores), *labels)
+        self.rows_normalized_ = training.lengths is not None
+        self.n_folds_ = len(training.splits.tests)
+        self.n_samples_fit_ = len(training.codes)
 
-    def _aim_with(self, held_out: HeldOut) -> None:
-        super()._aim_with(held_out)
-        target = Target(self.classes_, held_out.codes, held_out.weights)
-        if self.shares is not None:
-            ratios = self._aimed_shares / np.maximum(target.shares, 1e-300)
-            weights = ratios[target.codes] * (1 if target.weights is None else target.weights)
-            target = Target(self.classes_, target.codes, weights)
-        confusion = Confusion.of(target, predict_codes(held_out.scores, self._offsets))
-        self.oof_bias_ = float(
-            confusion.bias if len(self.classes_) > 2 else confusion.class_bias[1]
-        )
-        self.oof_accuracy_ = float(confusion.accuracy)
+        rows = Calibrated(calibration.logits(scores), *labels, None)
+        self._aim_with(rows)
+        # The weights are the mean of the folds', unless features were chosen afresh on all rows.
+        folds = None if self.selection_frequency_ is None else training.held_out_splits
+        self._keep_scores(rows, training.held_out_units, folds)
+        if not training.learnt.all():  # such rows tune nothing, but they are errors all the same
+            self._measure(rows._replace(weights=training.weights[training.held_out]))
 
-    def _set_aim(self, aim: Aim) -> None:
-        self._offsets, self._prior_shift = aim.offsets, aim.prior_shift
-        self._aimed_shares, self.budget_binds_ = aim.shares, aim.budget_binds
+    def _set_aim(self, aim: Aim, rows: Calibrated) -> None:
+        self._offsets = aim.offsets
+        self._prior_shift = aim.prior_shift
+        self.budget_binds_ = aim.budget_binds
+        self.reason_ = aim.summary(self.classes_)
         threshold = aim.prior_shift - aim.offsets
         self.threshold_: Any = float(threshold[0]) if len(threshold) == 1 else threshold
-        self.coef_, self.intercept_ = self._coef, self._intercept + aim.offsets
+        self.coef_ = self._coef
+        self.intercept_ = self._intercept + aim.offsets
         if self._lengths:
             lengths = Lengths(*self._lengths)
             coef = self._coef + np.outer(self.intercept_, lengths.coef)
             self.coef_ = coef.astype(self._coef.dtype)
             self.intercept_ = self.intercept_ * lengths.least + self._raw_intercept
+        self._measure(rows)
+
+    def _measure(self, rows: Calibrated) -> None:
+        weights = rows.weights
+        if self.shares is not None:
+            weights = reweighted(rows.codes, weights, check_shares(self.shares, self.classes_))
+        target = Target(self.classes_, rows.codes, weights)
+        confusion = Confusion.of(target, predict_codes(rows.scores, self._offsets))
+        is_binary = len(self.classes_) == 2
+        self.oof_bias_ = float(confusion.class_bias[1] if is_binary else confusion.bias)
+        self.oof_accuracy_ = float(confusion.accuracy)
 
     def _logits(self, X: Any) -> Floats:
-        scores = self.decision_function(X).astype(np.float64)
+        return self._score_batch(X)[1]
+
+    def _score_batch(self, X: Any) -> tuple[Any, Floats, Floats]:
+        check_is_fitted(self)
+        matrix = self._features(X)
         if self._lengths:
-            scores = (scores.T / Lengths(*self._lengths).of(check_matrix(X))).T
-        return scores - self._offsets
+            matrix = as_floats(matrix)
+        scores = self._decide(matrix).astype(np.float64, copy=False)
+        if self._lengths:
+            scores = (scores.T / Lengths(*self._lengths).of(matrix)).T
+        scores -= self._offsets
+        return matrix, scores, self._offsets
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
         return self.support_
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"shares": None, "max_features": None} | state)  # new since 0.1.0
+        # These are newer than some pickles.
+        newer: dict[str, Any] = {
+            "shares": None,
+            "max_features": None,
+            "unpenalized": None,
+            "normalize_rows": "auto",
+        }
+        if "coef_" in state:
+            newer["rows_normalized_"] = bool(state.get("_lengths"))
+        super().__setstate__(newer | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

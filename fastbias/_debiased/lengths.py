@@ -4,18 +4,30 @@ Otherwise long rows are overconfident, and the intercepts decide the short ones.
 linear in the row, so multiplying the logits by it leaves a linear model with the same decisions.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.cells import Matched
 from .._utils.memory import require_memory
 from .._utils.moments import Moments
 from .._utils.threads import spans
 from .priors import noise_floor
 
 _PADDING = 0.2  # of the median length, added to every row's
+_MORE_THAN_ONE = 1.5  # rows, with room for rounding
+_LEAST_COLUMNS = 30  # fewer are a table's, and no vocabulary
+# The share of non-zeros. Embeddings and images may be half zeros too, but are seldom whole numbers.
+_SPARSE = 0.2
+_SPARSE_IF_WHOLE = 0.38
+_DENSE_COLUMN = 0.6
+_FEW_DENSE = 10  # columns; among counts there are either none or many
+_OTHER_UNITS = 4  # times the usual non-zero; a header's word is in every document, but only once
+_FOLLOWS = 0.3  # the correlation of a common word's count with the length of its document
+_GLANCE_ROWS = 300
 
 
 class Lengths(NamedTuple):
@@ -24,7 +36,7 @@ class Lengths(NamedTuple):
     coef: Floats
     least: float
 
-    def of(self, X: Matrix) -> Floats:
+    def of(self, X: Matrix | Matched) -> Floats:
         return np.maximum(X @ self.coef, 0) + self.least
 
     def within(self, support: Mask, means: Floats) -> Floats:
@@ -32,6 +44,52 @@ class Lengths(NamedTuple):
         parts = self.coef * means
         kept = parts[support].sum()
         return self.coef * support * (parts.sum() / kept if kept else 0)
+
+
+def are_counts(X: Matrix, moments: Moments, trains: Mask) -> bool:
+    """Say whether X is many non-negative columns of mostly zeros, that grow with a row's length.
+
+    Columns that never vary do not count. A covariate among them, such as age, must not be divided.
+    """
+    varies = moments.sd > 0
+    if np.count_nonzero(varies) < _LEAST_COLUMNS or (moments.mean < 0).any():
+        return False
+    density = moments.density[varies].mean()
+    if density >= _SPARSE_IF_WHOLE:
+        return False
+    rows = np.flatnonzero(trains)
+    some = sparse.csr_array(X[rows[:: 1 + len(rows) // _GLANCE_ROWS]])
+    is_whole = bool((some.data == some.data.round()).all())
+    if density >= _SPARSE and not is_whole:
+        return False
+    is_dense = varies & (moments.density > _DENSE_COLUMN)
+    has_many_dense = is_whole and np.count_nonzero(is_dense) >= _FEW_DENSE
+    if is_dense.any() and not has_many_dense and _has_covariate(some, moments, is_dense):
+        return False
+    return bool(_least(X) >= 0)
+
+
+def _has_covariate(rows: Matrix, moments: Moments, is_dense: Mask) -> bool:
+    """Say whether a dense column is in other units than the rest, and does not grow with them."""
+    is_rest = (moments.sd > 0) & ~is_dense
+    dense, rest = rows[:, is_dense].toarray(), rows[:, is_rest]
+    if not rest.nnz:
+        return False
+    is_apart = dense.mean(axis=0) > _OTHER_UNITS * np.median(rest.data)
+    if (rest.data == rest.data.round()).all():
+        is_apart |= (dense != dense.round()).any(axis=0)
+    lengths = rest @ (1 / (moments.sd[is_rest] + noise_floor(moments)))
+    return bool((is_apart & (_correlations(dense, lengths) < _FOLLOWS)).any())
+
+
+def _least(X: Matrix) -> float:
+    return float(X.min() if isinstance(X, np.ndarray) else X.data.min(initial=0))
+
+
+def _correlations(columns: NDArray[Any], other: Floats) -> Floats:
+    columns, other = columns - columns.mean(axis=0), other - other.mean()
+    spreads = np.linalg.norm(columns, axis=0) * np.linalg.norm(other)
+    return other @ columns / np.where(spreads > 0, spreads, 1)
 
 
 def compressed(X: Matrix, moments: Moments) -> Matrix:
@@ -48,12 +106,13 @@ def divide_by_lengths(X: Matrix, moments: Moments, trains: Mask) -> tuple[Matrix
 
     A last column holds 1 / length, since the length itself may tell the class.
     """
+    if _least(X) < 0:
+        raise ValueError("normalize_rows=True is for counts, but X has negative values.")
     require_memory(24 * X.nnz, "Training")
-    coef = 1 / (moments.sd + noise_floor(moments))
+    coef = (moments.sd > 0) / (moments.sd + noise_floor(moments))
     # A word that only this row has would be missing from the vocabulary if the row were new.
-    seen = (X.data > 0) & np.repeat(trains, np.diff(X.indptr))
-    shared = np.bincount(X.indices[seen], minlength=X.shape[1]) > 1
-    sums = X @ (coef * shared if shared.any() else coef)
+    shared = moments.density * np.count_nonzero(trains) > _MORE_THAN_ONE
+    sums = X @ (coef * shared if (coef * shared).any() else coef).astype(X.dtype)
     typical = np.median(sums[(sums > 0) & trains]) * (1 + _PADDING)
     lengths = Lengths(coef / typical, _PADDING / (1 + _PADDING))
     ends, indptr = X.indptr[1:], X.indptr + np.arange(len(X.indptr))

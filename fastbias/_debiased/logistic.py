@@ -1,4 +1,4 @@
-"""Logistic regression of each class against the rest, by conjugate gradients, for any shape."""
+"""Logistic regression of each class against the rest, by conjugate gradients, for few rows."""
 
 from collections.abc import Iterator
 from operator import methodcaller
@@ -13,7 +13,8 @@ from .._utils.cpu import instruction_set
 from .._utils.design import Design, Singles, lane_count
 from .._utils.memory import aligned_zeros, require_memory
 from .._utils.threads import map_threads, thread_count
-from .averaging import Step
+from .averaging import Step, unseen_at_mean
+from .priors import with_free_columns
 from .training import Training
 
 # A step is the last at its penalty if it gains less than this a row, or of the earlier steps' gain.
@@ -58,6 +59,7 @@ class Logistic:
         self.stop_below = max((n / 2000) ** 2, 0.05) if thorough else n / 4
         self.training, self.n_scored = training, len(training.scored_classes)
         self.n_splits = len(signs) // self.n_scored
+        variances = with_free_columns(variances, training.is_free)
         variances = np.broadcast_to(variances, (len(signs), variances.shape[-1]))
         self.lanes = lanes = lane_count(len(signs))
         self.models_by_batch = [
@@ -72,9 +74,7 @@ class Logistic:
         training, batches = self.training, self.batches
         work = sum(batch.design.work for batch in batches)
         n_columns = max(batch.n_columns for batch in batches)
-        tests = training.splits.tests
-        splits = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
-        models = splits + self.n_splits * np.arange(self.n_scored)[:, np.newaxis]
+        models = training.held_out_splits + self.n_splits * np.arange(self.n_scored)[:, np.newaxis]
         places = (models // self.lanes * len(training.codes) + training.held_out) * self.lanes
         places += models % self.lanes
         priors = np.concatenate([batch.prior_logits for batch in batches])[models]
@@ -84,15 +84,17 @@ class Logistic:
             map_threads(methodcaller("descend", penalty, steps), batches, n_threads)
             # Holding out more of a class makes it rarer in training, which says nothing of a row.
             scores = np.concatenate([batch.scores for batch in batches]).take(places) - priors
-            if not trained.all():  # a class that a split lacks must not stand out in it
-                means = scores.sum(axis=1, where=trained) / np.maximum(trained.sum(axis=1), 1)
-                scores = np.where(trained, scores, means[:, np.newaxis])
+            if not trained.all():
+                scores = unseen_at_mean(scores, trained)
             may_stop = penalty * n_columns < self.stop_below
             yield Step(scores, [part for batch in batches for part in batch.parameters()], may_stop)
 
     def model(self, parameters: list[NDArray[Any]]) -> tuple[Floats, Floats]:
         coef, intercept = self.models(parameters)
-        return coef.mean(axis=1, dtype=float), intercept.mean(axis=1, dtype=float)
+        # A split that lacks a class has no model of it to add.
+        trained = np.concatenate([batch.has_both for batch in self.batches])
+        n_models = np.maximum(trained.reshape(self.n_scored, self.n_splits).sum(axis=1), 1)
+        return coef.sum(axis=1, dtype=float) / n_models[:, None], intercept.sum(axis=1) / n_models
 
     def models(self, parameters: list[NDArray[Any]]) -> tuple[Singles, Floats]:
         """Return the weights and intercepts by class and split."""
@@ -122,7 +124,7 @@ class _Batch:
         inside, outside = np.maximum(signs, 0).sum(axis=1), np.maximum(-signs, 0).sum(axis=1)
         self.has_both = has_both = (inside > 0) & (outside > 0)  # the other models stay at 0
         rows[0, :, lanes] = (signs * has_both[:, np.newaxis]).T
-        self.spread[:, lanes] = np.sqrt(variances / (variances.sum(1, keepdims=True) + 1e-30)).T
+        self.spread[:, lanes] = np.sqrt(variances).T
         self.prior_logits = np.zeros(width, np.float32)
         self.prior_logits[lanes][has_both] = np.log(inside[has_both] / outside[has_both])
         self.scores[:] = self.intercept = self.prior_logits.copy()

@@ -1,13 +1,23 @@
 """Prior variances for the standardised weights: many features matter a little, or a few a lot."""
 
-import numpy as np
+from typing import Any
 
-from .._utils.aliases import Floats
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtri
+
+from .._utils.aliases import Floats, Mask
 from .._utils.design import Design, Singles
 from .._utils.moments import Moments
 
 _LEAST_VARIANCE = 1 / 30  # of the largest
 _LEAST_FOCUS = 150  # columns
+_OUTSTANDING = 3  # times log(columns) times the mean square; the largest by chance has 2
+_FALSE_COLUMNS = 0.2  # may be expected to stand out by chance
+_HEDGE = 0.2  # of their prior, for the other columns, which may matter only beside them
+_SPARSE_HEDGE = 1.5  # more, since a rare column can matter and yet never stand out
+_LEAST_COMMON = 0.1  # of one column's χ², which is what the level can measure
+FREE_VARIANCE = 10.0  # of an unpenalised column's weight, where all the others' sum to 1
 
 
 def noise_floor(moments: Moments) -> float:
@@ -34,11 +44,39 @@ def broad_variances(design: Design, mostly_zeros: bool) -> Floats:
 def focused_variances(correlations: Singles, broad: Floats, n: int, mostly_zeros: bool) -> Singles:
     """Return variances that grow with `correlations`, which have a row for each model."""
     d, squares = len(broad), np.square(correlations)
+    n_varying = int(np.count_nonzero(broad))
+    typical = squares.sum(axis=1, keepdims=True) / n_varying
     if mostly_zeros:
         # A row has few columns to go on, so none is dropped.
-        squares += squares.mean(axis=1, keepdims=True) / 2
+        squares += typical / 2
         return squares * broad.astype(np.float32)
-    squares *= np.sqrt(broad / broad.max(), dtype=np.float32)
+    # A column that stands so far out is no noise, however little it varies.
+    stands_out = squares > _OUTSTANDING * np.log(n_varying + 1) * typical
+    squares *= np.where(stands_out, np.float32(1), np.sqrt(broad / broad.max(), dtype=np.float32))
     dropped = max(d - max(n // 2, _LEAST_FOCUS), 0)
     squares *= squares >= np.partition(squares, dropped, axis=1)[:, dropped, np.newaxis]
     return np.square(squares, out=squares)
+
+
+def boosted_variances(
+    statistics: Floats, freedom: int, broad: Floats, mostly_zeros: bool
+) -> Floats:
+    """Raise the columns whose χ² `statistics` between the classes stand out from the others'.
+
+    Where all columns matter alike, the statistics are one χ² times a level, and nothing is raised.
+    """
+    varies = broad > 0
+    level = max(np.median(statistics[varies]) / chdtri(freedom, 0.5), 1)
+    by_chance = level * chdtri(freedom, _FALSE_COLUMNS / np.count_nonzero(varies))
+    excess = np.where(statistics > by_chance, statistics - level * freedom, 0)
+    hedge = _SPARSE_HEDGE if mostly_zeros else _HEDGE
+    common = max((level - 1) * freedom, hedge * broad @ excess, _LEAST_COMMON)
+    variances = broad * (common + excess)
+    return variances / variances.sum()
+
+
+def with_free_columns(variances: NDArray[Any], is_free: Mask) -> NDArray[Any]:
+    """Scale each model's variances to a sum of 1, and then all but lift the free ones' penalty."""
+    variances = variances / (variances.sum(axis=-1, keepdims=True) + 1e-30)
+    variances[..., is_free] = FREE_VARIANCE
+    return variances

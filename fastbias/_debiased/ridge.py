@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 from .._utils.aliases import Floats
 from .._utils.threads import check_cancelled
 from .averaging import Step
+from .priors import FREE_VARIANCE
 from .training import Training
 
 _PENALTIES = (0.5, 0.05, 0.005, 0.0005)  # the Gram matrix's diagonal averages 1
@@ -27,7 +28,11 @@ class Ridge:
 
     def steps(self) -> Iterator[Step]:
         training = self.training
-        gram = training.design.gram(np.sqrt(training.variances))
+        gram = training.design.gram(np.sqrt(training.variances * ~training.is_free))
+        # The free columns are added apart, as they would take up the others' five digits.
+        for column in np.flatnonzero(training.is_free):
+            (values,) = training.design.scores(np.arange(len(training.is_free))[None] == column).T
+            gram += FREE_VARIANCE * np.outer(values, values)
         weights, splits = training.weights, training.splits
         for penalty in _PENALTIES:
             check_cancelled()
@@ -53,7 +58,8 @@ class Ridge:
 
     def model(self, parameters: list[NDArray[Any]]) -> tuple[Floats, Floats]:
         dual, intercept = parameters
-        return self.training.design.correlate(dual.T) * self.training.variances, intercept
+        variances = np.where(self.training.is_free, FREE_VARIANCE, self.training.variances)
+        return self.training.design.correlate(dual.T).astype(np.float64) * variances, intercept
 
     def _fold_scores(self, system: Floats, train: NDArray[np.bool_], test: NDArray[Any]) -> Floats:
         targets, weights = self.targets[train], self.training.weights[train]

@@ -1,7 +1,8 @@
 """Keep few features, by recursive elimination: fit, drop the weakest, and fit again.
 
-Each split eliminates on its own training rows, so its held-out scores are honest, and the splits'
-choices show how stable the signature is. The model is that of one more split, with every row.
+Each split eliminates on its own training rows, so its held-out scores are honest. The model is that
+of one more split, with every row. Halves of the rows, which overlap far less than the splits do,
+show how stable the signature is, as in Meinshausen and Bühlmann's stability selection.
 """
 
 from collections.abc import Iterator
@@ -9,15 +10,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import entr
 
 from .._utils.aliases import Floats, Mask
-from .averaging import Average, average_path, combine
-from .discriminant import with_discriminant
+from .._utils.folds import deal_folds
+from .averaging import Average, average_path, calibrated_loss, combine
 from .logistic import Logistic, class_correlations, signed_weights
+from .stacking import with_middle_classes
 from .training import Training
 
 _TOLERANCE = 0.02  # of the least held-out log loss, which pruning may add
 _LEAST_TOLERANCE = 1.5  # nats, summed over the rows
+_SOME_SIGNAL = 3  # nats under the loss of the shares alone; the best size gains less by luck
+_HALVINGS = 5  # which with the folds and the model fill sixteen lanes
 
 
 class _EverySplit(Logistic):
@@ -26,42 +31,72 @@ class _EverySplit(Logistic):
 
 
 def select_features(training: Training, most: int | None, prune: bool) -> tuple[Average, Floats]:
-    """Return a model on at most `most` features, and the share of the splits that chose each."""
+    """Return a model on at most `most` features, and the share of the halves that chose each."""
     varying = max(training.design.n_varying, 1)
+    n_free = int(np.count_nonzero(training.is_free))
     most = min(most or varying, varying)
     sizes = [most]
     while sizes[0] < varying:
         sizes.insert(0, min(3 * sizes[0], varying))
-    while prune and sizes[-1] > 1:
-        sizes.append(sizes[-1] // 2)
-    least = np.inf
-    for size, (average, kept) in zip(sizes, _eliminate(training, sizes), strict=True):
+    while prune and sizes[-1] > max(n_free, 1):
+        sizes.append(max(sizes[-1] // 2, n_free))
+
+    n_splits = len(training.splits.tests)
+    every_row = np.ones((1, len(training.codes)), dtype=bool)
+    trains = np.vstack([training.splits.trains, every_row, *_halves(training)])
+    nothing = _loss_of_shares(training) - _SOME_SIGNAL
+    least, has_signal = np.inf, False
+    for size, (average, kept) in zip(sizes, _eliminate(training, trains, sizes), strict=True):
         if size > most:
             continue
         least = min(least, average.loss)
-        if average.loss <= least + max(_TOLERANCE * least, _LEAST_TOLERANCE):
-            coef, intercept = average.coef[:, -1].astype(float), average.intercept[:, -1]
-            chosen = average._replace(coef=coef, intercept=intercept)
-            frequency = kept[:-1].mean(axis=0)
-    return with_discriminant(chosen, training), frequency
+        # That figure flatters a long path of penalties, so it cannot be compared with the shares'.
+        has_signal = has_signal or calibrated_loss(average.scores, training)[0] < nothing
+        if not has_signal or average.loss <= least + max(_TOLERANCE * least, _LEAST_TOLERANCE):
+            chosen, chosen_columns = average, kept
+    frequency = chosen_columns[n_splits + 1 :].mean(axis=0)
+    coef = chosen.coef[:, n_splits].astype(np.float64)
+    chosen = chosen._replace(coef=coef, intercept=chosen.intercept[:, n_splits])
+    # A few features leave some classes with none of their own.
+    return with_middle_classes(chosen, training, always=True), frequency
 
 
-def _eliminate(training: Training, sizes: list[int]) -> Iterator[tuple[Average, Mask]]:
+def _loss_of_shares(training: Training) -> float:
+    codes, weights = training.held_out_labels
+    shares = np.bincount(codes, weights) / np.bincount(codes, weights).sum()
+    return float(training.n_tested * entr(shares).sum())
+
+
+def _halves(training: Training) -> Iterator[Mask]:
+    """Yield complementary halves of the rows, which keep groups whole."""
+    random, units = np.random.default_rng(training.seed), training.splits.units
+    if units is not None:
+        units = np.unique(units[training.rows], return_inverse=True)[1]
+    for _ in range(_HALVINGS):
+        half = deal_folds(training.codes, units, 2, random) == 0
+        yield half
+        yield ~half
+
+
+def _eliminate(
+    training: Training, trains: Mask, sizes: list[int]
+) -> Iterator[tuple[Average, Mask]]:
     """Yield each size's fits, by class and split, and the features that each split keeps."""
     design = training.design
-    trains = np.vstack([training.splits.trains, np.ones(design.shape[0], dtype=bool)])
     signs = signed_weights(training, trains)
-    correlations = np.abs(class_correlations(design, signs)).reshape(
-        -1, len(trains), design.shape[1]
-    )
+    correlations = np.abs(class_correlations(design, signs))
+    correlations = correlations.reshape(-1, len(trains), design.shape[1])
     broad = training.variances.astype(np.float32)
     if training.lengths:
         broad[-1] = 0  # 1 / length draws on every feature
     # A feature that matters only beside others has no correlation, and must not be ruled out.
-    mild = broad * (correlations + correlations.mean(axis=2, keepdims=True) / 10)
+    mild = broad * (
+        correlations + correlations.sum(axis=2, keepdims=True) / (10 * max(design.n_varying, 1))
+    )
     priors = mild, mild * correlations**3
     strengths = np.broadcast_to(broad, mild.shape[1:])
     for size in sizes:
+        strengths = np.where(training.is_free, np.inf, strengths)
         kept = np.zeros(strengths.shape, dtype=bool)
         np.put_along_axis(kept, np.argpartition(-strengths, size - 1)[:, :size], True, axis=1)
         kept &= strengths > 0

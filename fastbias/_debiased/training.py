@@ -2,35 +2,39 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from .._utils.aliases import Floats, Integers, Matrix
+from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.design import Design
-from .._utils.folds import deal_folds, held_out_units, make_splits
 from .._utils.moments import column_moments
 from .._utils.target import Target
-from .lengths import Lengths, compressed, divide_by_lengths
+from .lengths import Lengths, are_counts, compressed, divide_by_lengths
 from .priors import broad_variances
+from .splits import Splits, split_rows
 
 _SPARSE_BELOW = 0.2  # the share of non-zeros under which X is treated as sparse
+_SPARSE_IN_FEW_PASSES = 0.02  # compressing a dense X costs as much as some tens of passes
+_FEW_EMPTY = 0.9  # of the columns; if more vary, a copy without the others saves nothing
+_MANY_ROWS = 5000
+_ROWS_PER_COLUMN = (10, 2)  # for two classes, and for more
 # A gross outlier's squared distance from the mean, over the median row's and over all rows' sum.
 _OUTLIER_RATIO = 50
 _OUTLIER_PART = 0.1
 
 
-@dataclass(frozen=True)
-class Splits:
-    """`trains[split, row]` says whether a row trains; `tests[split]` lists the held-out rows."""
+class Settings(NamedTuple):
+    """What the user asked of a fit. `unpenalized` has columns of X."""
 
-    trains: NDArray[np.bool_]
-    tests: list[Integers]
-    dealt: bool  # into folds by us, and not by the user's splitter
-    independent: bool  # any one row may be held out by itself
+    cv: Any
+    normalize_rows: bool | str
+    unpenalized: Integers
+    selects: bool
+    random_state: Any
+    n_jobs: int | None
 
 
 @dataclass(frozen=True)
@@ -39,24 +43,71 @@ class Training:
 
     design: Design
     mostly_zeros: bool
+    is_plentiful: bool  # in rows, so that one multinomial model is fitted
     variances: Floats  # of the broad prior
+    is_free: Mask  # whether each column is unpenalised
     columns: Integers  # of X, or one past its last for 1 / length
     lengths: Lengths | None  # that the rows were divided by
+    rows: Integers  # of X
     codes: Integers
     n_classes: int
     weights: Floats  # with a mean of 1
     splits: Splits
+    seed: int
     n_jobs: int | None
 
     @cached_property
     def held_out(self) -> Integers:
         return np.concatenate(self.splits.tests)
 
+    @property
+    def knows_intercepts(self) -> bool:
+        """Whether the model's own intercepts are better known than the held-out rows would fix."""
+        return self.splits.is_partial or (self.is_plentiful and self.n_classes > 2)
+
+    @property
+    def n_tested(self) -> int:
+        """The number of rows that the held-out scores are worth."""
+        return min(len(self.held_out), len(self.codes))
+
+    @cached_property
+    def held_out_splits(self) -> Integers:
+        tests = self.splits.tests
+        return np.repeat(np.arange(len(tests)), [len(test) for test in tests])
+
+    @property
+    def held_out_units(self) -> Integers | None:
+        """Number the held-out scores that may err together, if any may."""
+        if self.splits.independent:
+            return None
+        units = self.splits.units
+        return self.held_out if units is None else units[self.rows[self.held_out]]
+
     @cached_property
     def held_out_labels(self) -> tuple[Integers, Floats | None]:
-        """The held-out rows' codes, and their weights unless those are all the same."""
-        even = (self.weights == self.weights[0]).all()
-        return self.codes[self.held_out], None if even else self.weights[self.held_out]
+        """The held-out rows' codes, and their weights unless those are all the same.
+
+        A row has no weight if its split never saw its class, since it then had to be missed.
+        """
+        weights = self.weights[self.held_out] * self.learnt
+        if not weights.any():
+            raise ValueError("cv never tests a class that the same split was trained on.")
+        if self.splits.is_partial:  # give it the classes' shares, which whole groups would miss
+            codes = self.codes[self.held_out]
+            totals = np.bincount(self.codes, self.weights)[codes]
+            weights *= totals / np.bincount(codes, weights)[codes]
+            weights /= weights.mean()
+        is_even = (weights == weights[0]).all()
+        return self.codes[self.held_out], None if is_even else weights
+
+    @cached_property
+    def learnt(self) -> Mask:
+        """Whether each held-out row's class is among the training rows of its split."""
+        parts = []
+        for train, test in zip(self.splits.trains, self.splits.tests, strict=True):
+            trained = np.bincount(self.codes, train, self.n_classes) > 0
+            parts.append(trained[self.codes[test]])
+        return np.concatenate(parts)
 
     def by_column(self, values: NDArray[Any], width: int) -> NDArray[Any]:
         """Spread the last axis over the `width` columns of X, and one more for 1 / length."""
@@ -70,56 +121,72 @@ class Training:
         return np.arange(int(self.n_classes == 2), self.n_classes)
 
 
-def prepare(
-    X: Matrix,
-    target: Target,
-    groups: Integers | None,
-    cv: Any,
-    use_lengths: bool,
-    random_state: Any,
-    n_jobs: int | None,
-) -> Training:
+def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settings) -> Training:
     """Measure X and split its rows, leaving out those with no weight and any gross outliers."""
-    codes, values, lengths = target.codes, X, None
-    weights = (
-        np.ones(len(codes)) if target.weights is None else target.weights / target.weights.max()
-    )
+    codes, n_classes, n_jobs = target.codes, len(target.classes), settings.n_jobs
+    weights = np.ones(len(codes))
+    if target.weights is not None:
+        weights = target.weights / target.weights.max()
     moments = column_moments(X, weights, n_jobs)
-    columns, is_sparse = np.arange(X.shape[1]), bool(moments.density.mean() < _SPARSE_BELOW)
-    if is_sparse:
-        values = X = compressed(X, moments)
-        # Hashed features leave most columns empty.
-        if 0 < np.count_nonzero(moments.sd) < len(columns):
-            columns = np.flatnonzero(moments.sd)
-            values, moments = X[:, columns], moments.take(columns)
-        if use_lengths and moments.sd.any() and values.data.min() >= 0:
-            values, lengths = divide_by_lengths(values, moments, weights > 0)
-            moments, columns = column_moments(values, weights), np.append(columns, X.shape[1])
+    varies = moments.sd > 0
+    density = moments.density[varies].mean() if varies.any() else 1
+    mostly_zeros = bool(density < _SPARSE_BELOW)
+    is_plentiful = not settings.selects and _is_plentiful(weights, varies, n_classes)
+    normalizes = settings.normalize_rows
+    if normalizes == "auto":
+        normalizes = not len(settings.unpenalized) and are_counts(X, moments, weights > 0)
+    if normalizes or density < (_SPARSE_IN_FEW_PASSES if is_plentiful else _SPARSE_BELOW):
+        X = compressed(X, moments)
+
+    values, columns, lengths = X, np.arange(X.shape[1]), None
+    # Hashed features leave most columns empty, and a constant would vary once it is divided.
+    is_worth_narrowing = varies.mean() < _FEW_EMPTY or moments.mean[~varies].any()
+    if not isinstance(X, np.ndarray) and varies.any() and is_worth_narrowing:
+        columns = np.flatnonzero(varies)
+        values, moments = X[:, columns], moments.take(columns)
+    if normalizes and varies.any():
+        values, lengths = divide_by_lengths(values, moments, weights > 0)
+        moments = column_moments(values, weights)
+        columns = np.append(columns, X.shape[1])
     while True:
         rows = np.flatnonzero(weights)
         design = Design(values, rows, moments, n_jobs)
-        variances = broad_variances(design, is_sparse)
+        variances = broad_variances(design, mostly_zeros)
         outliers = _gross_outliers(design.row_squares(variances), codes[rows])
         if not len(outliers):
             break
         weights[rows[outliers]] = 0
         moments = column_moments(values, weights, n_jobs)
-    splits = _split(X, codes, groups, rows, cv, random_state)
+
+    random = check_random_state(settings.random_state)
+    n_weights = design.n_varying * (1 if n_classes == 2 else n_classes) if is_plentiful else None
+    worth = weights.sum() ** 2 / (weights @ weights) / len(rows)
+    splits = split_rows(X, codes, groups, rows, settings.cv, n_weights, worth, random)
     if len(rows) < len(codes):
         codes, weights = codes[rows], weights[rows]
-    weights /= weights.mean()
     return Training(
-        design,
-        is_sparse,
-        variances,
-        columns,
-        lengths,
-        codes,
-        len(target.classes),
-        weights,
-        splits,
-        n_jobs,
+        design=design,
+        mostly_zeros=mostly_zeros,
+        is_plentiful=is_plentiful,
+        variances=variances,
+        is_free=np.isin(columns, settings.unpenalized) & (moments.sd > 0),
+        columns=columns,
+        lengths=lengths,
+        rows=rows,
+        codes=codes,
+        n_classes=n_classes,
+        weights=weights / weights.mean(),
+        splits=splits,
+        seed=int(random.randint(np.iinfo(np.int32).max)),
+        n_jobs=n_jobs,
     )
+
+
+def _is_plentiful(weights: Floats, varies: Mask, n_classes: int) -> bool:
+    """Two classes need more rows, since till then the folds' lanes solve the same objective."""
+    n_rows, n_columns = np.count_nonzero(weights), np.count_nonzero(varies)
+    is_tall = n_rows >= _ROWS_PER_COLUMN[n_classes > 2] * n_columns
+    return bool(n_columns and (n_rows >= _MANY_ROWS or is_tall))
 
 
 def _gross_outliers(squares: Floats, codes: Integers) -> Integers:
@@ -131,26 +198,3 @@ def _gross_outliers(squares: Floats, codes: Integers) -> Integers:
     kin = [np.sort(squares[codes == codes[row]]) for row in far]
     typical = [max(some[: len(some) // 2 + 1][-1], np.median(squares)) for some in kin]
     return far[squares[far] > _OUTLIER_RATIO * np.array(typical)]
-
-
-def _split(
-    X: Matrix, codes: Integers, groups: Integers | None, rows: Integers, cv: Any, random_state: Any
-) -> Splits:
-    """Split the given rows, and number them by their places among those."""
-    if isinstance(cv, Integral):
-        units = held_out_units(X, codes, groups)
-        if units is not None:
-            units = np.unique(units[rows], return_inverse=True)[1]
-        folds = deal_folds(codes[rows], units, int(cv), check_random_state(random_state))
-        trains = folds != np.arange(folds.max() + 1)[:, np.newaxis]
-        return Splits(trains, [np.flatnonzero(~train) for train in trains], True, units is None)
-    masks = []
-    for split in make_splits(cv, X, codes, groups, random_state):
-        train, test = mask = np.zeros((2, len(codes)), dtype=bool)
-        train[split[0]] = test[split[1]] = True
-        if train[rows].any() and test[rows].any():
-            masks.append(mask[:, rows])
-    if not masks:
-        raise ValueError("No split of cv has both training and test rows with a weight above 0.")
-    tests = [np.flatnonzero(test) for _, test in masks]
-    return Splits(np.array([train for train, _ in masks]), tests, False, False)

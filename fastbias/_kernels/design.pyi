@@ -33,3 +33,14 @@ class SparseRows:
     ) -> None: ...
     def squares(self, square: NDArray[Any], linear: NDArray[Any], out: NDArray[Any]) -> None: ...
     def multiply(self, by_row: NDArray[Any], by_column: NDArray[Any], transposed: bool) -> None: ...
+
+def multiply_rows(
+    values: NDArray[Any],
+    columns: NDArray[Any],
+    starts: NDArray[Any],
+    rows: NDArray[Any],
+    by_row: NDArray[Any],
+    by_column: NDArray[Any],
+    transposed: bool,
+    isa: int,
+) -> None: ...

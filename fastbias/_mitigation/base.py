@@ -12,17 +12,22 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_scalar, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import LinearClassifier, apply_transformers, is_frozen, split_model, transformed_names
-from .._sgd import papers_learner
-from .._utils.aliases import Matrix
-from .._utils.matrix import check_finite, check_matrix
-from .._utils.refit import naming_dates
+from .._core.genes import model_input, read_cells
+from .._core.rows import Rows, naming_dates
+from .._sgd import SGDClassifier, papers_learner
+from .._utils.aliases import Integers, Matrix
+from .._utils.cells import Matched
+from .._utils.floats import as_floats
+from .._utils.folds import group_codes
+from .._utils.matrix import check_finite, check_matrix, is_anndata
+from .._utils.names import check_columns
 from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .guard import guarded_repair
-from .linear_fit import LinearFit, Rows, fit_linear
+from .linear_fit import LinearFit, fit_linear
 
 
 def _is_logistic(mitigator: "Mitigator") -> bool:
@@ -40,7 +45,7 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
     n_jobs: int | None = None
     guard = False  # for models that were pickled without the parameter
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the estimator, unless it is frozen, and repair it.
 
         Parameters
@@ -48,36 +53,42 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         X : array-like, sparse matrix, or whatever `estimator` takes
         y : array-like of shape (n_rows,)
             Labels of two classes.
+        groups : array-like of shape (n_rows,), optional
+            Rows that belong together, such as a patient's samples. The guard holds a group out
+            whole, and counts its errors as related. An estimator that takes groups is given them.
 
         Returns
         -------
         self
         """
         self._check_options()
-        rows = self._check_data(X, y)
+        learner, rows = self._check_data(X, y, groups)
         with naming_dates(X):
-            original, features = fit_linear(self._learner(), rows)
+            original, features = fit_linear(learner, rows)
         if self.guard:
             learner = None if is_frozen(self.estimator) else self._learner()
             chosen, reason = guarded_repair(
                 original, self._repair, rows, features, learner, self.random_state, self.n_jobs
             )
         else:
-            chosen, reason = self._repair(original, features, rows.target), "The guard is off."
-        self.estimator_, self.transformers_ = original.model, original.transformers
-        self.classes_, self.coef_, self.intercept_ = (
-            rows.target.classes,
-            chosen.coef[None],
-            chosen.intercept,
-        )
+            chosen = self._repair(original, features, rows.target, None)
+            reason = "The guard is off."
+        self.estimator_ = original.model
+        self.transformers_ = original.transformers
+        self.classes_ = rows.target.classes
+        self.coef_ = chosen.coef[None]
+        self.intercept_ = chosen.intercept
         self.support_ = chosen.coef != 0
-        self.pruned_, self.reason_ = not np.array_equal(chosen.coef, original.coef), reason
+        self.pruned_ = not np.array_equal(chosen.coef, original.coef)
+        self.reason_ = reason
         self._describe(chosen, features, rows.target)
         return self
 
     @abstractmethod
-    def _repair(self, fit: LinearFit, features: Matrix, target: Target) -> LinearFit:
-        """Apply the paper's rule on these rows."""
+    def _repair(
+        self, fit: LinearFit, features: Matrix, target: Target, among: Integers | None
+    ) -> LinearFit:
+        """Apply the paper's rule on all the rows, or `among` some, which are not copied."""
 
     def _describe(self, chosen: LinearFit, features: Matrix, target: Target) -> None:
         """Set the fitted attributes that are particular to the rule."""
@@ -99,8 +110,10 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         """Return the columns that were kept."""
         check_is_fitted(self)
         features = self._features(X)
+        if isinstance(features, Matched):
+            features = features.filled()
         check_finite(features)
-        kept = features[:, self.support_]
+        kept = as_floats(features[:, self.support_])
         return sparse.csr_matrix(kept) if sparse.isspmatrix(X) and sparse.issparse(kept) else kept
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
@@ -136,22 +149,39 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
             model.set_params(**dict.fromkeys(unseeded, self.random_state))
         return model
 
-    def _check_data(self, X: Any, y: Any) -> Rows:
-        target = Target.of(y, binary=True, X=X)
+    def _check_data(self, X: Any, y: Any, groups: Any) -> tuple[Any, Rows]:
+        """Return the model to fit, and the rows as it takes them."""
+        target = Target.of(y, binary=True, X=X, groups=groups)
+        if groups is not None:
+            group_codes(groups, len(target))  # refuses missing ones, even if no folds are needed
+        learner = self._learner()
         if self.estimator is None:
             matrix = self._check_X(X, reset=True, by_rows=True)
-            return Rows(matrix, target, matrix)
-        validate_data(self, X, skip_check_array=True)
+            return learner, Rows(matrix, target, groups, matrix=matrix)
+        self._genes = None
+        learner, X, genes = read_cells(learner, X, is_fitted=is_frozen(learner))
+        check_columns(self, X, reset=True)
+        if genes is not None:
+            self._keep_genes(genes)
         # Other libraries crash on corrupt indices. Only a model that wraps others may take text.
         wraps = isinstance(self.estimator, Pipeline) or hasattr(self.estimator, "estimator")
-        return Rows(X, target, check_matrix(X) if sparse.issparse(X) or not wraps else None)
+        matrix = None
+        if not wraps or sparse.issparse(X):
+            matrix = check_matrix(X, by_rows=type(learner) is SGDClassifier)
+        rows = Rows(X, target, groups, matrix=matrix)
+        if groups is not None and not is_frozen(learner):
+            rows = rows.routed_to(learner, {})
+        return learner, rows
 
-    def _features(self, X: Any) -> Matrix:
+    def _features(self, X: Any) -> Matrix | Matched:
         if not self.transformers_:
             return super()._features(X)
-        if sparse.issparse(X):
-            check_matrix(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        if is_anndata(X):
+            X = model_input(self, X)
+        else:
+            if sparse.issparse(X):
+                check_matrix(X)
+            check_columns(self, X, reset=False)
         return check_matrix(apply_transformers(self.transformers_, X))
 
     def __sklearn_tags__(self) -> Tags:

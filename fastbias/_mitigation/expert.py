@@ -5,7 +5,7 @@ from typing import Any
 
 from .._search.api import solve
 from .._search.problem import local_problem
-from .._utils.aliases import Matrix
+from .._utils.aliases import Integers, Matrix
 from .._utils.target import Target
 from .base import Mitigator
 from .linear_fit import LinearFit
@@ -64,9 +64,11 @@ class ExpertClassifier(Mitigator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _repair(self, fit: LinearFit, features: Matrix, target: Target) -> LinearFit:
-        expert = solve(local_problem(features, target, fit.coef, fit.intercept, self.n_jobs))
-        return replace(fit, coef=expert.coef)
+    def _repair(
+        self, fit: LinearFit, features: Matrix, target: Target, among: Integers | None
+    ) -> LinearFit:
+        problem = local_problem(features, target, among, fit.coef, fit.intercept, self.n_jobs)
+        return replace(fit, coef=solve(problem).coef)
 
     def _describe(self, chosen: LinearFit, features: Matrix, target: Target) -> None:
         self.alpha_, self.beta_ = int((chosen.coef > 0).sum()), int((chosen.coef < 0).sum())

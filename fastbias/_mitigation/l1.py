@@ -12,9 +12,7 @@ from sklearn.svm import LinearSVC
 from .._base import is_frozen, split_model
 from .._sgd import SGDClassifier
 from .._sgd.batch import train
-from .._sgd.jobs import Weights
-from .._shares.confusion import Confusion
-from .._utils.aliases import Floats, Matrix
+from .._utils.aliases import Floats, Integers, Matrix
 from .._utils.matrix import check_matrix, stored_values
 from .._utils.target import Target
 from .._utils.threads import map_fits
@@ -87,25 +85,28 @@ class L1Classifier(Mitigator):
         if self.alphas is not None:
             _check_alphas(self.alphas)
 
-    def _penalties(self, features: Matrix, target: Target) -> Floats:
+    def _penalties(self, features: Matrix, target: Target, among: Integers | None) -> Floats:
         if self.alphas is None:
-            return _zeroing_penalty(features, target) * _DEFAULT_PATH
+            return _zeroing_penalty(features, target, among) * _DEFAULT_PATH
         return _check_alphas(self.alphas)
 
-    def _repair(self, fit: LinearFit, features: Matrix, target: Target) -> LinearFit:
-        head, alphas = split_model(fit.model)[1], self._penalties(features, target)
+    def _repair(
+        self, fit: LinearFit, features: Matrix, target: Target, among: Integers | None
+    ) -> LinearFit:
+        head = split_model(fit.model)[1]
+        alphas = self._penalties(features, target, among).tolist()
         path = _compiled_path if isinstance(head, SGDClassifier) else _refitted_path
-        ends = path(head, features, target.labels, alphas, self.n_jobs)
-        fits = [fit] + [
-            replace(fit, coef=coef, intercept=np.array(intercept, ndmin=1), penalty=alpha)
-            for alpha, (coef, intercept) in zip(alphas.tolist(), ends, strict=True)
-        ]
-        keys = [_bias_errors_size(candidate, features, target) for candidate in fits]
+        fits = [fit]
+        ends = path(head, features, target, among, alphas, self.n_jobs)
+        for alpha, weights in zip(alphas, ends, strict=True):
+            fits.append(fit.with_weights(weights, penalty=alpha))
+        keys = [_bias_errors_size(candidate, features, target, among) for candidate in fits]
         allowed = (k for k, key in enumerate(keys) if key[1] <= keys[0][1])
         return fits[min(allowed, key=keys.__getitem__)]
 
     def _describe(self, chosen: LinearFit, features: Matrix, target: Target) -> None:
-        self.alphas_, self.alpha_ = self._penalties(features, target), chosen.penalty
+        self.alphas_ = self._penalties(features, target, None)
+        self.alpha_ = chosen.penalty
 
 
 def _check_alphas(alphas: ArrayLike) -> Floats:
@@ -131,39 +132,49 @@ def _check_learner(learner: Any) -> None:
         )
 
 
-def _zeroing_penalty(X: Matrix, target: Target) -> float:
+def _zeroing_penalty(X: Matrix, target: Target, among: Integers | None) -> float:
     """Return the steepest slope of the mean log loss at zero weights, or 1 if it is flat."""
-    residuals = (target.codes - target.shares[1]) / len(target)
-    return float(np.abs(residuals.astype(X.dtype) @ X).max()) or 1.0
+    rows = slice(None) if among is None else among
+    codes = target.codes[rows]
+    residuals = np.zeros(len(target), X.dtype)
+    residuals[rows] = (codes - codes.mean()) / len(codes)
+    return float(np.abs(residuals @ X).max()) or 1.0
 
 
 def _compiled_path(
-    head: SGDClassifier, X: Matrix, labels: NDArray[Any], alphas: NDArray[Any], n_jobs: int | None
+    head: SGDClassifier,
+    X: Matrix,
+    target: Target,
+    among: Integers | None,
+    alphas: list[float],
+    n_jobs: int | None,
 ) -> list[tuple[NDArray[Any], Any]]:
     """Train every penalty from one seed, so that the fits share their passes over X."""
     X = check_matrix(X, by_rows=True) if isinstance(X, np.ndarray) else X
-    settings = head._settings()
-    start = Weights(np.zeros(X.shape[1], X.dtype))
-    (job,) = head._jobs(X, labels, head.classes_, None, settings, [start])
-    jobs = [replace(job, settings=replace(settings, penalty="l1", alpha=a)) for a in alphas]
-    return [
-        (end.coef, end.intercept)
-        if end.average_coef is None
-        else (end.average_coef, end.average_intercept)
-        for end in train(X, jobs, n_jobs)
-    ]
+    job = head._binary_job(X, target, among)
+    jobs = [replace(job, settings=replace(job.settings, penalty="l1", alpha=a)) for a in alphas]
+    return [end.shown() for end in train(X, jobs, n_jobs)]
 
 
 def _refitted_path(
-    head: Any, X: Matrix, labels: NDArray[Any], alphas: NDArray[Any], n_jobs: int | None
+    head: Any,
+    X: Matrix,
+    target: Target,
+    among: Integers | None,
+    alphas: list[float],
+    n_jobs: int | None,
 ) -> list[tuple[NDArray[Any], Any]]:
+    labels = target.labels
+    if among is not None:
+        X, labels = X[among], labels[among]
+
     def refit(alpha: float) -> tuple[NDArray[Any], Any]:
         model = clone(head).set_params(**_l1_parameters(head, alpha, len(labels))).fit(X, labels)
         return model.coef_.ravel(), model.intercept_
 
     # liblinear has one random generator for the whole process, so threads would race on it.
     n_jobs = n_jobs if isinstance(head, _SGD) else 1
-    return map_fits(refit, alphas.tolist(), n_jobs, 20 * len(alphas) * stored_values(X))
+    return map_fits(refit, alphas, n_jobs, 20 * len(alphas) * stored_values(X))
 
 
 def _l1_parameters(head: Any, alpha: float, n_rows: int) -> dict[str, Any]:
@@ -183,6 +194,10 @@ def _l1_parameters(head: Any, alpha: float, n_rows: int) -> dict[str, Any]:
     return parameters | {"penalty": "l1", "l1_ratio": None if head.l1_ratio is None else 1}
 
 
-def _bias_errors_size(fit: LinearFit, X: Matrix, target: Target) -> tuple[float, float, int]:
-    counts = Confusion.of(target, fit.scores(X) > 0)
-    return counts.bias, counts.errors, int(np.count_nonzero(fit.coef))
+def _bias_errors_size(
+    fit: LinearFit, X: Matrix, target: Target, among: Integers | None
+) -> tuple[int, int, int]:
+    excess = (fit.scores(X) > 0) - target.codes
+    if among is not None:
+        excess = excess[among]
+    return abs(int(excess.sum())), int(np.count_nonzero(excess)), int(np.count_nonzero(fit.coef))

@@ -1,33 +1,21 @@
 """Fit or unwrap a linear model, and copy out its linear part."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from .._base import apply_transformers, is_linear, linear_scores, split_model, weights_of
+from .._base import apply_transformers, is_linear, linear_scores, split_model
+from .._core.linear import linear_part
+from .._core.rows import Rows
 from .._sgd import SGDClassifier
-from .._utils.aliases import Floats, Integers, Matrix
-from .._utils.folds import take_rows
+from .._utils.aliases import Floats, Matrix
 from .._utils.labels import check_binary
 from .._utils.matrix import check_matrix, raise_not_finite
-from .._utils.target import Target
-
-
-class Rows(NamedTuple):
-    """Labelled rows as an estimator takes them. `matrix` is X validated, if it has been."""
-
-    X: Any
-    target: Target
-    matrix: Matrix | None = None
-
-    def take(self, rows: Integers) -> "Rows":
-        X = take_rows(self.X, rows)
-        return Rows(X, self.target.take(rows), X if self.X is self.matrix else None)
+from .._utils.names import check_columns
 
 
 @dataclass(frozen=True)
@@ -40,11 +28,13 @@ class LinearFit:
     intercept: NDArray[Any]
     penalty: float | None = None
 
+    def with_weights(self, weights: tuple[NDArray[Any], Any], **others: Any) -> Self:
+        coef, intercept = weights
+        return replace(self, coef=coef, intercept=np.array(intercept, ndmin=1), **others)
+
     def features(self, rows: Rows) -> Matrix:
         """Return the rows as the weights see them."""
-        if rows.matrix is not None and not self.transformers:
-            return rows.matrix
-        return check_matrix(apply_transformers(self.transformers, rows.X))
+        return _features(self.transformers, rows)
 
     def scores(self, features: Matrix) -> Floats:
         scores = linear_scores(features, self.coef[None], self.intercept)
@@ -57,10 +47,11 @@ def fit_linear(model: Any, rows: Rows) -> tuple[LinearFit, Matrix]:
     """Fit `model`, unless it is frozen. Return its linear part, and the rows as that sees them."""
     if isinstance(model, FrozenEstimator):
         check_is_fitted(model.estimator)
-    elif rows.X is rows.matrix and sparse.issparse(rows.X) and type(model) is SGDClassifier:
-        model._fit(rows.X, rows.target.labels)  # checking its indices again would cost an epoch
+    elif is_trained_in_place(model, rows):
+        check_columns(model, rows.X, reset=True)
+        model._fit(rows.matrix, rows.target.labels)  # checking X again could cost an epoch
     else:
-        model.fit(rows.X, rows.target.labels)
+        model.fit(rows.X, rows.target.labels, **rows.params)
     transformers, head = split_model(model)
     if not is_linear(model):
         raise ValueError(
@@ -68,15 +59,28 @@ def fit_linear(model: Any, rows: Rows) -> tuple[LinearFit, Matrix]:
             f"that ends in one; got {type(head).__name__}."
         )
     check_binary(head.classes_)
-    if head.classes_.tolist() != rows.target.classes.tolist():
+    if set(np.asarray(head.classes_).tolist()) != set(rows.target.classes.tolist()):
         raise ValueError(
             f"y has the classes {rows.target.classes}, but the model has {head.classes_}."
         )
     if not transformers and hasattr(head, "n_features_in_") and hasattr(rows.X, "shape"):
-        validate_data(head, rows.X, reset=False, skip_check_array=True)
-    intercept = np.array(head.intercept_, ndmin=1)
-    fit = LinearFit(model, transformers, weights_of(head).copy(), intercept)
-    features = fit.features(rows)
-    if len(fit.coef) != features.shape[1]:
-        raise ValueError(f"X has {features.shape[1]} features, but the model has {len(fit.coef)}.")
-    return fit, features
+        check_columns(head, rows.X, reset=False)
+    features = _features(transformers, rows)
+    weights = linear_part(model, rows.X, features, rows.target.classes[1])
+    if weights is None:
+        raise ValueError(
+            f"The coef_ and intercept_ of this {type(head).__name__} do not reproduce its "
+            "predictions, so they cannot be repaired. OffsetClassifier needs only its scores."
+        )
+    return LinearFit(model, transformers, *weights), features
+
+
+def is_trained_in_place(model: Any, rows: Rows) -> bool:
+    """Say whether the model is our own trainer, which can take a list of the matrix's rows."""
+    return type(model) is SGDClassifier and rows.matrix is not None
+
+
+def _features(transformers: list[Any], rows: Rows) -> Matrix:
+    if rows.matrix is not None and not transformers:
+        return rows.matrix
+    return check_matrix(apply_transformers(transformers, rows.X))

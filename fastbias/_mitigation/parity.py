@@ -1,25 +1,22 @@
 """Feature parity: as many features for one class as for the other."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from .._search.ranking import rank_features
-from .._utils.aliases import Floats, Mask, Matrix
-from .._utils.moments import column_moments
+from .._utils.aliases import Integers, Mask, Matrix
 from .._utils.target import Target
 from .base import Mitigator
 from .linear_fit import LinearFit
 
 
-def parity(coef: ArrayLike, means: Floats) -> tuple[Mask, float]:
-    """Return the features to keep, and the mean score of the others."""
-    ranking = rank_features(len(means), coef, 0.0, None)
+def parity(coef: NDArray[Any]) -> Mask:
+    """Return the features to keep."""
+    ranking = rank_features(len(coef), coef, 0.0, None)
     each = min(ranking.n_alpha, ranking.n_beta)
-    support = ranking.support(each, each)
-    return support, float((ranking.coef[~support] * means[~support]).sum())
+    return ranking.support(each, each)
 
 
 class ParityClassifier(Mitigator):
@@ -63,6 +60,10 @@ class ParityClassifier(Mitigator):
         self.guard = guard
         self.random_state = random_state
 
-    def _repair(self, fit: LinearFit, features: Matrix, target: Target) -> LinearFit:
-        support, dropped = parity(fit.coef, column_moments(features)[0])
-        return replace(fit, coef=np.where(support, fit.coef, 0), intercept=fit.intercept - dropped)
+    def _repair(
+        self, fit: LinearFit, features: Matrix, target: Target, among: Integers | None
+    ) -> LinearFit:
+        support = parity(fit.coef)
+        dropped = fit.with_weights((np.where(support, 0, fit.coef), 0.0)).scores(features)
+        mean = float((dropped if among is None else dropped[among]).mean())
+        return fit.with_weights((np.where(support, fit.coef, 0), fit.intercept - mean))

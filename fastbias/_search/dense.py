@@ -6,67 +6,101 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels import dense_sums
-from .._utils.aliases import Floats, Mask
-from .._utils.memory import UNCACHED_BYTES, aligned_empty, aligned_zeros, fits_in_memory
-from .backend import Counts, Positions, Tiles
+from .._kernels import dense_sums, grid
+from .._utils.aliases import Floats, Integers, Mask
+from .._utils.memory import aligned_empty, aligned_zeros, fits_in_memory
+from .backend import CHECKPOINT, PARTS, Counts, Positions, Tiles
 from .local import LocalBackend, Spans
 from .ranking import Ranking
 
-_GROUP = 8
+_GROUP = 8  # rows that the kernels take together
+_SLACK, _SIZE = -2, -1  # lines of a group's table
+# A group of wider rows, once transposed, is too large to read at random from the cache.
+WIDE = 1 << 17
+_RUN = 32  # rows of a column-major X in a task, or it would use little of what it fetches
 
 
 class DenseBackend(LocalBackend):
+    """`among` lists the rows of X that `positive` describes, if that is not all of them."""
+
     def __init__(
-        self, X: NDArray[Any], positive: Mask, ranking: Ranking, n_jobs: int | None
+        self,
+        X: NDArray[Any],
+        positive: Mask,
+        ranking: Ranking,
+        n_jobs: int | None,
+        among: Integers | None = None,
     ) -> None:
-        super().__init__(X, positive, ranking, n_jobs)
+        super().__init__(X, positive, ranking, n_jobs, among)
+        self.rows = np.arange(len(X)) if among is None else among
+        self.task_rows = _GROUP if self.has_rows else _RUN
         self.walker = self._make_walker()
         self.tables: Floats | None = None
-        shape = (-(-len(X) // _GROUP), self.walker.table_lines, _GROUP)
+        shape = (-(-len(positive) // _GROUP), self.walker.table_lines, _GROUP)
         n_bytes = 8 * math.prod(shape)
         # Where checkpoints would rival X in size, or not fit, each round makes its own.
         if n_bytes <= max(X.nbytes // 4, 32 << 20) and fits_in_memory(2 * n_bytes):
-            tables = aligned_empty(shape)
+            self.tables = aligned_empty(shape)
+            if self.is_estimated:
+                self._estimate_all(self.tables)
+            else:
+                self._summarise_all(self.tables)
 
-            def summarise(tasks: Spans) -> None:
-                buffer = self._buffer(X.shape[1])
-                for rows in tasks:
-                    self._summarise(rows, buffer, tables[_groups(rows)])
+    @property
+    def has_rows(self) -> bool:
+        return self.X.strides[1] == self.X.itemsize
 
-            self._map(summarise, 2 * X.shape[1], self._buffer_bytes(X.shape[1]))
-            self.tables = tables
+    @property
+    def is_estimated(self) -> bool:
+        """Whether the tables come from a pass in the order of storage, and so have slack."""
+        return self.tables is not None and self.has_rows and self.X.shape[1] > WIDE
 
     def count_tiles(self, tiles: Tiles) -> Counts:
         walked, parts, firsts = _in_blocks(tiles) if tiles.step == 1 else (tiles, None, None)
         slots = (*walked.slots(0), *walked.slots(1))
         this_round = dense_sums.Round(walked.step, *slots, parts, firsts)
-        n_starts, n_counts = len(slots[0]) + len(slots[2]), math.prod(tiles.shape)
+        n_starts = len(slots[0]) + len(slots[2])
+        n_counts = math.prod(tiles.shape)
+        may_walk = walked.step <= (CHECKPOINT if self.is_estimated else PARTS)
+        n_terms = n_starts * PARTS * walked.step if may_walk else 0
+        # An estimate that will not do is summed again, from the whole of its rows.
+        most_terms = self.X.shape[1] if self.is_estimated else 0
 
         def count(tasks: Spans) -> Counts:
-            counts, recent = np.zeros(n_counts, np.int32), aligned_zeros((n_counts,), np.uint8)
+            counts = np.zeros(n_counts, np.int32)
+            recent = aligned_zeros((n_counts,), np.uint8)
             tally = counts, recent, np.zeros(2 * len(tiles.alphas), np.uint8)
             scratch = aligned_empty((this_round.scratch_bytes,), np.uint8)
+            buffer = self._buffer(most_terms)
             for rows in tasks:
+                source = self.X, self.rows[rows], buffer, self._tables(rows)
                 labels = self.positive[rows].view(np.uint8)
-                self.walker.count(
-                    self.X[rows], self._tables(rows), labels, this_round, scratch, *tally
-                )
+                self.walker.count(*source, labels, this_round, scratch, *tally)
             counts += recent
             return counts.reshape(tiles.shape).swapaxes(3, 4)
 
         # The checkpoints spare most rows the walk.
-        n_terms = n_starts * dense_sums.BLOCK_SIZE // 4 if walked.step == 8 else 0
-        work = self._walk_work(n_terms) + n_starts * (8 + tiles.step / 8) + 4 * len(tiles.alphas)
-        return self._total(count, work, 5 * n_counts + this_round.scratch_bytes)
+        work = self._walk_work(n_terms // 4) + n_starts * (8 + tiles.step / 8)
+        n_bytes = 5 * n_counts + this_round.scratch_bytes + self._buffer_bytes(most_terms)
+        return self._total(count, work + 4 * len(tiles.alphas), n_bytes)
 
     def _sums_at(self, rows: slice, alphas: Positions, betas: Positions) -> list[Floats]:
-        X, tables = self.X[rows], self._tables(rows)
-        sums = [np.empty((len(X), len(alphas))), np.empty((len(X), len(betas)))]
-        for side, positions in enumerate((alphas, betas)):
+        tables = self._tables(rows)
+        sums = self._walk_to(rows, tables, alphas, betas)
+        slack, sizes = (tables[:, line].ravel()[: len(sums[0])] for line in (_SLACK, _SIZE))
+        if slack.any() and grid.any_near_tie(*sums, alphas, betas, slack):
+            self._summarise(rows, self._buffer(self.X.shape[1]), tables)
+            sums = self._walk_to(rows, tables, alphas, betas)
+        return [*sums, sizes]
+
+    def _walk_to(self, rows: slice, tables: Floats, *axes: Positions) -> list[Floats]:
+        numbers = self.rows[rows]
+        sums = []
+        for side, positions in enumerate(axes):
             buffer = self._buffer(len(positions) * dense_sums.BLOCK_SIZE // 2)
-            self.walker.sums_at(X, buffer, tables, side, positions, sums[side])
-        return [*sums, tables[:, -1].reshape(-1)[: len(X)]]
+            sums.append(np.empty((len(numbers), len(positions))))
+            self.walker.sums_at(self.X, numbers, buffer, tables, side, positions, sums[side])
+        return sums
 
     def _sums_work(self, n_positions: int) -> float:
         return self._walk_work(n_positions * dense_sums.BLOCK_SIZE // 2) + 16 * n_positions
@@ -84,17 +118,38 @@ class DenseBackend(LocalBackend):
         self._summarise(rows, self._buffer(self.X.shape[1]), tables)
         return tables
 
+    def _estimate_all(self, tables: Floats) -> None:
+        lines = np.empty(self.X.shape[1], np.int32)
+        self.walker.find_lines(lines)
+        coef = self.ranking.coef.astype(np.float64, copy=False)
+
+        def estimate(tasks: Spans) -> None:
+            for rows in tasks:
+                self.walker.estimate(self.X, self.rows[rows], lines, coef, tables[_groups(rows)])
+                self._check_sizes(tables[_groups(rows), _SIZE])
+
+        self._map(estimate, self.X.shape[1], 0)
+
+    def _summarise_all(self, tables: Floats) -> None:
+        width = self.X.shape[1]
+
+        def summarise(tasks: Spans) -> None:
+            buffer = self._buffer(width)
+            for rows in tasks:
+                self._summarise(rows, buffer, tables[_groups(rows)])
+
+        self._map(summarise, 2 * width, self._buffer_bytes(width))
+
     def _summarise(self, rows: slice, buffer: NDArray[Any] | None, tables: Floats) -> None:
-        self.walker.summarise(self.X[rows], buffer, tables)
-        self._check_sizes(tables[:, -1])
+        self.walker.summarise(self.X, self.rows[rows], buffer, tables)
+        self._check_sizes(tables[:, _SIZE])
 
     def _buffer_bytes(self, n_terms: int) -> int:
         """Return the room to transpose eight rows, if that beats fetching `n_terms` of each."""
-        X = self.X
-        pays = X.strides[1] == X.itemsize and dense_sums.RANDOM_READ_COST * n_terms > X.shape[1]
+        pays = self.has_rows and dense_sums.RANDOM_READ_COST * n_terms > self.X.shape[1]
         # With few rows, the buffer would be most of X over again.
-        n_bytes = 8 * _GROUP * X.shape[1]
-        return n_bytes if pays and n_bytes <= max(X.nbytes // 2, 4 << 20) else 0
+        n_bytes = 8 * _GROUP * self.X.shape[1]
+        return n_bytes if pays and n_bytes <= max(self.X.nbytes // 2, 4 << 20) else 0
 
     def _buffer(self, n_terms: int) -> Floats | None:
         size = self._buffer_bytes(n_terms) // 8
@@ -103,9 +158,8 @@ class DenseBackend(LocalBackend):
     def _make_walker(self) -> dense_sums.Walker:
         ranking = self.ranking
         columns = np.concatenate([ranking.columns, np.zeros(dense_sums.COLUMN_PADDING, np.int32)])
-        ranks = ranking.ranks() if 8 * _GROUP * self.X.shape[1] > UNCACHED_BYTES else None
         sides = ranking.n_alpha, ranking.n_beta, ranking.intercept
-        return dense_sums.Walker(columns, ranks, ranking.weights(), *sides, self.isa)
+        return dense_sums.Walker(columns, ranking.weights(), *sides, self.isa)
 
     # Dask pickles a back end to move it, or to spill it to disk.
     def __getstate__(self) -> dict[str, Any]:
@@ -113,6 +167,8 @@ class DenseBackend(LocalBackend):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        if self.tables is not None:  # they may arrive read-only, and rounds refine them
+            self.tables = np.require(self.tables, requirements="W")
         self.walker = self._make_walker()
 
 
@@ -121,14 +177,11 @@ def _in_blocks(tiles: Tiles) -> tuple[Tiles, NDArray[np.uint64], Positions]:
 
     Also return each one's parts, as bits, and the place among `tiles` of its first.
     """
-    alphas, betas = tiles.alphas & -64, tiles.betas & -64
-    parts = (tiles.alphas - alphas) + (tiles.betas - betas) // 8
-    is_first = np.ones(len(parts), dtype=bool)
-    is_first[1:] = (alphas[1:] != alphas[:-1]) | (betas[1:] != betas[:-1])
-    is_first[1:] |= parts[1:] <= parts[:-1]
-    firsts = is_first.nonzero()[0]
-    bits = np.bitwise_or.reduceat(1 << parts, firsts).view(np.uint64)
-    return Tiles(8, alphas[firsts], betas[firsts]), bits, firsts
+    firsts = tiles.families()
+    bits = np.bitwise_or.reduceat(1 << tiles.places(), firsts).view(np.uint64)
+    alphas = tiles.alphas[firsts] & -CHECKPOINT
+    betas = tiles.betas[firsts] & -CHECKPOINT
+    return Tiles(PARTS, alphas, betas), bits, firsts
 
 
 def _groups(rows: slice) -> slice:

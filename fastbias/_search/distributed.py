@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from .._utils.aliases import Mask
 from .._utils.extras import needs_extra
+from .._utils.floats import BLAS_ROWS
 from .._utils.matrix import check_matrix
 from .._utils.memory import fits_in_memory
 from .backend import Backend, Cell, Counts, Positions, Tiles
 from .ranking import Ranking
-from .rescoring import BLAS_ROWS, count_as_predict, rescore
+from .rescoring import count_as_predict, rescore
 
 with needs_extra("dask"):
     import dask

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import grid
-from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.cpu import instruction_set
 from .._utils.matrix import raise_not_finite, stored_values
 from .._utils.memory import aligned_zeros, require_memory
@@ -23,8 +23,21 @@ _QUICK_TO_READ = 1 << 15  # values
 
 
 class LocalBackend(ABC):
-    def __init__(self, X: Matrix, positive: Mask, ranking: Ranking, n_jobs: int | None) -> None:
-        self.X, self.positive, self.ranking, self.n_jobs = X, positive, ranking, n_jobs
+    task_rows = 8  # a task has a multiple of this many
+
+    def __init__(
+        self,
+        X: Matrix,
+        positive: Mask,
+        ranking: Ranking,
+        n_jobs: int | None,
+        among: Integers | None = None,
+    ) -> None:
+        self.X = X
+        self.positive = positive
+        self.ranking = ranking
+        self.n_jobs = n_jobs
+        self.among = among
         self.isa = instruction_set()
         # A round may cost a pass over X, so a larger X earns larger rounds.
         self.max_tiles = min(max(stored_values(X) // 512, 1024), 32768)
@@ -34,7 +47,10 @@ class LocalBackend(ABC):
 
     @abstractmethod
     def _sums_at(self, rows: slice, alphas: Positions, betas: Positions) -> list[Floats]:
-        """Return the rows' α sums, their β sums, and the total size of their terms."""
+        """Return the rows' α sums, their β sums, and the total size of their terms.
+
+        The sums may be off by rounding, where that changes no prediction.
+        """
 
     @abstractmethod
     def _sums_work(self, n_positions: int) -> float:
@@ -56,7 +72,8 @@ class LocalBackend(ABC):
 
     def count_predictions(self, cells: list[Cell | None]) -> Counts:
         def predict(coef: NDArray[Any]) -> Counts:
-            return count_as_predict(self.X, self.positive, coef, self.ranking.intercept)
+            intercept = self.ranking.intercept
+            return count_as_predict(self.X, self.positive, coef, intercept, self.among)
 
         if stored_values(self.X) < _QUICK_TO_READ:
             return np.array([predict(self.ranking.pruned(cell)) for cell in cells])
@@ -86,7 +103,7 @@ class LocalBackend(ABC):
         n_threads = thread_count(self.n_jobs, n * row_work)
         n_threads = min(n_threads, max(affordable // max(thread_bytes, 1), 1))
         require_memory(n_threads * thread_bytes, "The search")
-        return share_out(worker, spans(n, n * row_work, n_threads, multiple=8), n_threads)
+        return share_out(worker, spans(n, n * row_work, n_threads, self.task_rows), n_threads)
 
     def _total(
         self, count: Callable[[Spans], Counts], row_work: float, thread_bytes: int

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.aliases import Mask, Matrix
+from .._utils.aliases import Integers, Mask, Matrix
 from .._utils.device import is_on_gpu
 from .._utils.matrix import check_matrix, check_shape, check_sides
 from .._utils.target import Target
@@ -60,17 +60,28 @@ def open_problem(
 
 
 def local_problem(
-    X: Matrix, target: Target, coef: Any, intercept: Any, n_jobs: int | None
+    X: Matrix,
+    target: Target,
+    among: Integers | None,
+    coef: Any,
+    intercept: Any,
+    n_jobs: int | None,
 ) -> Problem:
-    """Open a search on rows that are already validated."""
+    """Open a search on rows that are already validated: all of them, or those `among` a list."""
+    if among is not None:
+        target = target.take(among)
     ranking = rank_features(X.shape[1], coef, intercept, None)
-    backend = _local_backend(X, target.positive, ranking, n_jobs)
+    backend = _local_backend(X, target.positive, ranking, n_jobs, among)
     return Problem(backend, ranking, tuple(target.sizes.tolist()))
 
 
-def _local_backend(X: Any, positive: Mask, ranking: Ranking, n_jobs: int | None) -> Backend:
-    kind = DenseBackend if isinstance(X, np.ndarray) else SparseBackend
-    return kind(X, positive, ranking, n_jobs)
+def _local_backend(
+    X: Any, positive: Mask, ranking: Ranking, n_jobs: int | None, among: Integers | None = None
+) -> Backend:
+    if isinstance(X, np.ndarray):
+        return DenseBackend(X, positive, ranking, n_jobs, among)
+    # Its sums take more room than a copy of the rows does.
+    return SparseBackend(X if among is None else X[among], positive, ranking, n_jobs)
 
 
 def _open_chunk(chunk: Any, positive: Mask, ranking: Ranking, n_jobs: int) -> Backend:

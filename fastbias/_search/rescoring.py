@@ -7,15 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import linear_scores
-from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.aliases import Floats, Integers, Mask, Matrix
+from .._utils.floats import BLAS_ROWS
 from .._utils.matrix import raise_not_finite, stored_values
 from .._utils.threads import spans
 from .backend import Cell, Counts, Positions
 from .ranking import Ranking
-
-# BLAS takes rows a few at a time, and rounds the leftover ones differently. Blocks that start on
-# a multiple of this round as the whole matrix does.
-BLAS_ROWS = 16
 
 
 def rescore(
@@ -41,12 +38,19 @@ def rounding_bound(X: Matrix, ranking: Ranking, sizes: Floats) -> Floats:
     return np.where(sizes < float(precision.max) / 2, 2 * (X.shape[1] + 2) * per_term, np.inf)
 
 
-def count_as_predict(X: Matrix, positive: Mask, coef: NDArray[Any], intercept: Any) -> Counts:
-    """Return the false and true positives of X @ coef + intercept > 0."""
-    # Go by blocks where NumPy would copy X to float64, or would keep Ctrl-C waiting.
-    copies = isinstance(X, np.ndarray) and X.dtype.itemsize < coef.dtype.itemsize
-    cuts = spans(len(positive), stored_values(X) * (4 if copies else 1 / 32), 1, BLAS_ROWS)
-    blocks = ((X[rows] if len(cuts) > 1 else X, positive[rows]) for rows in cuts)
+def count_as_predict(
+    X: Matrix, positive: Mask, coef: NDArray[Any], intercept: Any, among: Integers | None = None
+) -> Counts:
+    """Return the false and true positives of X @ coef + intercept > 0, in all rows or some."""
+    # Go by blocks, or Ctrl-C would be kept waiting. Those of a list of rows are copies, so small.
+    cuts = spans(len(positive), stored_values(X) * (1 / 32 if among is None else 4), 1, BLAS_ROWS)
+
+    def block(rows: slice) -> Matrix:
+        if among is not None:
+            return X[among[rows]]
+        return X[rows] if len(cuts) > 1 else X
+
+    blocks = ((block(rows), positive[rows]) for rows in cuts)
     return count_blocks(blocks, coef, intercept, lambda: raise_not_finite(X))
 
 

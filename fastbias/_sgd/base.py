@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar, compute_class_weight
 
 from .._base import LinearClassifier
-from .._utils.aliases import Matrix
+from .._utils.aliases import Integers, Matrix
 from .._utils.arguments import check_finite_scalar
-from .._utils.labels import as_labels, as_weights, check_aligned
+from .._utils.labels import as_labels, as_weights, check_aligned, if_indexed
+from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .jobs import Job, Weights, draw_seeds_and_validation, starting_weights
 from .settings import Settings
@@ -83,9 +84,9 @@ class BaseSGD(LinearClassifier):
         matrix, labels = self._check_X(X, reset=reset, by_rows=True), as_labels(y)
         # Only pandas objects have more to compare than the validated arrays.
         check_aligned(
-            X=X if hasattr(X, "iloc") else matrix,
-            y=y if hasattr(y, "iloc") else labels,
-            sample_weight=sample_weight if hasattr(sample_weight, "iloc") else None,
+            X=if_indexed(X, matrix),
+            y=if_indexed(y, labels),
+            sample_weight=if_indexed(sample_weight),
         )
         return matrix, labels
 
@@ -97,17 +98,21 @@ class BaseSGD(LinearClassifier):
         sample_weight: ArrayLike | None,
         settings: Settings,
         starts: list[Weights],
+        among: Integers | None = None,
     ) -> list[Job]:
-        """Return one binary fit, or one a class."""
+        """Return one binary fit, or one a class, as if X had only the rows `among` those given."""
+        seen = labels if among is None else labels[among]
         by_class = np.ones(len(classes))
         if self.class_weight is not None:
-            by_class = compute_class_weight(self.class_weight, classes=classes, y=labels)
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=seen)
             if not np.isfinite(by_class).all():
                 raise ValueError("class_weight contains NaN or infinity.")
         fraction = self.validation_fraction if self.early_stopping else None
         seeds, validation = draw_seeds_and_validation(
-            labels, len(classes), fraction, self.random_state
+            seen, len(classes), fraction, self.random_state
         )
+        if validation is not None and among is not None:
+            validation = among[validation]
         weights = as_weights(sample_weight, len(labels), allow_all_zero=self.early_stopping)
         if validation is not None and not weights[validation].any():
             raise ValueError(
@@ -115,9 +120,19 @@ class BaseSGD(LinearClassifier):
                 "random state."
             )
         first, rest = (1, by_class[0]) if len(classes) == 2 else (0, 1.0)
-        return [
-            Job(settings, labels, classes[k], weights, (rest, by_class[k]), seed, start, validation)
-            for k, (seed, start) in enumerate(zip(seeds, starts, strict=True), first)
+        jobs = []
+        for k, (seed, start) in enumerate(zip(seeds, starts, strict=True), first):
+            pair = (rest, by_class[k])
+            jobs.append(
+                Job(settings, labels, classes[k], weights, pair, seed, start, validation, among)
+            )
+        return jobs
+
+    def _binary_job(self, X: Matrix, target: Target, among: Integers | None) -> Job:
+        """Return the fit that a fresh copy of this model would make on some rows of two classes."""
+        start = Weights(np.zeros(X.shape[1], X.dtype))
+        return self._jobs(X, target.labels, target.classes, None, self._settings(), [start], among)[
+            0
         ]
 
     def _resume(self, X: Matrix, classes: NDArray[Any]) -> list[Weights]:

@@ -71,7 +71,7 @@ def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:
 
 
 def _same_order(jobs: Sequence[Job]) -> bool:
-    return len({job.seed for job in jobs}) == 1
+    return all(job.seed == jobs[0].seed and job.among is jobs[0].among for job in jobs)
 
 
 def _thread_count(

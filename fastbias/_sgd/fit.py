@@ -39,9 +39,9 @@ class Fit:
         )
         self.positive = job.labels == job.label
         self.stepper = _make_stepper(X, job, self.positive)
-        self.order = np.arange(n, dtype=np.int64)
+        self.order = np.arange(n, dtype=np.int64) if job.among is None else job.among
         # Every epoch shuffles with the same seed, which is to apply the same permutation.
-        self.permutation = self.order.copy()
+        self.permutation = np.arange(len(self.order), dtype=np.int64)
         if settings.shuffle:
             sgd.shuffle(self.permutation, job.seed)
         self.is_training = None

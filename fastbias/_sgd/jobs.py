@@ -29,12 +29,19 @@ class Weights:
     t: float = 1.0
     epochs: int = 0
 
+    def shown(self) -> tuple[NDArray[Any], float]:
+        """Return the weights and the intercept that predict: the averages, if there are any."""
+        if self.average_coef is None:
+            return self.coef, self.intercept
+        return self.average_coef, self.average_intercept
+
 
 @dataclass(frozen=True)
 class Job:
     """A fit of `label` against the rest. Jobs on one problem share their per-row arrays.
 
-    `class_weight` is that of the rest, then that of `label`.
+    `class_weight` is that of the rest, then that of `label`. `among` lists the rows of X to use,
+    if not all of them; `labels` and `sample_weight` cover all.
     """
 
     settings: Settings
@@ -45,6 +52,7 @@ class Job:
     seed: int
     start: Weights
     validation: Rows | None
+    among: Rows | None
 
 
 def draw_seeds_and_validation(

@@ -1,32 +1,31 @@
 """`OffsetClassifier`: remove the bias of any classifier that gives scores."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
-from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import is_frozen
-from .._utils.aliases import Floats, Integers
-from .._utils.folds import make_splits
-from .._utils.matrix import check_matrix
-from .._utils.refit import naming_dates
-from .._utils.target import Target
-from .calibration import as_counts, best_floor, calibrate, log_scores
-from .confusion import Confusion
-from .held_out import Scored, fit_and_score, forwarded, score_rows, scores_by_class
-from .inputs import check_settings, check_two_classes
-from .intervals import bias_evidence
+from .._core.aim import BUDGET, Aim, Calibrated, aim, helps
+from .._core.evidence import bias_evidence
+from .._core.genes import model_input, read_cells
+from .._core.held_out import HeldOut, held_out
+from .._core.predictions import model_scores, no_scores_error
+from .._core.rows import Rows, refuse_params
+from .._core.softmax import Scores, by_class, predict_codes, probabilities
+from .._core.tune import calibrate_held_out, check_settings, check_shares, check_two_classes, tune
+from .._utils.aliases import Floats
+from .._utils.frames import as_array
+from .._utils.labels import check_aligned, if_indexed
 from .mixin import SharesMixin
-from .offsets import Aim, check_shares
-from .softmax import Scores, by_class, predict_codes, probabilities
+
+_LIKE_NEW_ROWS = 0.75  # of its held-out errors, which a model must make on its own rows too
 
 
 class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -87,6 +86,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
 
     reason_: str
     _offsets: Floats
+    _method: str | None
+    _genes: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -94,7 +95,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         *,
         cv: Any = 5,
         shares: Any = None,
-        max_accuracy_loss: float | None = 0.005,
+        max_accuracy_loss: float | None = BUDGET,
         guard: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -129,7 +130,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
             Each row's weight. The estimator gets weights and groups too if it takes them, or
             under metadata routing, if it asks for them.
         **params : dict
-            Passed on to the estimator's `fit`.
+            Passed on to the estimator's `fit`. A frozen estimator refuses them.
 
         Returns
         -------
@@ -137,83 +138,111 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
             The fitted model.
         """
         check_settings(self.max_accuracy_loss, self.guard, self.n_jobs)
-        if sparse.issparse(X):
-            check_matrix(X)  # other libraries crash on corrupt indices
         frozen = is_frozen(self.estimator)
         if isinstance(self.estimator, FrozenEstimator):
             check_is_fitted(self.estimator.estimator)
-        columns = X if isinstance(X, dict) and not sparse.issparse(X) else {"X": X}
-        aligned = {"X": next(iter(columns.values())), "groups": groups}
         classes = self.estimator.classes_ if frozen else None
-        target = Target.of(y, sample_weight, classes=classes, **aligned)
-        check_two_classes(target)
+        check_aligned(X=if_indexed(X), y=if_indexed(y))
+        estimator, X, self._genes = read_cells(self.estimator, X, is_fitted=frozen)
+        rows = Rows.of(X, y, sample_weight=sample_weight, groups=groups, classes=classes)
+        check_two_classes(rows.target)
+        shares = None
         if self.shares is not None:
-            check_shares(self.shares, target.classes)
-        with naming_dates(X):
-            if frozen:
-                model = clone(self.estimator).fit(X, y)
-                rows, scored = None, score_rows(model, X, target.classes)
-            else:
-                params = self._fit_params(target.weights, groups, params)
-                model = clone(self.estimator).fit(X, target.labels, **params)
-                rows, scored = self._cross_validate(X, target, groups, params)
-        self._tune(target, rows, scored)
+            shares = check_shares(self.shares, rows.target.classes, rows.target)
+
+        if frozen:
+            refuse_params(params)
+            model = rows.fit_copy(estimator)
+            scored = held_out(model, rows)
+        else:
+            rows = rows.routed_to(estimator, params)
+            model = rows.fit_copy(estimator)
+            scored = held_out(
+                estimator,
+                rows,
+                self.cv,
+                random_state=self.random_state,
+                n_jobs=self.n_jobs,
+                prefer="processes",
+            )
+        if scored.scores is None:
+            raise no_scores_error(self.estimator)
+        self._tune(scored, shares)
+        self._keep_profile(
+            rows.X, rows.target.in_order(self.classes_), scored.units_by_row(len(rows.target))
+        )
         self.estimator_ = model
+        if not frozen and not self._kept and shares is None and scored.scores.are_coarse:
+            self._aim_at_own_ties(rows, scored)
         return self
 
-    def _fit_params(self, weights: Any, groups: Any, params: dict[str, Any]) -> dict[str, Any]:
-        given = {"sample_weight": weights, "groups": groups}
-        given = {name: value for name, value in given.items() if value is not None}
-        if get_config()["enable_metadata_routing"]:
-            return process_routing(self, "fit", **given, **params).estimator.fit
-        return forwarded(self.estimator, given) | params
+    def _aim_at_own_ties(self, rows: Rows, scored: HeldOut) -> None:
+        """Aim on the final model's scores, if it is biased there and the offsets miss its ties.
 
-    def _cross_validate(
-        self, X: Any, target: Target, groups: Any, params: dict[str, Any]
-    ) -> tuple[Integers, Scored]:
-        splits = list(make_splits(self.cv, X, target.codes, groups, self.random_state))
-        folds = Parallel(n_jobs=self.n_jobs)(
-            delayed(fit_and_score)(self.estimator, X, target, params, *split) for split in splits
-        )
-        scores, kinds, predicted = zip(*folds, strict=True)
-        rows = np.concatenate([test for _, test in splits])
-        return rows, Scored(np.concatenate(scores), kinds[0], np.concatenate(predicted))
+        Each fold's tree has leaves of its own, so their threshold may pass a large one of this.
+        """
+        own = held_out(self.estimator_, rows)
+        is_overfitted = np.mean(~own.is_right) < _LIKE_NEW_ROWS * np.mean(~scored.is_right)
+        if own.scores is None or is_overfitted or not bias_evidence(own).is_beyond_doubt:
+            return
+        calibration = self._kept_scores().calibration
+        logits = own.scores.logits(self._floor)
+        seen = Calibrated(logits, own.target.codes, own.target.weights, calibration)
+        if helps(seen, self._offsets):
+            return
+        aimed = aim(seen, None, self.max_accuracy_loss, n_jobs=self.n_jobs)
+        if helps(seen, aimed.offsets):
+            self._offsets = aimed.offsets
+            self.budget_binds_ = aimed.budget_binds
+        else:
+            self.reason_ += " On the final model's coarse scores, they remove little of the bias."
 
-    def _tune(self, target: Target, rows: Integers | None, scored: Scored) -> None:
-        self.classes_ = target.classes
-        held_out = target if rows is None else target.take(rows)
-        check_two_classes(held_out)
-        weights, confusion = as_counts(held_out.weights), Confusion.of(held_out, scored.predicted)
-        if rows is not None and (repeats := np.bincount(rows)[rows]).max() > 1:
-            # A row that repeated splits hold out several times is still one row of evidence.
-            first = np.unique(rows, return_index=True)[1]
-            confusion = Confusion.of(held_out.take(first), scored.predicted[first])
-            weights = (1 if weights is None else weights) / repeats
-        scores, codes, self._floor = scored.scores, held_out.codes, None
-        if scored.are_probabilities:
-            self._floor = best_floor(scores, codes, weights)
-            scores = log_scores(scores, self._floor)
-        calibration = calibrate(scores, codes, weights, n_jobs=self.n_jobs)
-        self._slope, self._intercepts = calibration.slope, calibration.intercepts
-        self._fit_shares(scores, codes, weights, calibration)
-        if self.shares is None:
-            evident, evidence = bias_evidence(confusion)
-            self._kept = self.guard and not evident
-            if self._kept:
-                self._offsets, self.budget_binds_ = np.zeros_like(self._offsets), False
-            self.reason_ = f"{evidence} {'It is left alone.' if self._kept else self.reason_}"
+    def _tune(self, scored: HeldOut, shares: Floats | None) -> None:
+        tuning = tune(scored, shares, self.max_accuracy_loss, guard=self.guard, n_jobs=self.n_jobs)
+        rows, floor = tuning.calibrated, tuning.floor
+        if rows is None:  # a model that is left alone still gets calibrated probabilities
+            rows, floor = calibrate_held_out(scored, self.n_jobs)
+        assert rows.calibration is not None
+        self.classes_ = scored.classes
+        self._method = scored.method
+        self._floor = floor
+        self._slope = rows.calibration.slope
+        self._intercepts = rows.calibration.intercepts
+        informative = scored.informative()
+        are_related = np.bincount(informative.units).max() > 1
+        folds = informative.folds if informative.folds.any() else None
+        self._keep_scores(rows, informative.units if are_related else None, folds)
+        zeros = np.zeros_like(self._intercepts)
+        self._set_aim(tuning.aim or Aim(zeros, zeros, scored.target.shares), rows)
+        self._kept = tuning.aim is None
+        self.reason_ = tuning.reason
 
-    def _set_aim(self, aim: Aim) -> None:
-        self._offsets, self._prior_shift, self._kept = aim.offsets, aim.prior_shift, False
-        self.shares_, self.budget_binds_, self.reason_ = aim.shares, aim.budget_binds, aim.summary
+    def _set_aim(self, aim: Aim, rows: Calibrated) -> None:
+        self._offsets = aim.offsets
+        self._prior_shift = aim.prior_shift
+        self._kept = False
+        self.shares_ = aim.shares
+        self.budget_binds_ = aim.budget_binds
+        self.reason_ = aim.summary(self.classes_)
+
+    def _input(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return model_input(self, X)
 
     def _scores(self, X: Any) -> Scores:
-        check_is_fitted(self)
-        scores = scores_by_class(self.estimator_, X, self.classes_)[0]
-        return scores if self._floor is None else log_scores(scores, self._floor)
+        """Score rows that are as the estimator takes them."""
+        assert self._method is not None
+        scores = model_scores(self.estimator_, X, self._method, self.classes_)
+        # A few rows could be mistaken for the other kind.
+        kind: Any = "logits" if self._floor is None else "probabilities"
+        return replace(scores, kind=kind).logits(self._floor)
 
     def _logits(self, X: Any) -> Floats:
         return self._scores(X).astype(np.float64) * self._slope + self._intercepts
+
+    def _score_batch(self, X: Any) -> tuple[Any, Floats, Floats]:
+        X = self._input(X)
+        return X, self._logits(X), self._offsets * self._slope - self._intercepts
 
     def decision_function(self, X: Any) -> Floats:
         """Return the estimator's scores with the offsets added.
@@ -228,7 +257,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, a score above 0 predicts `classes_[1]`.
         """
-        return self._scores(X) + self._offsets
+        return self._scores(self._input(X)) + self._offsets
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's class.
@@ -243,9 +272,9 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         ndarray of shape (n_samples,)
             The class with the highest score, or if the guard held, the estimator's own prediction.
         """
-        check_is_fitted(self)
+        X = self._input(X)
         if self._kept:
-            return self.estimator_.predict(X)
+            return as_array(self.estimator_.predict(X)).ravel()
         return self.classes_[predict_codes(self._scores(X), self._offsets, self.n_jobs)]
 
     def predict_proba(self, X: Any) -> Floats:
@@ -261,7 +290,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         ndarray of shape (n_samples, n_classes)
             Each class's probability, where the classes have `shares_`.
         """
-        return probabilities(self._logits(X) + self._prior_shift)
+        return probabilities(self._logits(self._input(X)) + self._prior_shift)
 
     @property
     def offsets_(self) -> Floats:
@@ -273,7 +302,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        return self.estimator_.feature_names_in_
+        return self._genes["names"] if self._genes else self.estimator_.feature_names_in_
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routes of `fit`'s metadata, to this model and to its estimator.
@@ -286,6 +315,11 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_floor" in state and "_method" not in state:  # pickled by 0.2.0
+            self._method = "decision_function" if self._floor is None else "predict_proba"
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimator_")

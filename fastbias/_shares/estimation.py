@@ -1,171 +1,183 @@
-"""Estimate how common each class is in a batch of unlabelled rows.
+"""Estimate a batch's shares under two readings, and choose between them.
 
-All of it assumes that only the shares have changed, and not what each class looks like.
+If only the shares moved, the scores must be corrected for them, which moves the estimate further
+from the training shares. If the population moved, the scores are right as they are.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.optimize import minimize
-from scipy.special import expit, ndtri
 
+from .._core.aim import Calibrated
+from .._core.softmax import as_columns
 from .._utils.aliases import Floats, Integers
-from .._utils.text import text_table
-from .softmax import probabilities
+from .._utils.target import Target
+from .mixture import (
+    Mixture,
+    Table,
+    Z,
+    as_likelihoods,
+    inverse_sizes_of,
+    likeliest_shares,
+    mean_posterior,
+)
+from .population import Misfit, Profile
+from .result import ShareEstimate
 
-_Z = float(ndtri(0.975))
-_FALSE_ALARMS = 0.01
-_STEP_WIDTH = 0.2  # in logits
-_PRIOR_ROWS = 2  # what the calibration's word on a class is worth
-# Held-out scores come from models trained on fewer rows, so some misfit is to be expected, and
-# most of all that the batch's scores are the more confident.
-_SMALL_MISFIT, _MORE_CONFIDENT = 0.05, 0.1
+_LEAST_ROWS = 0.01  # of a class in a batch; fewer are the prior's doing, and are reported as none
+_SPREAD_ROWS = 500  # are enough to measure how the probabilities vary
+_UNTESTED = 1e-9  # stands in for such a class's share, since 0 would rule it out
+# Cohen's kappa. Where classes overlap, the mean probability is right in any subpopulation. Where
+# they lie apart, a new protocol makes the scores less sure but seldom wrong, and counting is safer.
+_OVERLAPPING, _APART = 0.6, 0.85
+# A calibration is off in another population: by this much of how far the shares seem to have moved,
+_DRIFT = 0.25
+_LEAST_DRIFT = 0.1  # and by this many logits in any case
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ShareEstimate:
-    """How common each class is in a batch, from `estimate_shares`. It prints as a table.
+class Batch(NamedTuple):
+    """A batch's calibrated `logits`, the model's `predicted` codes, and any related rows' `units`.
 
-    Attributes
-    ----------
-    classes : ndarray of shape (n_classes,)
-        The labels, in the order of the other arrays.
-    shares : ndarray of shape (n_classes,)
-        The estimates, which sum to 1.
-    low, high : ndarray of shape (n_classes,)
-        A 95% interval for each share. It allows for the size of the batch, and for the
-        error in the model's calibration.
-    fits_mixture : bool
-        False if the batch's scores look like no mixture of the training classes, as after a
-        batch effect. The other figures are then not to be trusted.
+    `values` has the profile's columns in the rows that are `sampled`, if X has them.
     """
 
-    classes: NDArray[Any]
-    shares: Floats
-    low: Floats
-    high: Floats
-    fits_mixture: bool
-
-    def __repr__(self) -> str:
-        columns = zip(self.classes, self.shares, self.low, self.high, strict=True)
-        rows = [[name, f"{s:.1%}", f"{low:.1%} to {high:.1%}"] for name, s, low, high in columns]
-        caveat = "" if self.fits_mixture else "\nThe rows fit no mixture of these classes."
-        return text_table([["class", "share", "95% interval"], *rows]) + caveat
+    logits: Floats
+    predicted: Integers
+    units: Integers | None
+    sampled: Integers
+    values: NDArray[Any] | None
+    lacks_genes: bool = False
 
 
-def estimate_from_logits(
-    batch: Floats, held_out: Floats, codes: Integers, weights: Floats, classes: NDArray[Any]
-) -> ShareEstimate:
-    """Estimate from the calibrated (n, k) logits of a batch, and of labelled held-out rows."""
-    totals = np.bincount(codes, weights, len(classes))
-    seen = totals > 0  # nothing can be said of a class that had no labelled rows
-    # Without the training prior, the logits are each class's log likelihood.
-    batch, held_out = (
-        np.maximum(logits[:, seen], -1e9) - np.log(totals[seen]) for logits in (batch, held_out)
-    )
-    shares, low, high = np.zeros(len(seen)), np.zeros(len(seen)), np.ones(len(seen))
-    shares[seen] = likeliest = likeliest_shares(probabilities(batch))
-    mixture = _Mixture(batch, held_out, (seen.cumsum() - 1)[codes], weights, likeliest)
-    unbiased, errors = mixture.unbiased_shares()
-    low[seen] = np.clip(np.minimum(unbiased - _Z * errors, likeliest), 0, 1)
-    high[seen] = np.clip(np.maximum(unbiased + _Z * errors, likeliest), 0, 1)
-    gaps, gap_errors = mixture.misfits()
-    # A share far below 0 means that the batch lies beyond the other classes.
-    gaps, gap_errors = np.append(gaps, -unbiased), np.append(gap_errors, errors)
-    misfit = gaps + ndtri(_FALSE_ALARMS / len(gaps)) * gap_errors
-    return ShareEstimate(classes, shares, low, high, bool(misfit.max() < _SMALL_MISFIT))
-
-
-def likeliest_shares(likelihoods: Floats) -> Floats:
-    """Return the fixed point of Saerens et al.'s EM, with one row added to each class.
-
-    That is Laplace's rule: it stops weak scores from driving a share to 0. Quasi-Newton steps on
-    the shares' square roots reach the point in far fewer passes than EM's own.
-    """
-    n, k = likelihoods.shape
-
-    def objective(roots: Floats) -> tuple[float, Floats]:
-        mixed, total = likelihoods @ roots**2, n + k
-        value = roots @ roots - (np.log(mixed).sum() + 2 * np.log(roots).sum()) / total
-        return value, 2 * (roots - (roots * ((1 / mixed) @ likelihoods) + 1 / roots) / total)
-
-    start = np.sqrt((likelihoods.sum(axis=0) + 1) / (n + k))
-    options = {"ftol": 1e-13, "gtol": 1e-8}
-    roots = minimize(objective, start, jac=True, bounds=[(1e-8, None)] * k, options=options).x
-    return roots**2 / (roots @ roots)
-
-
-class _Mixture:
-    """Compares means over the batch with those over each class's held-out rows.
-
-    A mean over the batch is the classes' means, mixed by their shares. That holds however good
-    the calibration is, so its error is measured here instead of assumed away.
-    """
+class Quantifier:
+    """What a model's held-out rows say of any batch."""
 
     def __init__(
-        self, batch: Floats, held_out: Floats, codes: Integers, weights: Floats, shares: Floats
+        self,
+        classes: NDArray[Any],
+        rows: Calibrated,
+        units: Integers | None,
+        folds: Integers | None,
+        profile: Profile | None,
     ) -> None:
-        k, rows = len(shares), np.arange(len(codes))
-        self.codes, self.shares = codes, shares
-        self.parts = weights / np.bincount(codes, weights, k)[codes]
-        self.class_means = sparse.csr_array((self.parts, (codes, rows)), shape=(k, len(codes)))
-        self.inverse_sizes = np.bincount(codes, self.parts**2, k)
-        self.logits = batch + np.log(shares), held_out + np.log(shares)
-        self.posteriors = new, known = probabilities(self.logits[0]), probabilities(self.logits[1])
-        # These have the mean 1 on their own class and 0 on the others. The nudge to the diagonal
-        # makes them huge, and the intervals wide, where the scores cannot tell classes apart.
-        unmix = np.linalg.inv(self._by_class(new, known) + 1e-12 * np.eye(k))
-        self.votes = new @ unmix, known @ unmix
+        self._classes = classes
+        self._profile = profile
+        totals = np.bincount(rows.codes, rows.weights, len(classes))
+        self._tested = totals > 0
+        self._prior = totals[self._tested] / totals.sum()
+        logits = as_columns(rows.logits())[:, self._tested]
+        codes = (self._tested.cumsum() - 1)[rows.codes]
+        target = Target(classes[self._tested], codes, rows.weights)
+        self._mixture = Mixture(as_likelihoods(logits, np.log(self._prior)), target, units, folds)
+        self._n_held_out = _independent_rows(len(codes), units)
+        wrong = np.average(logits.argmax(axis=1) != codes, weights=rows.weights)
+        kappa = 1 - wrong / (1 - self._prior @ self._prior)
+        self._trust_in_counts = float(np.interp(kappa, (_OVERLAPPING, _APART), (0, 1)))
 
-    def _by_class(self, new: Floats, known: Floats) -> Floats:
-        """Return each column's mean in each class. A class of few rows leans on the calibration."""
-        posteriors, trust = self.posteriors[0], 1 / (1 + _PRIOR_ROWS * self.inverse_sizes[:, None])
-        implied = posteriors.T @ new / (posteriors.sum(axis=0)[:, None] + 1e-300)
-        return trust * (self.class_means @ known) + (1 - trust) * implied
+    def estimate(self, batch: Batch) -> ShareEstimate:
+        """A class that no held-out row could test gets the rows that it wins, and no interval."""
+        n_rows = len(batch.predicted)
+        tested = self._tested
+        shares = np.bincount(batch.predicted, minlength=len(tested)) / n_rows
+        low, high = np.zeros(len(tested)), np.ones(len(tested))
+        shift, misfit = "unknown", np.nan
+        if rest := shares[tested].sum():
+            found = self._among_tested(batch if tested.all() else self._narrowed(batch))
+            shares[tested] = rest * found.shares
+            low[tested] = rest * found.low
+            high[tested] = rest * found.high + (1 - rest)
+            shift, misfit = found.shift, found.misfit
+        shares[shares * n_rows < _LEAST_ROWS * (n_rows > 1)] = 0
+        shares /= shares.sum()
+        low, high = np.minimum(low, shares), np.maximum(high, shares)
+        fits = shift != "population"
+        return ShareEstimate(self._classes, shares, low, high, fits, shift, misfit, n_rows)
 
-    def _variance(self, new: Floats, known: Floats, shares: Floats) -> Floats:
-        """Return the variance of each column's mean over the batch, less its mixed class means."""
-        residuals = known - (self.class_means @ known)[self.codes]
-        scales = shares**2 / np.maximum(1 - self.inverse_sizes, 0.5)
-        within = (scales[self.codes] * self.parts**2) @ residuals**2
-        return new.var(axis=0) / len(new) + within + 1 / len(new) ** 2
+    def _narrowed(self, batch: Batch) -> Batch:
+        """Leave out the untested classes, and the rows that they win."""
+        kept = self._tested[batch.predicted]
+        is_sampled = kept[batch.sampled]
+        return Batch(
+            batch.logits[np.ix_(kept, self._tested)],
+            (self._tested.cumsum() - 1)[batch.predicted[kept]],
+            None if batch.units is None else batch.units[kept],
+            (kept.cumsum() - 1)[batch.sampled[is_sampled]],
+            None if batch.values is None else batch.values[is_sampled],
+            batch.lacks_genes,
+        )
 
-    def _unseen(self, shares: Floats) -> Floats:
-        """Return the variance due to one more row of each class, unlike those held out."""
-        return (shares * self.inverse_sizes) ** 2
+    def _among_tested(self, batch: Batch) -> ShareEstimate:
+        likelihoods = as_likelihoods(batch.logits, np.log(self._prior))
+        likeliest = likeliest_shares(likelihoods)
+        # The prior steadies the likeliest shares, but only the rows count in the estimate.
+        mean = mean_posterior(likelihoods, self._prior)
+        moved = self._how_surely_moved(likelihoods, mean, batch.units)
+        shares = mean_posterior(likelihoods, self._prior + moved * (likeliest - self._prior))
+        low, high, fits, refit_variance = self._mixture.fit(likelihoods, likeliest, batch.units)
+        counted = np.bincount(batch.predicted, minlength=len(shares)) / len(batch.predicted)
+        if refit_variance:  # the correction is for the folds' models, which may be unlike this one
+            size = np.square(shares - counted).sum()
+            shares = counted + (shares - counted) * size / (size + refit_variance)
+        misfit = self._misfit(batch, likeliest)
+        shift = "unknown" if misfit is None else "shares"
+        if batch.lacks_genes or not fits or (misfit is not None and misfit.is_clear):
+            shift = "population"
 
-    def unbiased_shares(self) -> tuple[Floats, Floats]:
-        """Return the shares that explain the batch's mean probabilities, and their errors."""
-        (new, known), errors = self.votes, np.zeros(len(self.shares))
-        for _ in range(2):  # the errors grow with the true shares, which are known only so well
-            shares = np.minimum(np.hypot(self.shares, errors), 1)
-            unseen = self._unseen(shares)
-            unseen += (unseen.sum() - unseen) / (len(unseen) - 1)
-            errors = np.sqrt(self._variance(new, known, shares) + unseen)
-        # Votes that never vary, as when every row has the same scores, say nothing.
-        return new.mean(axis=0), errors + (np.ptp(known, axis=0) < 0.5)
+        if shift != "shares":
+            trust_in_counts = 1 if batch.lacks_genes else self._trust_in_counts
+            as_they_are = mean + trust_in_counts * (counted - mean)
+            reach = self._reach(as_they_are, _independent_rows(len(batch.logits), batch.units))
+            low = np.minimum(np.minimum(low, shares), np.maximum(as_they_are - reach, 0))
+            high = np.maximum(np.maximum(high, shares), np.minimum(as_they_are + reach, 1))
+            if shift == "population":
+                shares = as_they_are
+        size = np.nan if misfit is None else misfit.size
+        return ShareEstimate(self._classes[self._tested], shares, low, high, fits, shift, size)
 
-    def misfits(self) -> tuple[Floats, Floats]:
-        """Return how far the batch's distribution of confidence is from the mixture's, and errors.
+    def _misfit(self, batch: Batch, among_tested: Floats) -> Misfit | None:
+        if self._profile is None or batch.values is None or not len(batch.values):
+            return None
+        shares = np.zeros(len(self._tested))
+        shares[self._tested] = among_tested
+        units = None if batch.units is None else batch.units[batch.sampled]
+        return self._profile.misfit(batch.values, shares, units)
 
-        The distributions are compared at the batch's deciles.
+    def _how_surely_moved(self, likelihoods: Table, mean: Floats, units: Integers | None) -> float:
+        """Return 0 if chance explains the move in the `mean` probabilities, and soon after, 1.
+
+        The correction multiplies their noise too, so it is not made for shares that stayed.
         """
-        leads = [_lead(logits) for logits in self.logits]
-        cuts = np.quantile(leads[0], np.arange(1, 10) / 10)
-        # Soft steps, since a tree's few scores differ a little from those of each fold's tree.
-        below = [expit((cuts - lead[:, None]) / _STEP_WIDTH) for lead in leads]
-        expected = self._by_class(*below)
-        new, known = (b - votes @ expected for b, votes in zip(below, self.votes, strict=True))
-        variance = self._variance(new, known, self.shares) + self._unseen(self.shares).sum()
-        less_confident = new.mean(axis=0) * np.sign(cuts)
-        return np.maximum(less_confident, -less_confident - _MORE_CONFIDENT), np.sqrt(variance)
+        n_rows = likelihoods.shape[1]
+        some = likelihoods[:, :: 1 + n_rows // _SPREAD_ROWS] * self._prior[:, None]
+        variance = (some / some.sum(axis=0)).var(axis=1).sum()
+        noise = variance * (1 / _independent_rows(n_rows, units) + 1 / self._n_held_out)
+        move = np.square(mean - self._prior).sum()
+        return float(1 - (noise / move) ** 2) if move > noise else 0.0
+
+    def _reach(self, shares: Floats, n_rows: float) -> Floats:
+        """Return how far off the shares may be that the uncorrected scores give."""
+        noise = Z * np.sqrt((shares * (1 - shares) + 1 / n_rows) / n_rows)
+        drift = _DRIFT * np.abs(shares - self._prior) + _LEAST_DRIFT * shares * (1 - shares)
+        return np.hypot(noise, drift)
 
 
-def _lead(logits: Floats) -> Floats:
-    """Return how far the best class leads the next, or with two, how far class 1 leads."""
-    if logits.shape[1] > 2:
-        logits = np.partition(logits, -2, axis=1)[:, -2:]
-    return logits[:, 1] - logits[:, 0]
+def _independent_rows(n_rows: int, units: Integers | None) -> float:
+    return 1 / inverse_sizes_of(np.full(n_rows, 1 / n_rows), np.zeros(n_rows, np.intp), 1, units)[0]
+
+
+def cautious_shares(estimate: ShareEstimate, trained: Floats) -> Floats | None:
+    """Draw the estimate back toward the `trained` shares by its errors, as James and Stein do.
+
+    That is None if nothing would be left of the difference.
+    """
+    errors = (estimate.high - estimate.low) / (2 * Z)
+    is_tested = trained > 0
+    move = (estimate.shares - trained) * is_tested
+    noise = np.square(errors[is_tested]).sum()
+    if move @ move <= noise:
+        return None
+    shares = trained + move * (1 - noise / (move @ move))
+    # A class that may be there is not ruled out, and an untested one keeps its scores.
+    shares = np.maximum(shares, np.where(is_tested, np.minimum(errors / 2, trained), _UNTESTED))
+    return shares / shares.sum()

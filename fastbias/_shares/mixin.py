@@ -2,131 +2,160 @@
 
 import copy
 import warnings
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import missing_share
+from .._core.aim import Aim, Calibrated, aim
+from .._core.calibration import Calibration
+from .._core.softmax import Scores, as_columns, predict_codes
+from .._core.tune import check_shares
 from .._utils.aliases import Floats, Integers
-from .calibration import Calibration
-from .estimation import ShareEstimate, estimate_from_logits
-from .offsets import Aim, aim, check_shares
-from .softmax import Scores, as_columns, class_count
+from .._utils.blas import one_blas_thread
+from .._utils.cells import Matched, obs_column
+from .._utils.copies import copy_groups
+from .._utils.folds import evenly_by_class, group_codes
+from .._utils.labels import check_aligned, factorize, if_indexed
+from .._utils.near_copies import join
+from .._utils.target import Target
+from .._utils.text import listed
+from .._utils.threads import map_threads, thread_count
+from .estimation import Batch, Quantifier, cautious_shares
+from .population import SAMPLED_ROWS, Profile
+from .result import ShareEstimate, stacked
 
 _KEPT_ROWS = 20_000  # shared evenly among the classes; more would only make a model large
 _KEPT_PER_CLASS = 20
-
-
-class HeldOut(NamedTuple):
-    """Labelled scores that the model was not trained on: logits, unless there is a calibration."""
-
-    scores: Scores
-    codes: Integers
-    weights: Floats | None
-    calibration: Calibration | None
-
-    def thinned(self) -> "HeldOut":
-        """Return evenly spaced rows of each large class, weighted to keep the class's total."""
-        k = class_count(self.scores)
-        most = max(_KEPT_ROWS // k, _KEPT_PER_CLASS)
-        rows = np.arange(len(self.codes)) if self.weights is None else np.flatnonzero(self.weights)
-        sizes = np.bincount(self.codes[rows], minlength=k)
-        if sizes.max() <= most:
-            weights = None if self.weights is None else self.weights[rows]
-            return HeldOut(self.scores[rows], self.codes[rows], weights, self.calibration)
-        rows = rows[np.argsort(self.codes[rows].astype(np.min_scalar_type(k)), kind="stable")]
-        rows = np.concatenate(
-            [
-                own[np.linspace(0, len(own) - 1, min(len(own), most), dtype=np.intp)]
-                for own in np.split(rows, sizes.cumsum()[:-1])
-            ]
-        )
-        codes = self.codes[rows]
-        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        totals = np.bincount(self.codes, self.weights, k)
-        weights *= totals[codes] / np.bincount(codes, weights, k)[codes]
-        return HeldOut(self.scores[rows], codes, weights, self.calibration)
+_FEW_MISSING = 0.02  # of the weights; without more, the scores shrink and look like other shares
+_WORK_PER_SCORE = 30  # of an estimate, in values read
 
 
 class SharesMixin:
-    """For a classifier whose `fit` ends by calling `_fit_shares`."""
+    """For a classifier whose `fit` ends by keeping its held-out scores, with `_keep_scores`."""
 
     classes_: NDArray[Any]
     shares: Any
     max_accuracy_loss: float | None
+    n_jobs: int | None
     _held_out: tuple[tuple[Scores, Integers, Floats | None], Any]
+    # Models that were pickled by 0.2.0 have none of these.
+    _by_expectation = False
+    _units: Integers | None = None
+    _folds: Integers | None = None
+    _profile: dict[str, Any] | None = None
 
-    def _logits(self, X: Any) -> Floats:
-        """Return calibrated logits at the training shares, with no offsets."""
+    def _score_batch(self, X: Any) -> tuple[Any, Floats, Floats]:
+        """Return X as the model reads it, its logits, and what it adds to those to decide.
+
+        The logits are calibrated at the training shares.
+        """
         raise NotImplementedError
 
-    def _set_aim(self, aim: Aim) -> None:
+    def _set_aim(self, aim: Aim, rows: Calibrated) -> None:
         """Decide by `aim` from now on. This may be a shallow copy, so write into no array."""
         raise NotImplementedError
 
-    def _fit_shares(
-        self,
-        scores: Scores,
-        codes: Integers,
-        weights: Floats | None = None,
-        calibration: Calibration | None = None,
+    def _aim_with(self, rows: Calibrated) -> None:
+        shares = None if self.shares is None else check_shares(self.shares, self.classes_)
+        budget = self.max_accuracy_loss
+        aimed = aim(rows, shares, budget, by_expectation=self._by_expectation, n_jobs=self.n_jobs)
+        self._set_aim(aimed, rows)
+
+    def _keep_scores(
+        self, rows: Calibrated, units: Integers | None, folds: Integers | None
     ) -> None:
-        held_out = HeldOut(scores, codes, weights, calibration)
-        self._aim_with(held_out)
-        # Plain tuples, so that a pickle names no private class.
-        self._held_out = held_out.thinned()[:3], calibration and tuple(calibration)
+        """Keep evenly spaced rows of each large class, weighted to keep the class's total.
 
-    def _aim_with(self, held_out: HeldOut) -> None:
-        self._set_aim(
-            aim(
-                held_out.scores,
-                held_out.codes,
-                held_out.weights,
-                calibration=held_out.calibration,
-                shares=None if self.shares is None else check_shares(self.shares, self.classes_),
-                max_accuracy_loss=self.max_accuracy_loss,
-                n_jobs=getattr(self, "n_jobs", None),
+        `units` and `folds` are as `Mixture` takes them.
+        """
+        target = Target(self.classes_, rows.codes, rows.weights)
+        kept = evenly_by_class(target, max(_KEPT_ROWS // len(self.classes_), _KEPT_PER_CLASS))
+        codes = rows.codes[kept]
+        weights = None if rows.weights is None else rows.weights[kept]
+        if len(kept) < len(target):
+            ratios = (
+                np.bincount(rows.codes, rows.weights)[codes] / np.bincount(codes, weights)[codes]
             )
-        )
+            weights = ratios if weights is None else ratios * weights
+        # Plain tuples, so that a pickle names no private class.
+        calibration = None if rows.calibration is None else tuple(rows.calibration)
+        self._held_out = (rows.scores[kept], codes, weights), calibration
+        self._units = None if units is None else units[kept]
+        self._folds = None if folds is None else folds[kept].astype(np.int32)
 
-    def _kept_scores(self) -> HeldOut:
+    def _keep_profile(self, X: Any, target: Target, units: Integers | None) -> None:
+        profile = Profile.of(X, target, units)
+        self._profile = None if profile is None else profile.plain()
+
+    def _kept_scores(self) -> Calibrated:
         check_is_fitted(self)
         if not hasattr(self, "_held_out"):
             raise ValueError("This model was saved without its held-out scores. Refit it.")
         rows, calibration = self._held_out
-        return HeldOut(*rows, calibration and Calibration(*calibration))
+        return Calibrated(*rows, None if calibration is None else Calibration(*calibration))
 
-    def estimate_shares(self, X: Any) -> ShareEstimate:
+    def estimate_shares(
+        self, X: Any, by: ArrayLike | str | None = None, *, groups: ArrayLike | str | None = None
+    ) -> ShareEstimate:
         """Estimate how common each class is among unlabelled rows.
 
-        Counting the predictions would lean toward the training shares. This finds the shares
-        under which the rows' calibrated probabilities are likeliest. It warns if the rows fit no
-        mixture of the training classes.
+        Counting the predictions would lean toward the training shares. If only the shares have
+        moved, this finds those under which the rows' calibrated probabilities are likeliest. If the
+        rows are of another population, it takes their scores as they are, and warns.
 
         Parameters
         ----------
-        X : array-like
+        X : array-like or AnnData
             A batch of rows, as `predict` takes them.
+        by : array-like of shape (n_samples,) or str, optional
+            The name of each row's sample, to estimate each sample by itself. For an AnnData, this
+            may be the name of a column of `obs`.
+        groups : array-like of shape (n_samples,) or str, optional
+            Rows with one value, such as a patient's, count for less in the intervals. Copies of a
+            row are found without it.
 
         Returns
         -------
         ShareEstimate
-            `classes`, `shares`, the 95% intervals' `low` and `high`, and `fits_mixture`.
+            The `shares`, their 95% intervals, and whether the shares or the population moved.
         """
         kept = self._kept_scores()
-        known = kept.scores if kept.calibration is None else kept.calibration.logits(kept.scores)
-        weights = np.ones(len(known)) if kept.weights is None else kept.weights
-        estimate = estimate_from_logits(
-            as_columns(self._logits(X)), as_columns(known), kept.codes, weights, self.classes_
-        )
-        if not estimate.fits_mixture:
-            warnings.warn(
-                "These rows fit no mixture of the training classes, so more has changed than the "
-                "shares, and the estimate may be far off. Look for a batch effect or a new class.",
-                stacklevel=2,
-            )
-        return estimate
+        profile = None if self._profile is None else Profile.from_plain(self._profile)
+        by, groups = obs_column(X, by), obs_column(X, groups)
+        lacks_genes = missing_share(self, X) > _FEW_MISSING
+        labelled = if_indexed(X)
+        X, logits, offsets = self._score_batch(X)
+        check_aligned(X=logits if labelled is None else labelled, by=by, groups=groups)
+        predicted = predict_codes(logits, offsets, self.n_jobs)
+        logits = logits if logits.ndim == 2 else as_columns(logits)
+        units = copy_groups(X.in_memory if isinstance(X, Matched) else X, predicted)
+        if groups is not None:
+            units = join(group_codes(groups, len(logits)), units)
+        names, samples = _samples(by, len(logits))
+
+        picks = [np.arange(0, len(rows), -(-len(rows) // SAMPLED_ROWS)) for rows in samples]
+        values: Any = [None] * len(samples)
+        if profile is not None:
+            read = np.concatenate([rows[some] for rows, some in zip(samples, picks, strict=True)])
+            if (table := profile.columns.values(X, read)) is not None:
+                values = np.split(table, np.cumsum([len(some) for some in picks])[:-1])
+
+        def estimate(number: int) -> ShareEstimate:
+            rows = samples[number]
+            own_units = None if units is None else units[rows]
+            batch = Batch(logits[rows], predicted[rows], own_units, picks[number], values[number])
+            return quantifier.estimate(batch._replace(lacks_genes=lacks_genes))
+
+        with one_blas_thread():
+            quantifier = Quantifier(self.classes_, kept, self._units, self._folds, profile)
+            n_threads = thread_count(self.n_jobs, _WORK_PER_SCORE * logits.size)
+            estimates = map_threads(estimate, range(len(samples)), n_threads)
+        result = estimates[0] if names is None else stacked(estimates, names)
+        _warn_of_populations(result)
+        return result
 
     def with_shares(self, shares: Any) -> Self:
         """Return a copy that predicts for rows with other class shares, with no retraining.
@@ -134,7 +163,8 @@ class SharesMixin:
         Parameters
         ----------
         shares : mapping, array-like of shape (n_classes,) or ShareEstimate
-            How often each class occurs: by label, or in the order of `classes_`.
+            How often each class occurs: by label, or in the order of `classes_`. An estimate is
+            followed only as far as its intervals warrant, and not at all for another population.
 
         Returns
         -------
@@ -142,10 +172,49 @@ class SharesMixin:
             The copy, whose probabilities are also calibrated for those shares.
         """
         kept = self._kept_scores()
-        if isinstance(shares, ShareEstimate):
-            shares = dict(zip(shares.classes.tolist(), shares.shares.tolist(), strict=True))
-        check_shares(shares, self.classes_)
         aimed = copy.copy(self)
+        if isinstance(shares, ShareEstimate):
+            shares = self._heeding(shares, Target(self.classes_, kept.codes, kept.weights).shares)
+            if shares is None:
+                return aimed
+        check_shares(shares, self.classes_)
         aimed.shares = copy.copy(shares)
         aimed._aim_with(kept)
         return aimed
+
+    def _heeding(self, estimate: ShareEstimate, trained: Floats) -> dict[Any, float] | None:
+        """Return the shares to aim at, or None to stay as the model is."""
+        if estimate.samples is not None:
+            raise ValueError("This estimate is of several samples. Choose one: estimate[name].")
+        if not np.array_equal(estimate.classes, self.classes_):
+            raise ValueError(
+                f"The estimate is of the classes {listed(estimate.classes)}, but the model has "
+                f"{listed(self.classes_)}."
+            )
+        shares = cautious_shares(estimate, trained) if estimate.fits_mixture else None
+        if shares is None:
+            return None
+        return dict(zip(self.classes_.tolist(), shares.tolist(), strict=True))
+
+
+def _samples(by: Any, n_rows: int) -> tuple[NDArray[Any] | None, list[Integers]]:
+    """Return the sorted names of the samples, and each one's rows."""
+    if by is None:
+        return None, [np.arange(n_rows)]
+    names, codes = factorize(by, "by")
+    codes = codes.astype(np.min_scalar_type(len(names)))  # narrow integers sort in linear time
+    return names, np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+
+def _warn_of_populations(estimate: ShareEstimate) -> None:
+    if np.all(estimate.fits_mixture):
+        return
+    rows = "These rows"
+    if estimate.samples is not None:
+        rows = f"The rows of {listed(estimate.samples[~estimate.fits_mixture])}"
+    warnings.warn(
+        f"{rows} fit no mixture of the training classes, so more has changed than the shares: "
+        "look for a subpopulation, a batch effect, missing genes or a new class. Their scores are "
+        "taken as they are, and the intervals are wider.",
+        stacklevel=3,
+    )

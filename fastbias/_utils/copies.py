@@ -1,62 +1,110 @@
 """Find rows that are copies of one another, which a model could memorise across folds."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .aliases import Floats, Integers
+from .frames import as_array, each_column, is_frame, is_mixed, unwrap_sparse_frame
+from .near_copies import join, near_copy_groups
 from .threads import spans
 
-_PAIRS = 1024
+_PAIRS = 1024  # of rows, enough to tell how often two differ in a column
+_PAIRED_VALUES = 2_000_000  # wide rows get fewer pairs
 _CHANCE_TWINS = 0.01  # for each row; any more, and new rows will repeat the old ones too
+_WIDE = 1024  # columns
+_LONG_ROW = 100  # stored values
 
 
-def copy_groups(X: Any) -> Integers | None:
-    """Return a code for each row, shared by its copies, or None if there are no copies.
+def copy_groups(
+    X: Any, classes: Integers | None = None, among: Integers | None = None
+) -> Integers | None:
+    """Return a code for each row, shared by its exact and near copies, or None if there are none.
 
-    X is anything that an estimator might take. Rows that are equal by chance, as a few categorical
-    columns make them, are not copies: what a model learns from one holds for new rows too.
+    X is anything that an estimator might take. `classes` has each row's class, if it is known.
     """
+    if not str(getattr(X, "device", "cpu")).lower().startswith("cpu"):
+        return None
+    X = unwrap_sparse_frame(X)
     table = _as_numbers(X)
     if table is None:
+        return _exact_copies(_numbered_columns(X))
+    return join(_exact_copies(table), near_copy_groups(table, classes, among))
+
+
+def _exact_copies(table: Any) -> Integers | None:
+    """Rows that are equal by chance, as a few categorical columns make them, are not copies.
+
+    What a model learns from one of those holds for new rows too.
+    """
+    if table is None:
         return None
-    if isinstance(table, np.ndarray):
-        # A few columns tell most rows apart, and cost little to read. Wide rows earn a second try.
-        width = table.shape[1]
-        for n_columns in (4,) if width < 1024 else (4, 64):
-            keys = np.sort(_keys(table[:, :: -(-width // n_columns)]))
-            if (keys[1:] != keys[:-1]).all():
-                return None
-    _, first, codes, counts = np.unique(
-        _keys(table), return_index=True, return_inverse=True, return_counts=True
-    )
+    for glance in _glances(table):
+        keys = np.sort(_keys(glance))
+        if (keys[1:] != keys[:-1]).all():
+            return None
+    _, codes, counts = np.unique(_keys(table), return_inverse=True, return_counts=True)
     # A row that occurs more often than there are distinct rows is a category.
     copied = ((counts > 1) & (counts <= len(counts)))[codes]
     if not copied.any() or _chance_twins(table, codes) > _CHANCE_TWINS:
         return None
-    return np.unique(np.where(copied, first[codes], np.arange(len(codes))), return_inverse=True)[1]
+    # Number the sets by their first rows.
+    rows = np.arange(len(codes))
+    first = np.empty(len(counts), np.intp)
+    first[codes[::-1]] = rows[::-1]
+    originals = np.where(copied, first[codes], rows)
+    return (np.cumsum(originals == rows) - 1)[originals]
+
+
+def _glances(table: Any) -> Iterator[Any]:
+    """Yield a few values of each row, which tell most rows apart and cost little to read."""
+    if isinstance(table, np.ndarray):
+        width = table.shape[1]
+        for n_columns in (4,) if width < _WIDE else (4, 64):  # wide rows earn a second try
+            yield table[:, :: math.ceil(width / n_columns)]
+    elif table.nnz > _LONG_ROW * table.shape[0] and table.has_canonical_format and table.data.all():
+        lengths = np.diff(table.indptr)
+        if lengths.all():
+            places = table.indptr[:-1, None] + lengths[:, None] * np.arange(8) // 8
+            yield table.indices[places] + table.data[places].astype(np.float64) / math.pi
 
 
 def _as_numbers(X: Any) -> Any:
-    """Return a matrix whose values are equal where those of X are, or None if X is no table."""
-    is_frame = hasattr(X, "iloc") and X.ndim == 2
-    if is_frame and hasattr(X, "sparse"):
-        X = X.sparse.to_coo()
+    """Return X as a matrix, if it is a table of numbers with enough columns to know a row by."""
     if sparse.issparse(X):
         return sparse.csr_array(X)
-    if isinstance(X, dict) or (is_frame and any(kind.kind not in "biuf" for kind in X.dtypes)):
-        return np.column_stack([_numbered(column) for _, column in X.items()])
-    if isinstance(X, list | tuple):
-        if not isinstance(X[0], list | tuple | np.ndarray) or len(set(map(len, X))) > 1:
-            return _numbered(X)[:, np.newaxis]  # documents
-    elif not hasattr(X, "__array__"):
+    if is_mixed(X) or not _is_rectangular(X):
         return None
-    values = np.asarray(X)
+    values = as_array(X)
     values = values.reshape(len(values), -1)
-    if values.dtype.kind not in "biuf":
-        return np.column_stack([_numbered(column) for column in values.T])
-    return values if values.shape[1] > 1 else None  # one number is too little to know a row by
+    if values.dtype.kind not in "biuf" or values.shape[1] < 2:
+        return None
+    return values
+
+
+def _is_rectangular(X: Any) -> bool:
+    if isinstance(X, list | tuple):
+        return isinstance(X[0], list | tuple | np.ndarray) and len(set(map(len, X))) == 1
+    return is_frame(X) or hasattr(X, "__array__")
+
+
+def _numbered_columns(X: Any) -> Integers | None:
+    """Return integers that are equal where the text, categories or documents of X are."""
+    if is_mixed(X):
+        columns = list(each_column(X))
+    elif _is_rectangular(X):
+        values = as_array(X)
+        if values.dtype.kind in "biuf":
+            return None
+        columns = list(values.reshape(len(values), -1).T)
+    elif isinstance(X, list | tuple):
+        columns = [X]
+    else:
+        return None
+    return np.column_stack([_numbered(column) for column in columns])
 
 
 def _numbered(column: Any) -> Integers:
@@ -75,7 +123,9 @@ def _keys(table: Any) -> Floats:
 
     def finite(block: Any) -> Any:
         block = block.astype(np.float64)
-        np.nan_to_num(block.data if sparse.issparse(block) else block, False, np.e, np.pi, -np.pi)
+        np.nan_to_num(
+            block.data if sparse.issparse(block) else block, False, math.e, math.pi, -math.pi
+        )
         return block
 
     with np.errstate(over="ignore", invalid="ignore"):
@@ -87,7 +137,7 @@ def _keys(table: Any) -> Floats:
 
 def _chance_twins(table: Any, codes: Integers) -> float:
     """Estimate how many rows would equal a given one if the columns were independent."""
-    n_pairs = min(max(2_000_000 // table.shape[1], 16), _PAIRS)
+    n_pairs = min(max(_PAIRED_VALUES // table.shape[1], 16), _PAIRS)
     pairs = np.random.default_rng(0).integers(len(codes), size=(2, n_pairs))
     left, right = pairs[:, codes[pairs[0]] != codes[pairs[1]]]
     differ = (table[left] != table[right]).sum(axis=0) / max(len(left), 1)

@@ -17,7 +17,7 @@ from .threads import check_cancelled, map_threads, spans, thread_count
 Singles: TypeAlias = NDArray[np.float32]
 Tile: TypeAlias = tuple[slice, slice, DenseRows | SparseRows]  # its rows and columns
 
-_SMALL = 2_000_000  # values that are standardised once, not at every product
+SMALL = 2_000_000  # values that are standardised once, not at every product
 _MAX_GRAM_SUMS = 8
 
 
@@ -47,23 +47,34 @@ class Design:
     @cached_property
     def _runs(self) -> list[Tile]:
         """Runs of whole rows, short enough for Ctrl-C to be heard."""
-        X, isa, every = self.X, instruction_set(), slice(None)
-        runs = spans(self.shape[0], self.work, thread_count(self.n_jobs, self.work), 8)
+        X, n_threads = self.X, thread_count(self.n_jobs, self.work)
+        runs = spans(self.shape[0], self.work, n_threads, 8)
         if isinstance(X, np.ndarray):
-            return [self._dense_tile(run, every) for run in runs]
-        stored, columns = (
-            (X.data, X.indices.astype(np.int32, copy=False)),
-            (self.centre, self.scale),
-        )
-        starts, values = X.indptr.astype(np.int64), np.empty(X.nnz, np.float32)
-        return [
-            (
+            return [self._dense_tile(run, slice(None)) for run in runs]
+        values, columns, starts = self._compressed
+
+        def standardise(run: slice) -> Tile:
+            own = starts[run.start : run.stop + 1]
+            isa = instruction_set()
+            return (
                 run,
-                every,
-                SparseRows(*stored, starts[run.start : run.stop + 1], *columns, values, isa),
+                slice(None),
+                SparseRows(X.data, columns, own, self.centre, self.scale, values, isa),
             )
-            for run in runs
-        ]
+
+        return map_threads(standardise, runs, n_threads)
+
+    @cached_property
+    def _compressed(self) -> tuple[Singles, NDArray[np.int32], NDArray[np.int64]]:
+        X = self.X
+        values = np.empty(X.nnz, np.float32)
+        return values, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64)
+
+    @property
+    def stored(self) -> tuple[Singles, NDArray[np.int32], NDArray[np.int64]]:
+        """The values, columns and row starts of a sparse Z + `offset`."""
+        assert self._runs  # which write the values
+        return self._compressed
 
     @cached_property
     def _strips(self) -> list[list[Tile]]:
@@ -164,7 +175,7 @@ class Design:
         """Return a design for many products, with at least the `used` columns, and its columns."""
         X, columns, (n, d) = self.X, np.flatnonzero(used), self.shape
         dense = isinstance(X, np.ndarray)
-        small = dense and n * d <= _SMALL
+        small = dense and n * d <= SMALL
         few = len(columns) <= d // 4 and fits_in_memory(16 * self.work * len(columns) // d)
         if not len(columns) or not (small or few):
             return self, np.arange(d)

@@ -2,24 +2,34 @@
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, check_random_state, check_scalar
 
 from .aliases import Floats, Integers, Mask
 from .copies import copy_groups
+from .frames import frame_rows, is_frame
+from .near_copies import join
+from .target import Target
 
+Split: TypeAlias = tuple[Integers, Integers]  # the training rows, and the test rows
+
+# Of its share, what a test row's class must keep among the training rows. Five unshuffled folds of
+# sorted rows keep a half, and their held-out scores lean against every class in turn.
+_LEAST_KEPT = 0.8
+_CHANCE_SHORTFALL = 2  # standard deviations
+_FEW_STRAYS = 0.15  # of the rows, with a copy in another group
+_MOST_GROUPS = 0.9  # of them must stay apart
 _LARGEST_GROUPS = 1000  # are placed one by one; the rest are too small to unbalance a fold
 
 
 def make_splits(
     cv: Any, X: Any, y: ArrayLike, groups: ArrayLike | None, random_state: Any
-) -> Iterator[tuple[Integers, Integers]]:
+) -> Iterator[Split]:
     """Yield the training and test rows of each split. `cv` is a number of folds or a splitter.
 
     No test row has its group, or a copy of itself, among the training rows. With more than two
@@ -27,21 +37,34 @@ def make_splits(
     """
     codes = np.unique(y, return_inverse=True)[1]
     given = None if groups is None else group_codes(groups, len(codes))
-    units = held_out_units(X, codes, given)
+    return split_units(cv, X, codes, given, held_out_units(X, codes, given), random_state)
+
+
+def split_units(
+    cv: Any,
+    X: Any,
+    codes: Integers,
+    groups: Integers | None,
+    units: Integers | None,
+    random_state: Any,
+) -> Iterator[Split]:
+    """Do the same, given the codes of the classes, the user's groups and `held_out_units`."""
     if isinstance(cv, Integral):
         check_scalar(cv, "cv", Integral, min_val=2)
-        folds = deal_folds(codes, units, int(cv), check_random_state(random_state))
-        for fold in np.unique(folds):
-            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        yield from splits_of(deal_folds(codes, units, int(cv), check_random_state(random_state)))
         return
-    rows, any_split = np.arange(len(codes)), False
-    for train, test in check_cv(cv, codes, classifier=True).split(X, codes, given):
+    rows = np.arange(len(codes))
+    any_split = False
+    for train, test in check_cv(cv, codes, classifier=True).split(X, codes, groups):
         train, test = rows[train], rows[test]
         if not len(test):
             continue
-        if _shared(rows if given is None else given, train, test).any():
-            unit = "row" if given is None else "group"
-            raise ValueError(f"cv puts a {unit} in both the training and the test rows of a split.")
+        if _shared(rows, train, test).any():
+            raise ValueError("cv puts a row in both the training and the test rows of a split.")
+        if groups is None:
+            _check_mixed(codes, train, test)
+        elif _shared(groups, train, test).any():
+            raise ValueError("cv puts a group in both the training and the test rows of a split.")
         if units is not None:
             train = train[~_shared(units, train, test)]
         if np.count_nonzero(np.bincount(codes[train])) < 2:
@@ -50,6 +73,28 @@ def make_splits(
         yield train, test
     if not any_split:
         raise ValueError("cv gave no splits.")
+
+
+def splits_of(folds: Integers) -> Iterator[Split]:
+    """Yield the split that holds out each fold, given each row's fold."""
+    for fold in np.flatnonzero(np.bincount(folds)):
+        yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def _check_mixed(codes: Integers, train: Integers, test: Integers) -> None:
+    """Refuse a split whose test rows are of classes that its training rows are short of."""
+    sizes = np.bincount(codes)
+    expected = sizes * len(train) / len(codes)
+    found = np.bincount(codes[train], minlength=len(sizes))
+    # Even a shuffled split leaves a class short by chance, and a rare class by all of its rows.
+    allowed = found + _CHANCE_SHORTFALL * np.sqrt(expected * len(test) / len(codes)) + 1
+    kept = np.minimum(allowed[codes[test]] / np.maximum(expected[codes[test]], 1), 1)
+    if kept.mean() < _LEAST_KEPT:
+        raise ValueError(
+            "cv holds out most of a class at once, as it does when the rows are sorted by class, "
+            "so its models would be unlike the real one. Pass a number of folds, or a splitter "
+            "that shuffles or stratifies. If related rows must stay together, pass groups."
+        )
 
 
 def _shared(units: Integers, train: Integers, test: Integers) -> Mask:
@@ -62,25 +107,56 @@ def take_rows(X: Any, rows: Integers) -> Any:
         return X.tocsr()[rows]
     if isinstance(X, dict):
         return {name: take_rows(column, rows) for name, column in X.items()}
+    if is_frame(X):
+        return frame_rows(X, rows)
     if hasattr(X, "__array__") and not hasattr(X, "shape"):
         X = np.asarray(X)
     return None if X is None else _safe_indexing(X, rows)
 
 
-def held_out_units(X: Any, codes: NDArray[Any], groups: Integers | None) -> Integers | None:
+def evenly_by_class(target: Target, most: int) -> Integers:
+    """Return at most so many evenly spaced rows of each class, and none that has no weight."""
+    rows = np.arange(len(target)) if target.weights is None else np.flatnonzero(target.weights)
+    codes = target.codes[rows]
+    sizes = np.bincount(codes)
+    if sizes.max() <= most:
+        return rows
+    # Narrow integers are sorted in linear time.
+    rows = rows[np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")]
+    kept = [
+        own[np.linspace(0, len(own) - 1, min(len(own), most), dtype=np.intp)]
+        for own in np.split(rows, sizes.cumsum()[:-1])
+    ]
+    return np.sort(np.concatenate(kept))
+
+
+def held_out_units(
+    X: Any, codes: NDArray[Any], groups: Integers | None, among: Integers | None = None
+) -> Integers | None:
     """Number the sets of rows that must be held out together, or return None if all stand alone.
 
     These are the `groups`, joined by any copies, unless that leaves a class with only one set.
+    Near copies are looked for only `among` the rows that count, if some do not.
     """
-    units = copy_groups(X)
-    if units is None:
+    copies = copy_groups(X, codes, among)
+    if copies is None:
         return groups
-    if groups is not None:
-        n = len(codes)
-        links = sparse.coo_array((np.ones(n), (groups, units + n)), shape=(2 * n, 2 * n))
-        units = np.unique(connected_components(links)[1][groups], return_inverse=True)[1]
-    return (
-        units if _second_largest(np.bincount(_class_counts(codes, units).indices)) > 1 else groups
+    units = join(groups, copies)
+    assert units is not None
+    if groups is not None and _is_chained(groups, copies, units):
+        return groups
+    units_per_class = np.bincount(_class_counts(codes, units).indices)
+    if _second_largest(units_per_class) < 2:
+        return groups
+    return units
+
+
+def _is_chained(groups: Integers, copies: Integers, units: Integers) -> bool:
+    """Say whether a few stray copies tie many groups together, which costs more than they leak."""
+    pairs = np.unique(copies * (groups.max() + 1) + groups) // (groups.max() + 1)
+    is_stray = np.bincount(pairs)[copies] > 1
+    return bool(
+        is_stray.mean() < _FEW_STRAYS and units.max() + 1 < _MOST_GROUPS * (groups.max() + 1)
     )
 
 
@@ -120,6 +196,19 @@ def deal_folds(codes: NDArray[Any], groups: Integers | None, n_folds: int, rando
     folds[large] = _deal_to_emptiest(shares[large].toarray(), n_folds)
     folds[small] = _deal_in_turn(shares.indices[shares.indptr[small]], n_folds, random)
     return folds[groups]
+
+
+def fixed_folds(codes: NDArray[Any], units: Integers, n_folds: int) -> Integers | None:
+    """Deal the units into folds, the same way every time, if two classes have two units each."""
+    sizes = np.bincount(units)
+    groups = None
+    units_per_class = np.bincount(codes)
+    if sizes.max() > 1:
+        groups = (np.cumsum(sizes > 0) - 1)[units]
+        units_per_class = np.bincount(_class_counts(codes, groups).indices)
+    if _second_largest(units_per_class) < 2:
+        return None
+    return deal_folds(codes, groups, n_folds, np.random.default_rng(0))
 
 
 def _class_counts(codes: NDArray[Any], groups: Integers) -> sparse.csr_array:

@@ -1,19 +1,25 @@
 """Validate labels and per-row weights."""
 
+from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import column_or_1d
 
-from .aliases import Floats
-from .matrix import refuse_anndata, transposed_advice
+from .aliases import Floats, Integers
+from .frames import as_array, is_indexed
+from .matrix import is_anndata, refuse_anndata, transposed_advice
+from .numbering import in_sorted_order, number_series, number_values
 from .text import listed
 
 
 def check_aligned(**columns: Any) -> None:
     """Refuse columns of unequal length, or pandas objects whose indexes differ. None is skipped."""
     given = {name: column for name, column in columns.items() if column is not None}
+    if is_anndata(given.get("X")):
+        given["X"] = given["X"].obs.index.to_series()
     for name, column in given.items():
         refuse_anndata(column, name)
     lengths = {name: _length(column) for name, column in given.items()}
@@ -25,13 +31,19 @@ def check_aligned(**columns: Any) -> None:
             if len(shape) == 2 and {n for key, n in lengths.items() if key != name} == {shape[1]}:
                 raise ValueError(f"{message} {transposed_advice(name, shape)}")
         raise ValueError(message)
-    indexed = [(name, column.index) for name, column in given.items() if hasattr(column, "iloc")]
+    indexed = [(name, column.index) for name, column in given.items() if is_indexed(column)]
     for name, index in indexed[1:]:
         if not index.equals(indexed[0][1]):
             raise ValueError(
                 f"The indexes of {indexed[0][0]} and {name} differ, so their rows may not match. "
                 "Align them with .loc, or pass .to_numpy() to match rows by position."
             )
+
+
+def if_indexed(values: Any, otherwise: Any = None) -> Any:
+    """Return the pandas object or AnnData in `values`, whose index must match the others'."""
+    columns = values.values() if isinstance(values, Mapping) else [values]
+    return next((each for each in columns if is_indexed(each) or is_anndata(each)), otherwise)
 
 
 def _shape(column: Any) -> tuple[int, ...]:
@@ -45,14 +57,26 @@ def _length(column: Any) -> int:
     shape = _shape(column)
     if not shape:
         raise ValueError(f"Expected one value a row, got {column!r}.")
+    if not isinstance(shape[0], Integral):  # Dask may not know it yet
+        return len(as_array(column))
     return int(shape[0])
 
 
 def as_labels(y: ArrayLike | None, name: str = "y") -> NDArray[Any]:
     """Return `y` as a non-empty 1-D array of class labels with none missing."""
+    return _check_labels(_as_column(y, name), name)
+
+
+def factorize(y: ArrayLike | None, name: str = "y") -> tuple[NDArray[Any], Integers]:
+    """Validate labels. Return the sorted classes, and each row's place among them."""
+    distinct, codes = number_series(y) or number_values(_as_column(y, name))
+    return in_sorted_order(as_labels(distinct, name), codes)
+
+
+def _as_column(y: ArrayLike | None, name: str) -> NDArray[Any]:
     if y is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
-    labels = np.asarray(y)
+    labels = as_array(y)
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
     if labels.size == 0:
@@ -60,7 +84,11 @@ def as_labels(y: ArrayLike | None, name: str = "y") -> NDArray[Any]:
     if labels.dtype.kind in "US" and isinstance(y, list | tuple):
         # NumPy would turn a NaN among strings into the label "nan".
         _check_objects(np.asarray(y, dtype=object).ravel(), name)
-    elif labels.dtype.kind == "O" and not _check_objects(labels, name):
+    return labels
+
+
+def _check_labels(labels: NDArray[Any], name: str) -> NDArray[Any]:
+    if labels.dtype.kind == "O" and not _check_objects(labels, name):
         labels = np.array(labels.tolist())
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
@@ -86,14 +114,14 @@ def _check_objects(labels: NDArray[np.object_], name: str) -> bool:
 
 
 def distinct_labels(*columns: NDArray[Any]) -> NDArray[Any]:
-    """Return the sorted labels that occur in any column, in linear time if there are two."""
+    """Return the sorted labels that occur in any column."""
+    check_same_kind(*columns)
+    return np.unique(np.concatenate([number_values(column)[0] for column in columns]))
+
+
+def check_same_kind(*columns: NDArray[Any]) -> None:
     if len({column.dtype.kind in "USO" for column in columns}) > 1:
         raise ValueError("The labels mix text and numbers.")
-    found = []
-    for column in columns:
-        others = column[column != column[0]]
-        found += [column[:1], others[:1] if (others == others[:1]).all() else np.unique(others)]
-    return np.unique(np.concatenate(found))
 
 
 def check_binary(classes: NDArray[Any], *, allow_one: bool = False) -> None:
@@ -122,7 +150,7 @@ def as_weights(
     """Return one finite, non-negative weight a row, not all zero. None weighs each row 1."""
     if sample_weight is None:
         return np.ones(n_rows)
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    weights = as_array(sample_weight).astype(np.float64, copy=False)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

@@ -1,7 +1,6 @@
 """Validate X, once, into a form that the kernels can read safely."""
 
 import re
-from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,12 +9,14 @@ from sklearn.utils import check_array
 
 from .._kernels.probe import scan_indices
 from .aliases import Matrix
+from .floats import FLOATS, as_floats
+from .frames import as_array, is_frame, other_columns, plain_values, unwrap_sparse_frame
 from .memory import require_memory
 from .threads import spans
 
 SCORE_OVERFLOW = "The scores overflow: the values of X or the weights are too large. Scale X."
 MAX_SIDE = 2**31 - 1
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_COLUMNS_NAMED = 5  # in an error
 _DATE_ADVICE = "Turn dates and durations into numbers, such as days since a fixed date."
 _TEXT_ADVICE = "Encode text and categories, with OneHotEncoder for instance, and fill any gaps."
 
@@ -26,9 +27,16 @@ def check_matrix(X: Any, *, by_rows: bool = False) -> Matrix:
     The values are not read: the kernels notice NaN and infinity on their first pass, and their
     callers then use `raise_not_finite`.
     """
+    return as_floats(check_numbers(X), by_rows=by_rows)
+
+
+def check_numbers(X: Any) -> Matrix:
+    """Do the same, but leave a dense X of integers or booleans as it is."""
     refuse_anndata(X, "X")
-    if hasattr(X, "iloc") and X.ndim == 2:
+    if is_frame(X):
         X = _unwrap_frame(X)
+    elif hasattr(X, "detach"):  # under array_api_dispatch, scikit-learn would keep it a tensor
+        X = as_array(X)
     if sparse.issparse(X):
         return _check_sparse(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
@@ -37,25 +45,36 @@ def check_matrix(X: Any, *, by_rows: bool = False) -> Matrix:
         check_sides(X.shape)
         if X.dtype.kind in "mM":
             raise ValueError(f"X must hold numbers, but has dtype {X.dtype}. {_DATE_ADVICE}")
-        if X.dtype not in _FLOATS:
-            require_memory(8 * X.size, f"Converting X from {X.dtype} to float64")
-    if not (type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size):
-        order = "C" if by_rows and getattr(X, "dtype", _FLOATS[0]) not in _FLOATS else None
-        try:
-            X = check_array(X, dtype=_FLOATS, order=order, ensure_all_finite=False, input_name="X")
-        except (TypeError, ValueError) as error:
-            _explain_non_numbers(X, error)
-            raise
-    if not X.flags.aligned or (by_rows and X.shape[1] > 1 and X.strides[1] != X.itemsize):
-        require_memory(X.nbytes, "Copying X into row-major order")
-        X = np.array(X, order="C")
-    return X
+        is_plain = type(X) in (np.ndarray, np.memmap)
+        if is_plain and X.dtype.kind in "biuf" and X.ndim == 2 and X.size:
+            return np.asarray(X)
+        require_memory(8 * X.size, f"Converting X from {X.dtype} to float64")
+    try:
+        return check_array(X, dtype=FLOATS, ensure_all_finite=False, input_name="X")
+    except (TypeError, ValueError) as error:
+        _explain_non_numbers(X, error)
+        raise
+
+
+def _unwrap_frame(frame: Any) -> Any:
+    """Return a frame's values, unless scikit-learn has to convert them or to refuse them."""
+    values = plain_values(frame)
+    if values is not None:
+        return values
+    refuse_dates(frame)
+    return unwrap_sparse_frame(frame)
+
+
+def is_anndata(X: Any) -> bool:
+    return hasattr(type(X), "obs") and hasattr(type(X), "X")
 
 
 def refuse_anndata(X: Any, name: str) -> None:
     """Refuse an AnnData, which NumPy would take for a sequence nested without end."""
-    if hasattr(type(X), "obs") and hasattr(type(X), "X"):
+    if is_anndata(X):
         raise ValueError(f"{name} is an {type(X).__name__}, not a matrix. Pass its .X instead.")
+    if hasattr(type(X), "to_adata"):
+        raise ValueError(f"{name} is an AnnData's .raw. Pass .raw.to_adata() instead.")
 
 
 def transposed_advice(name: str, shape: tuple[int, ...]) -> str:
@@ -100,20 +119,10 @@ def raise_not_finite(X: Matrix, overflow_message: str = SCORE_OVERFLOW) -> NoRet
     raise ValueError(overflow_message)
 
 
-def _unwrap_frame(frame: Any) -> Any:
-    """Refuse dates, and turn a DataFrame of sparse columns into a matrix."""
-    dtypes = set(frame.dtypes)
-    if any(dtype.kind in "mM" for dtype in dtypes):
-        _refuse_columns(frame, "mM", _DATE_ADVICE)
-    if not dtypes or not all(hasattr(d, "fill_value") and d.kind in "biuf" for d in dtypes):
-        return frame
-    # pandas leaves out the fill value, which is often NaN; SciPy leaves out only zeros.
-    if not all(isinstance(d.fill_value, Real | np.bool_) and d.fill_value == 0 for d in dtypes):
-        require_memory(8 * frame.size, "Expanding X, whose sparse columns have a non-zero fill,")
-        return frame.sparse.to_dense()
-    if len(dtypes) > 1:
-        frame = frame.astype(type(dtypes.pop())(np.float64, 0.0))
-    return frame.sparse.to_coo()
+def refuse_dates(frame: Any) -> None:
+    """Refuse a frame's dates and durations, which some libraries would hand over as integers."""
+    dates = {name: dtype for name, dtype in other_columns(frame).items() if dtype.is_temporal()}
+    _refuse_columns(dates, _DATE_ADVICE)
 
 
 def _explain_non_numbers(X: Any, error: Exception) -> None:
@@ -122,16 +131,19 @@ def _explain_non_numbers(X: Any, error: Exception) -> None:
         return
     is_date = re.search(r"not '(datetime|Time|Period)", str(error))
     advice = _DATE_ADVICE if is_date else _TEXT_ADVICE
-    if hasattr(X, "iloc") and X.ndim == 2:
-        _refuse_columns(X, "OSU", advice)
+    if is_frame(X):
+        _refuse_columns(other_columns(X), advice)
     raise type(error)(f"X must hold numbers: {error}. {advice}") from error
 
 
-def _refuse_columns(frame: Any, kinds: str, advice: str) -> None:
-    found = [f"{name!r} ({dtype})" for name, dtype in frame.dtypes.items() if dtype.kind in kinds]
-    if found:
-        names = ", ".join(found[:5]) + (", ..." if len(found) > 5 else "")
-        raise ValueError(f"X must hold numbers, but these columns do not: {names}. {advice}")
+def _refuse_columns(dtypes: dict[Any, Any], advice: str) -> None:
+    if not dtypes:
+        return
+    found = [f"{name!r} ({type(dtype).__name__})" for name, dtype in dtypes.items()]
+    names = ", ".join(found[:_COLUMNS_NAMED])
+    if len(found) > _COLUMNS_NAMED:
+        names += ", ..."
+    raise ValueError(f"X must hold numbers, but these columns do not: {names}. {advice}")
 
 
 def _check_sparse(X: Any) -> Matrix:
@@ -143,7 +155,7 @@ def _check_sparse(X: Any) -> Matrix:
         _check_coordinates(X)
     elif X.format in ("csc", "bsr"):
         _checked_indices(X)
-    dtype = X.dtype if X.dtype in _FLOATS else np.dtype(np.float64)
+    dtype = X.dtype if X.dtype in FLOATS else np.dtype(np.float64)
     if X.format != "csr":
         require_memory(24 * X.shape[0] + 16 * X.nnz, f"Converting X from {X.format} to CSR")
     X = X.tocsr()

@@ -12,6 +12,7 @@ from .memory import aligned_zeros
 from .threads import check_cancelled, map_threads, spans, thread_count
 
 _STRIP = 2048  # columns whose sums stay in the cache
+_NARROWEST = 64  # or the threads would read the same lines of memory
 
 
 class Moments(NamedTuple):
@@ -67,5 +68,7 @@ def _add_dense(
                 block = np.ascontiguousarray(block)
             kernel.add_dense(block, weights[rows], origin[strip], sums[:, strip], isa)
 
-    strips = [slice(start, start + _STRIP) for start in range(0, X.shape[1], _STRIP)]
-    map_threads(add, strips, thread_count(n_jobs, X.size))
+    n_threads = thread_count(n_jobs, X.size)
+    width = min(max(-(-X.shape[1] // (16 * n_threads)) * 16, _NARROWEST), _STRIP)
+    strips = [slice(start, start + width) for start in range(0, X.shape[1], width)]
+    map_threads(add, strips, n_threads)

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from .aliases import Floats, Integers, Mask
-from .labels import as_labels, as_weights, check_aligned, check_binary, distinct_labels
+from .labels import as_labels, as_weights, check_aligned, check_binary, check_same_kind, factorize
+from .numbering import number_values
 from .text import listed
 
 
@@ -34,14 +36,16 @@ class Target:
 
         The classes are the sorted labels, unless they are given. `binary` insists on two.
         """
-        labels = as_labels(y, name)
+        found, codes = factorize(y, name)
         by_row = None if np.isscalar(sample_weight) else sample_weight
         check_aligned(**aligned, **{name: y}, sample_weight=by_row)
-        known = distinct_labels(labels) if classes is None else as_labels(classes, "classes")
+        known = found if classes is None else as_labels(classes, "classes")
         if binary:
             check_binary(known)
-        weights = None if sample_weight is None else as_weights(sample_weight, len(labels))
-        return cls(known, encode(labels, known, name), weights)
+        if classes is not None:
+            codes = _places(found, known, name)[codes]
+        weights = None if sample_weight is None else as_weights(sample_weight, len(codes))
+        return cls(known, codes, weights)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -66,6 +70,17 @@ class Target:
         totals = np.bincount(self.codes, self.weights, len(self.classes))
         return totals / totals.sum()
 
+    def averaging(self, parts: NDArray[Any]) -> sparse.csr_array:
+        """Return the matrix that adds up each class's rows, weighted by their `parts`."""
+        shape = len(self.classes), len(self)
+        return sparse.csr_array((parts, (self.codes, np.arange(len(self)))), shape=shape)
+
+    def in_order(self, classes: NDArray[Any]) -> Self:
+        """Return the same rows, coded by `classes`, which may hold more."""
+        if np.array_equal(classes, self.classes):
+            return self
+        return type(self)(classes, _places(self.classes, classes, "y")[self.codes], self.weights)
+
     def take(self, rows: Integers | Mask) -> Self:
         weights = None if self.weights is None else self.weights[rows]
         return type(self)(self.classes, self.codes[rows], weights)
@@ -73,14 +88,15 @@ class Target:
 
 def encode(labels: NDArray[Any], classes: NDArray[Any], name: str) -> Integers:
     """Return each label's place in `classes`, which may be in any order."""
-    distinct_labels(labels[:1], classes)  # refuses text beside numbers
-    if len(classes) == 2:
-        codes = (labels == classes[1]).astype(np.intp)
-        known = (labels == classes[0]) | (codes == 1)
-    else:
-        order = np.argsort(classes)
-        codes = order.take(np.searchsorted(classes[order], labels), mode="clip")
-        known = classes[codes] == labels
+    distinct, codes = number_values(labels)
+    return _places(distinct, classes, name)[codes]
+
+
+def _places(labels: NDArray[Any], classes: NDArray[Any], name: str) -> Integers:
+    check_same_kind(labels, classes)
+    order = np.argsort(classes)
+    codes = order.take(np.searchsorted(classes[order], labels), mode="clip")
+    known = classes[codes] == labels
     if not known.all():
         raise ValueError(
             f"{name} has the labels [{listed(np.unique(labels[~known]))}], which are not among "

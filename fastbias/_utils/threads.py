@@ -134,13 +134,17 @@ def map_threads(
 
 
 def map_fits(
-    function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None, work: float
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None,
+    work: float,
+    prefer: str = "threads",
 ) -> list[Result]:
     """Map over folds or runs on the joblib back end that the caller chose, such as Dask's.
 
     If that would be threads, use ours: they start sooner and stop on Ctrl-C.
     """
-    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    backend, _ = joblib.parallel.get_active_backend(prefer=prefer)
     if getattr(backend, "supports_sharedmem", False):
         config = get_config()  # scikit-learn keeps it for each thread
 

@@ -115,7 +115,8 @@ def cross_dataset_generalization(
         raise TypeError(f"scoring must be one scorer, got {scoring!r}.")
     scorer = check_scoring(estimator, scoring)
 
-    codes = np.split(row_codes(stack(matrices)), np.cumsum([len(y) for y in labels])[:-1])
+    classes = np.unique(np.concatenate(labels), return_inverse=True)[1]
+    codes = np.split(row_codes(stack(matrices), classes), np.cumsum([len(y) for y in labels])[:-1])
     table = []
     for source, (X, y) in enumerate(zip(matrices, labels, strict=True)):
         scores = []

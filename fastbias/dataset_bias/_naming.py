@@ -128,7 +128,9 @@ def name_that_dataset(
     X = stack([X[rng.permutation(r)[:n_rows]] for X, r in zip(matrices, distinct, strict=True)])
     y = np.repeat(np.arange(n_sets), n_rows)
     # Each row of this grid holds one row of every data set, so any slice of it is balanced.
-    grid, codes, splits = np.arange(len(y)).reshape(n_sets, n_rows).T, row_codes(X), []
+    grid = np.arange(len(y)).reshape(n_sets, n_rows).T
+    codes = row_codes(X, y)
+    splits = []
     if n_rows >= least_rows:
         for train, test in check_cv(cv).split(grid, np.zeros(n_rows)):
             tested = grid[test].ravel()

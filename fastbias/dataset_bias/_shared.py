@@ -14,8 +14,10 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import check_array, check_scalar
 
 from .._sgd import SGDClassifier
+from .._utils.aliases import Integers
 from .._utils.copies import copy_groups
-from .._utils.matrix import check_matrix
+from .._utils.frames import column_names, is_frame
+from .._utils.matrix import check_matrix, refuse_dates
 
 
 def default_estimator(matrices: list[Any], rng: np.random.RandomState) -> Any:
@@ -59,15 +61,15 @@ def feature_matrices(datasets: Mapping[str, Any], cv: int, *, allow_nan: bool) -
         try:
             if sparse.issparse(X):
                 check_matrix(X)  # SciPy crashes on corrupt indices
+            elif is_frame(X):
+                refuse_dates(X)
             matrices[name] = check_array(X, accept_sparse="csr", ensure_all_finite=not allow_nan)
         except ValueError as error:
             raise ValueError(f"Data set {name!r}: {error}") from error
         if (n_rows := matrices[name].shape[0]) < cv:
             raise ValueError(f"Data set {name!r} has {n_rows} rows, too few for cv={cv}.")
     check_same("numbers of columns", {name: X.shape[1] for name, X in matrices.items()})
-    check_same(
-        "columns", {name: list(X.columns) for name, X in datasets.items() if hasattr(X, "columns")}
-    )
+    check_same("columns", {name: column_names(X) for name, X in datasets.items() if is_frame(X)})
     if any(map(sparse.issparse, matrices.values())):
         # Going through COO sums duplicate entries, in a copy.
         return [sparse.coo_array(X).tocsr() for X in matrices.values()]
@@ -80,9 +82,9 @@ def stack(matrices: list[Any]) -> Any:
     return np.vstack(matrices)
 
 
-def row_codes(X: Any) -> NDArray[np.intp]:
+def row_codes(X: Any, labels: Integers | None = None) -> NDArray[np.intp]:
     """Number the rows, giving one number to copies that a model could memorise."""
-    codes = copy_groups(X)
+    codes = copy_groups(X, labels)
     return np.arange(X.shape[0]) if codes is None else codes
 
 

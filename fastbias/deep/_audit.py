@@ -100,6 +100,7 @@ def _report(task: Task, logits: NDArray[Any], pair: tuple[int, ...] | None, grou
         y,
         y_score=task.scores(logits),
         classes=task.target.classes,
+        kind="logits",
         pos_label=pair and pair[1],
         sensitive_features=groups,
     )

@@ -2,27 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.metrics import roc_auc_score
 
-from .._shares.calibration import calibrate
-from .._shares.confusion import Confusion
+from .._core.calibration import calibrate
+from .._core.held_out import HeldOut
+from .._core.roc import RocCurve
+from .._core.trials import FOLDS, LEAST_ROWS, MAX_AUC_LOSS, Fold, Trials
 from .._utils.aliases import Floats, Integers
 from .._utils.folds import make_splits
-from .._utils.target import Target
-from ._repairs import REPAIRS, Sample
+from ._repairs import REPAIRS, HeadTask
 
-_FOLDS = 5
-_LEAST_ROWS = 2 * _FOLDS  # of two classes; fewer cannot vouch for a new ranking
-_MAX_UNSEEN = 0.2  # of the classes; a refit learns nothing of one that has no rows
-_MAX_AUC_LOSS = 0.01
+_MAX_ABSENT = 0.2  # of the classes; a refit learns nothing of one that has no rows
 
 
 @dataclass(frozen=True)
-class Trial:
-    """A method's results on held-out rows.
+class Result:
+    """A method's figures on held-out rows.
 
     `cost` is the error rate plus the bias. `brier` has each row's weighted Brier score once the
     scores are calibrated, which compares rankings with less noise than errors do.
@@ -40,46 +38,54 @@ class Trial:
         return 1 - self.accuracy + self.bias
 
 
-def worth_trying(sample: Sample, multi_label: bool) -> list[str]:
+def worth_trying(job: HeadTask, multi_label: bool) -> list[str]:
     """Return the repairs that these rows can test, the gentlest first."""
-    sizes = sample.target.sizes
+    sizes = job.target.sizes
     second_largest = np.sort(sizes)[-2]
     if second_largest < 2:
         return []
-    in_part = len(sample.task.columns) < len(sample.head.weight)
-    if multi_label or in_part or second_largest < _LEAST_ROWS:
+    in_part = len(job.task.columns) < len(job.head.weight)
+    too_many_absent = (sizes == 0).mean() > _MAX_ABSENT
+    if multi_label or in_part or second_largest < LEAST_ROWS or too_many_absent:
         return ["shift"]
-    expert = ["expert"] * (len(sizes) == 2 and sample.task.shares is None)
-    return ["shift", *expert] + ["refit"] * bool((sizes == 0).mean() <= _MAX_UNSEEN)
+    if len(sizes) == 2 and job.task.shares is None:
+        return ["shift", "expert", "refit"]
+    return ["shift", "refit"]
 
 
-def cross_validate(sample: Sample, methods: Sequence[str]) -> dict[str, Trial]:
-    """Return the trial of keeping the head, and then that of each method."""
-    own, target = sample.scores(), sample.target
-    scores = {"keep": own} | {method: np.empty(own.shape) for method in methods}
+def cross_validate(job: HeadTask, methods: Sequence[str]) -> dict[str, Result]:
+    """Return the result of keeping the head, and then that of each method."""
+    own = job.scores()
     # Copies of a row must share a fold, or a refit could pass by memorising them.
-    rows = sample.host_features if "refit" in methods else own
-    for train, test in make_splits(_FOLDS, rows, target.codes, None, sample.random_state):
-        for method in methods:
-            scores[method][test] = sample.take(test).scores(REPAIRS[method](sample.take(train)))
-    return {method: _trial(values, target) for method, values in scores.items()}
+    rows = job.host_features if "refit" in methods else own
+    splits = make_splits(FOLDS, rows, job.target.codes, None, job.random_state)
+    trials = Trials(job.target, splits)
+
+    def repaired(method: str, fold: Fold) -> Floats:
+        return job.take(fold.test).scores(REPAIRS[method](job.take(fold.train)))
+
+    results = {"keep": _result(trials.run(lambda fold: own[fold.test]))}
+    for method in methods:
+        results[method] = _result(trials.run(partial(repaired, method)))
+    return results
 
 
-def _trial(scores: Floats, target: Target) -> Trial:
-    predicted, own = scores.argmax(axis=1), (np.arange(len(target)), target.codes)
-    confusion = Confusion.of(target, predicted)
-    weights = np.ones(len(target)) if target.weights is None else target.weights
-    log_loss = -weights @ log_softmax(scores, axis=1)[own]
-    calibrated = softmax(calibrate(scores, target.codes, target.weights).logits(scores), axis=1)
+def _result(trial: HeldOut) -> Result:
+    assert trial.scores is not None
+    target, logits = trial.target, trial.scores.values
+    own_class = (np.arange(len(target)), target.codes)
+    log_loss = -trial.weights @ log_softmax(logits, axis=1)[own_class]
+    calibrated = softmax(calibrate(logits, target.codes, target.weights).logits(logits), axis=1)
     seen = np.flatnonzero(target.sizes)
-    areas = [roc_auc_score(target.codes == k, calibrated[:, k]) for k in seen]
+    areas = [RocCurve(calibrated[:, code], target.codes == code).area for code in seen]
     auc = float(np.average(areas, weights=target.sizes[seen]))
-    calibrated[own] -= 1
-    brier = weights * np.square(calibrated).sum(axis=1)
-    return Trial(confusion.bias, confusion.accuracy, auc, log_loss, predicted, brier)
+    calibrated[own_class] -= 1
+    brier = trial.weights * np.square(calibrated).sum(axis=1)
+    confusion = trial.confusion()
+    return Result(confusion.bias, confusion.accuracy, auc, log_loss, trial.predicted, brier)
 
 
-def choose(trials: dict[str, Trial], guard: bool) -> tuple[str, str]:
+def choose(trials: dict[str, Result], guard: bool) -> tuple[str, str]:
     """Return the method to use, and why. Without `guard`, a shift need not beat the original."""
     methods = [method for method in trials if _helps(method, trials, guard)]
     figures = (f"{name} {trial.bias:.1%} / {trial.accuracy:.1%}" for name, trial in trials.items())
@@ -94,7 +100,7 @@ def choose(trials: dict[str, Trial], guard: bool) -> tuple[str, str]:
     return method, f"{results} Chose {method}: {why}."
 
 
-def _helps(method: str, trials: dict[str, Trial], guard: bool) -> bool:
+def _helps(method: str, trials: dict[str, Result], guard: bool) -> bool:
     trial, keep = trials[method], trials["keep"]
     if method in ("keep", "shift"):
         return trial.cost < keep.cost or (method == "shift" and not guard)
@@ -104,13 +110,13 @@ def _helps(method: str, trials: dict[str, Trial], guard: bool) -> bool:
     return bool(
         trial.cost < keep.cost
         and trial.cost <= shift.cost + standard_error
-        and trial.auc >= keep.auc - _MAX_AUC_LOSS
+        and trial.auc >= keep.auc - MAX_AUC_LOSS
         # Pruning can leave a model unsure of a whole class; a refit is calibrated.
         and (method == "refit" or trial.log_loss <= shift.log_loss)
     )
 
 
-def _ranks_clearly_worse(trial: Trial, best: Trial) -> bool:
+def _ranks_clearly_worse(trial: Result, best: Result) -> bool:
     """Apply the one-standard-error rule, to the difference on the same rows."""
     excess = trial.brier - best.brier
     return bool(excess.mean() > excess.std() / np.sqrt(len(excess)))

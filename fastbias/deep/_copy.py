@@ -14,6 +14,11 @@ from ._weights import HeadWeights
 
 def check_editable(model: nn.Module, name: str) -> None:
     """Refuse a head whose weights would not keep an edit, or would pass it on to another layer."""
+    if any(weight.is_meta for weight in model.parameters()):
+        raise ValueError(
+            "Some of the model is offloaded, so it cannot be copied. Use fastbias.deep.offsets, "
+            "or load it without offloading."
+        )
     head = model.get_submodule(name)
     for kind in ("weight", "bias"):
         parameter = getattr(head, kind, None)

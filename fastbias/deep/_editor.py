@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._core.aim import untuned_sentence
 from .._utils.aliases import Floats
 from ._choice import choose, cross_validate, worth_trying
-from ._repairs import REPAIRS, Sample
+from ._repairs import REPAIRS, HeadTask
 from ._result import Scorer
 from ._tasks import Task
 from ._weights import Change, HeadWeights, constant_direction
@@ -33,22 +34,27 @@ class Editor:
 
     def repair(self, task: Task, method: str) -> tuple[str, str]:
         """Return the method that was used, or "keep", and the reason."""
-        evident, evidence = task.evidence(self.original_logits)
-        if self._guard and not evident:
-            return "keep", evidence
+        evidence = task.evidence(self.original_logits)
+        if self._guard and not evidence.is_biased:
+            return "keep", evidence.reason
         logits = self.original_logits
-        sample = Sample(task, self._original, self._features, logits, self._random_state)
+        job = HeadTask(
+            task, self._original, self._features, logits, self._random_state, self._guard
+        )
         if method == "auto" and task.target is not None:
-            method, reason = self._repair_best(sample)
+            method, reason = self._repair_best(job)
         else:
-            method, reason = self._repair_with(sample, "shift" if method == "auto" else method)
-        return method, f"{evidence} {reason}".rstrip()
+            method, reason = self._repair_with(job, "shift" if method == "auto" else method)
+        sentences = [evidence.reason, reason.strip()]
+        if method != "keep" and len(task.absent):
+            sentences.append(untuned_sentence(task.absent))
+        return method, " ".join(filter(None, sentences))
 
-    def _repair_best(self, sample: Sample) -> tuple[str, str]:
-        methods = worth_trying(sample, self._scorer.multi_label)
+    def _repair_best(self, job: HeadTask) -> tuple[str, str]:
+        methods = worth_trying(job, self._scorer.multi_label)
         if not methods:
             return "keep", "They are too few to test a repair on, so the head is unchanged."
-        trials, refusal = cross_validate(sample, methods), None
+        trials, refusal = cross_validate(job, methods), None
         while True:
             method, reason = choose(trials, self._guard)
             if method == "keep":
@@ -56,21 +62,21 @@ class Editor:
                     raise refusal
                 return method, reason
             try:
-                method, objection = self._repair_with(sample, method)
+                method, objection = self._repair_with(job, method)
             except NoBiasTermError as error:
                 del trials[method]
                 refusal = error
             else:
                 return method, f"{reason} {objection}"
 
-    def _repair_with(self, sample: Sample, method: str) -> tuple[str, str]:
-        change = REPAIRS[method](sample)
+    def _repair_with(self, job: HeadTask, method: str) -> tuple[str, str]:
+        change = REPAIRS[method](job)
         if not change.offsets.any() and (change.weight is None or not change.weight.any()):
             return "keep", f"The {method} method has nothing to offer, so the head is unchanged."
         if self.head.bias is None and change.offsets.any():
-            change = self._without_offsets(sample, change)
-        head = self.head.changed(sample.task.columns, change)
-        if objection := self._objection(sample.task, head, method):
+            change = self._without_offsets(job, change)
+        head = self.head.changed(job.task.columns, change)
+        if objection := self._objection(job.task, head, method):
             verb = "Pruning" if method in ("expert", "parity") else f"A {method}"
             return "keep", f"{verb} would {objection}, so the head is unchanged."
         self.head = head
@@ -80,10 +86,10 @@ class Editor:
     def _constant(self) -> tuple[Floats, float]:
         return constant_direction(self._features)
 
-    def _without_offsets(self, sample: Sample, change: Change) -> Change:
+    def _without_offsets(self, job: HeadTask, change: Change) -> Change:
         """Move the offsets into the weights, since a new bias term would not load again."""
         direction, error = self._constant
-        offsets, scores = change.offsets, sample.scores(change)
+        offsets, scores = change.offsets, job.scores(change)
         reach = np.ptp(offsets) if len(offsets) > 1 else abs(offsets[0])
         margins = 2 * (scores - scores.mean(axis=1, keepdims=True))
         if error * reach > _MAX_NOISE * margins.std(axis=0).mean():

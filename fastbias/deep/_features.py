@@ -14,6 +14,7 @@ from .._utils.aliases import Integers
 from .._utils.memory import require_memory
 from ._batches import (
     Forward,
+    GroupReader,
     check_model,
     copied,
     evaluating,
@@ -22,7 +23,6 @@ from ._batches import (
     stream,
     to_numpy,
 )
-from ._groups import GroupReader
 from ._head import HeadReader, NoHeadError
 from ._labels import IGNORED, check_labels, join_labels
 from ._tokens import label_word_forward

@@ -60,7 +60,9 @@ def _may_be_affine(module: nn.Module) -> bool:
     # A wrapper may show the weight of the layer inside it, which is the one to edit.
     own = isinstance(module, nn.Linear) or "weight" in dict(module.named_parameters(recurse=False))
     weight: Any = module.weight if own else None
-    return own and weight.is_floating_point() and weight.ndim > 1 and weight.shape[2:].numel() == 1
+    if not own or weight.is_meta:  # an offloaded weight cannot be read
+        return False
+    return weight.is_floating_point() and weight.ndim > 1 and weight.shape[2:].numel() == 1
 
 
 class HeadReader:
@@ -81,6 +83,8 @@ class HeadReader:
         layers = _layers(model, repeats=False)
         self._candidates: dict[str, Any] = {n: m for n, m in layers.items() if _may_be_affine(m)}
         self._listing = f"The candidates are: {_few(list(self._candidates))}."
+        if any(weight.is_meta for weight in model.parameters()):
+            self._listing += " Offloaded layers are left out: keep the head in memory."
         if head is not None:
             name, module = find_layer(model, head, "head")
             inside = module.named_modules(prefix=name)

@@ -10,7 +10,6 @@ from torch import nn
 from .._utils.aliases import Floats
 from ._batches import Forward
 from ._features import collect_logits
-from ._repairs import task_offsets
 from ._tasks import Task, is_multi_label, split_tasks
 
 
@@ -78,6 +77,5 @@ def _offsets(tasks: list[Task], logits: Any, guard: bool) -> Floats:
         # One class alone says nothing of where the border lies.
         if task.target is not None and np.count_nonzero(task.target.sizes) < 2:
             continue
-        if not guard or task.evidence(logits)[0]:
-            result[task.columns] = task_offsets(task, logits)
+        result[task.columns] = task.offsets(logits, guard)
     return result

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from .._debiased import DebiasedClassifier
 from .._mitigation.parity import parity
 from .._search import search_expert
-from .._shares.api import fit_offsets
-from .._utils.aliases import Floats, Integers, Mask
+from .._utils.aliases import Integers, Mask
 from .._utils.target import Target
 from ._batches import is_on_cuda, release_cached_memory, to_numpy
 from ._tasks import Task
@@ -20,7 +19,7 @@ from ._weights import Change, HeadWeights, products
 
 
 @dataclass(frozen=True)
-class Sample:
+class HeadTask:
     """A task, with the head and the features and logits of all the rows."""
 
     task: Task
@@ -28,9 +27,11 @@ class Sample:
     all_features: Any
     all_logits: NDArray[Any]
     random_state: Any
+    guard: bool
 
     def take(self, places: Integers) -> Self:
-        return replace(self, task=self.task.take(places))
+        """Return a fold. It has no guard, since all the rows have passed that together."""
+        return replace(self, task=self.task.take(places), guard=False)
 
     @property
     def target(self) -> Target:
@@ -59,81 +60,60 @@ class Sample:
         return scores
 
 
-def task_offsets(task: Task, logits: NDArray[Any]) -> Floats:
-    """Return what to add to the task's logits, for each class to be predicted as it occurs."""
-    scores, target = task.scores(logits), task.target
-    if target is None:
-        offsets = fit_offsets(scores, shares=task.shares).offsets
-    else:
-        seen, codes, shares = _seen_classes(target)
-        offsets = np.zeros(len(seen))
-        offsets[seen] = fit_offsets(scores[:, seen], codes, shares=shares, guard=False).offsets
-        offsets[seen] -= offsets[seen].mean()
-        offsets += _unseen_offsets(scores + offsets, seen)
-    if len(task.columns) == 1:
-        return offsets[1:] - offsets[0]
-    # Raising one of a pair would take rows from other classes, which `data` may not show.
-    return offsets - (offsets.mean() if len(offsets) == logits.shape[1] else offsets.max())
+def _shift(job: HeadTask) -> Change:
+    return Change(job.task.offsets(job.all_logits, job.guard))
 
 
-def _seen_classes(target: Target) -> tuple[Mask, Integers, Floats | None]:
-    """Return the classes that have rows, the codes among those, and the shares asked of them."""
+def _refit(job: HeadTask) -> Change:
+    target = job.target
     seen = target.sizes > 0
     shares = None if target.weights is None else target.shares[seen]
-    return seen, (seen.cumsum() - 1)[target.codes], shares
-
-
-def _unseen_offsets(scores: NDArray[Any], seen: Mask) -> Floats:
-    """Lower each class that has no rows until it takes only one: it is rare, not impossible."""
-    offsets = np.zeros(len(seen))
-    if not seen.all():
-        gaps = scores[:, seen].max(axis=1, keepdims=True) - scores[:, ~seen]
-        offsets[~seen] = np.partition(gaps, 1, axis=0)[:2].mean(axis=0).clip(max=0)
-    return offsets
-
-
-def _shift(sample: Sample) -> Change:
-    return Change(task_offsets(sample.task, sample.all_logits))
-
-
-def _refit(sample: Sample) -> Change:
-    seen, codes, shares = _seen_classes(sample.target)
-    model = DebiasedClassifier(shares=shares, random_state=sample.random_state)
-    model.fit(sample.host_features, codes)
+    features = job.host_features
+    model = DebiasedClassifier(shares=shares, random_state=job.random_state)
+    model.fit(features, target.codes)
+    # Each has a row for each logit: its weights, and then its intercept.
     new = np.column_stack([model.coef_, model.intercept_])
-    old = np.column_stack(sample.head.linear_model(sample.task.columns))
+    old = np.column_stack(job.head.linear_model(job.task.columns))
     if len(old) == 1:
         return Change(new[:, -1] - old[:, -1], new[:, :-1] - old[:, :-1])
+    if len(new) == 1:
+        new = np.vstack([np.zeros_like(new), new])
+    if not seen.all():
+        # A class with no rows keeps its logit, so the others' must keep their scale beside it.
+        new_leads = _mean_lead(features @ new[:, :-1].T + new[:, -1])
+        new = new * (_mean_lead(job.scores()[:, seen]) / (new_leads or 1) or 1)
     step = np.zeros_like(old)
-    step[seen] = (np.vstack([0 * new, new]) if len(new) == 1 else new) - old[seen]
+    step[seen] = new - old[seen]
     step[seen] -= step[seen].mean(axis=0)  # so that they keep their level among the other logits
-    change = Change(step[:, -1], step[:, :-1])
-    return change._replace(offsets=change.offsets + _unseen_offsets(sample.scores(change), seen))
+    return Change(step[:, -1], step[:, :-1])
 
 
-def _expert(sample: Sample) -> Change:
-    features = sample.features
+def _mean_lead(logits: NDArray[Any]) -> float:
+    """Return how far a row's best logit typically lies above its mean."""
+    return float((logits.max(axis=1) - logits.mean(axis=1)).mean())
+
+
+def _expert(job: HeadTask) -> Change:
+    features = job.features
     if is_on_cuda(features):
         release_cached_memory()
-    coef, intercept = margin(sample.head, sample.task.columns)
-    return _pruning(
-        sample, search_expert(features, sample.target.positive, coef, intercept).support
-    )
+    coef, intercept = margin(job.head, job.task.columns)
+    return _pruning(job, search_expert(features, job.target.positive, coef, intercept).support)
 
 
-def _parity(sample: Sample) -> Change:
-    means = to_numpy(torch.as_tensor(sample.features).mean(0)).astype(np.float64)
-    support, _ = parity(margin(sample.head, sample.task.columns)[0], means)
-    step = _pruning(sample, support).weight
+def _parity(job: HeadTask) -> Change:
+    means = to_numpy(torch.as_tensor(job.features).mean(0)).astype(np.float64)
+    support = parity(margin(job.head, job.task.columns)[0])
+    step = _pruning(job, support).weight
     assert step is not None
     return Change(step @ means, step)
 
 
-def _pruning(sample: Sample, support: Mask) -> Change:
+def _pruning(job: HeadTask, support: Mask) -> Change:
     """Return the change after which only `support` tells the two classes apart."""
-    weight, _ = sample.head.linear_model(sample.task.columns)
+    weight, _ = job.head.linear_model(job.task.columns)
     # Zeros would also throw away what a pair's features say against the other classes.
-    level = weight.mean(axis=0) if 1 < len(weight) < len(sample.head.weight) else 0
+    level = weight.mean(axis=0) if 1 < len(weight) < len(job.head.weight) else 0
     return Change(np.zeros(len(weight)), np.where(support, 0, level - weight))
 
 
@@ -145,7 +125,7 @@ def margin(head: HeadWeights, columns: list[int]) -> tuple[NDArray[Any], Any]:
     return row[:-1], row[-1]
 
 
-REPAIRS: dict[str, Callable[[Sample], Change]] = {
+REPAIRS: dict[str, Callable[[HeadTask], Change]] = {
     "shift": _shift,
     "expert": _expert,
     "refit": _refit,

@@ -9,9 +9,14 @@ from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 from torch import nn
 
-from .._shares.confusion import Confusion
-from .._shares.intervals import bias_evidence, share_evidence
-from .._shares.offsets import check_shares, reweighted
+from .._core.aim import reweighted
+from .._core.confusion import Confusion
+from .._core.evidence import Evidence, bias_evidence, share_evidence
+from .._core.held_out import HeldOut
+from .._core.scores import ClassScores
+from .._core.softmax import by_class
+from .._core.tune import check_shares, tune
+from .._core.unlabelled import tune_unlabelled
 from .._utils.aliases import Floats, Integers
 from .._utils.target import Target
 from .._utils.text import listed
@@ -57,13 +62,47 @@ class Task:
         counts = np.bincount(predicted, minlength=len(self.shares))
         return counts / len(predicted) - self.shares, np.nan
 
-    def evidence(self, logits: NDArray[Any]) -> tuple[bool, str]:
-        """Say whether the bias is beyond sampling error, and why in a sentence."""
+    @property
+    def classes(self) -> Integers:
+        return np.array(self.columns if len(self.columns) > 1 else [0, 1])
+
+    @property
+    def absent(self) -> Integers:
+        """The classes that have no labelled rows, and that no share of 0 rules out."""
+        if self.target is None or self.shares is not None:
+            return self.classes[:0]
+        return self.classes[self.target.sizes == 0]
+
+    def evidence(self, logits: NDArray[Any]) -> Evidence:
+        """Say whether the bias is beyond sampling error."""
+        scores = ClassScores(self.scores(logits), self.classes, "logits")
+        if self.target is not None:
+            return bias_evidence(HeldOut.of(self.target, scores))
+        assert self.shares is not None
+        predicted = Target(self.classes, scores.decide())
+        return share_evidence(predicted.shares, self.shares, len(self.rows))
+
+    def offsets(self, logits: NDArray[Any], guard: bool) -> Floats:
+        """Return what to add to the task's logits, for each class to be predicted as it occurs."""
+        scores = ClassScores(self.scores(logits), self.classes, "logits")
         if self.target is None:
             assert self.shares is not None
-            return share_evidence(self.figures(logits)[0], self.shares, len(self.rows))
-        confusion = Confusion.of(self.target, self.scores(logits).argmax(axis=1))
-        return bias_evidence(confusion, jointly=True)
+            aim = tune_unlabelled(scores, self.shares, guard=guard).aim
+        elif self.shares is None:
+            aim = tune(HeldOut.of(self.target, scores), guard=guard).aim
+        elif guard and not self.evidence(logits).is_biased:
+            aim = None
+        else:  # the calibration is for the rows as they came
+            aim = tune(HeldOut.of(replace(self.target, weights=None), scores), self.shares).aim
+        if aim is None:
+            return np.zeros(len(self.columns))
+        offsets = by_class(aim.offsets)
+        if len(self.columns) == 1:
+            return offsets[1:] - offsets[0]
+        if len(offsets) < logits.shape[1]:
+            # Raising one of a pair would take rows from other classes, which may have no rows.
+            return offsets - offsets.max()
+        return offsets if aim.untuned is not None else offsets - offsets.mean()
 
 
 def is_multi_label(model: nn.Module, y: Integers | None, n_logits: int, given: Any) -> bool:

@@ -1,6 +1,5 @@
 """Validate the numeric columns and seeds that the fairness functions take."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -54,12 +53,6 @@ def check_confidence(confidence: float) -> float:
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must lie between 0 and 1, got {confidence!r}.")
     return 1 - confidence
-
-
-def if_indexed(values: Any) -> Any:
-    """Return the pandas object in `values`, whose index must match the others', if there is one."""
-    columns = values.values() if isinstance(values, Mapping) else [values]
-    return next((column for column in columns if hasattr(column, "iloc")), None)
 
 
 def as_searches(searches: Any, hits: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

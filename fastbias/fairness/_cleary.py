@@ -9,9 +9,14 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from .._utils.aliases import Floats
+from .._utils.labels import if_indexed
 from .._utils.text import listed
-from ._checks import as_numbers, check_confidence, if_indexed
+from ._checks import as_numbers, check_confidence
 from ._groups import Groups, check_several, encode_groups, split_columns
+
+_BORROWED_ROWS = 0.5  # for each unit of squared skewness; in simulations this holds the level
+_NO_SPREAD = 1e-12  # of the pooled variance: only rounding
+_MOST_SQUARED_SKEW = 4  # an exponential's; past it, the Edgeworth term overshoots
 
 
 @dataclass(frozen=True, repr=False)
@@ -193,12 +198,33 @@ def _score_test(
     return statistic / df, float(stats.chi2.sf(statistic / scale, df / scale))
 
 
+def _allowing_for_skew(residuals: Floats, groups: Groups) -> Floats:
+    """Return each row's variance, raised in a small group if the residuals are skewed.
+
+    Such a group often misses the long tail, which both moves its mean and hides its spread. So its
+    variance leans on that of all rows, and is widened by the Edgeworth term of Student's t.
+    """
+    variances = residuals**2
+    pooled = variances.mean()
+    if not pooled:
+        return variances
+    squared_skew = np.mean((residuals / np.sqrt(pooled)) ** 3) ** 2
+    count = np.bincount(groups.codes)
+    borrowed_rows = _BORROWED_ROWS * squared_skew
+    own = groups.sum(variances) / count
+    lift = np.maximum(pooled - own, 0) * borrowed_rows / (borrowed_rows + count)
+    lift[own < _NO_SPREAD * pooled] = pooled  # as when a yes-or-no outcome is always no
+    widening = 1 + min(squared_skew, _MOST_SQUARED_SKEW) / count
+    return (variances + lift[groups.codes]) * widening[groups.codes] ** 2
+
+
 def _mean_residuals(y: Floats, design: Floats, groups: Groups, alpha: float) -> pd.DataFrame:
     """Return each group's mean residual, with an HC2 variance and Welch's degrees of freedom."""
     common, separate = np.linalg.qr(design).Q, _basis(design, groups)
     count = np.bincount(groups.codes)
     effect = groups.sum((y - common @ (common.T @ y))[:, 0]) / count
-    variances = ((y - _project(y, separate, groups)) ** 2 / (1 - _squares(separate)))[:, 0]
+    residuals = ((y - _project(y, separate, groups)) / np.sqrt(1 - _squares(separate)))[:, 0]
+    variances = _allowing_for_skew(residuals, groups)
     # A row counts toward its own group's sum, and against every group's through the common line.
     sums = np.column_stack([groups.sum(column) for column in common.T])
     pull = (common * sums[groups.codes]).sum(axis=1)

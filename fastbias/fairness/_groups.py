@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._utils.frames import column_names
 from .._utils.labels import check_aligned
 from .._utils.text import listed
 
@@ -80,11 +81,12 @@ def split_columns(features: Any, name: str, **aligned: Any) -> list[tuple[Any, A
     """Return the label, or None, and the values of each column of a table or a single column."""
     if isinstance(features, Mapping | pd.DataFrame):
         columns = [(label, _as_array(column, name)) for label, column in features.items()]
+    elif labels := column_names(features):
+        columns = [(label, _as_array(features[label], name)) for label in labels]
     else:
         values = _as_array(features, name)
         if values.ndim == 2:
-            labels = getattr(features, "columns", [None] * values.shape[1])
-            columns = list(zip(labels, values.T, strict=True))
+            columns = [(None, column) for column in values.T]
         else:
             columns = [(getattr(features, "name", None), values)]
     if not columns or any(column.ndim != 1 for _, column in columns):

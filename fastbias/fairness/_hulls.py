@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.optimize import isotonic_regression
 from scipy.special import ndtri
 
+from .._core.roc import RocCurve
 from .._utils.aliases import Floats
 from ._programme import solve
 
@@ -40,9 +41,9 @@ def roc_hull(scores: Floats, labels: NDArray[np.bool_], weights: Floats, *, flip
 
     With `flip`, the hull of the reversed scores follows. Every weight must be positive.
     """
-    distinct, level = np.unique(scores, return_inverse=True)
-    positives = np.bincount(level, weights * labels)
-    negatives = np.bincount(level, weights * ~labels)
+    curve = RocCurve(scores, labels, weights)
+    distinct = curve.levels[::-1]
+    negatives, positives = (by_level[::-1] for by_level in curve.level_weights())
     # Halfway between neighbours, unless that rounds up to the higher one.
     halfway = distinct[:-1] / 2 + distinct[1:] / 2
     cuts = np.r_[-np.inf, np.where(halfway < distinct[1:], halfway, distinct[:-1]), np.inf]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._shares.confusion import divide
+from .._core.confusion import divide
 from .._utils.aliases import Floats
 
 Samples = dict[str, Floats]

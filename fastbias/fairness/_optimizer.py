@@ -9,25 +9,28 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.genes import model_input, read_cells
+from .._core.held_out import held_out
+from .._core.predictions import Predictions
+from .._core.rows import Rows, refuse_params
+from .._core.scores import ClassScores
 from .._utils.aliases import Floats
 from .._utils.arguments import check_choice, check_finite_scalar
-from .._utils.folds import make_splits
 from .._utils.labels import (
     as_labels,
     as_weights,
     check_aligned,
     distinct_labels,
+    if_indexed,
     positive_label,
 )
-from .._utils.refit import fit_fold, naming_dates
-from .._utils.target import Target
 from .._utils.text import listed
-from ._checks import as_generator, if_indexed
+from ._checks import as_generator
 from ._groups import Groups, check_repeated, encode_groups
 from ._hulls import CONSTRAINTS, Hull, allow_for_noise, best_mixtures, roc_hull
 from ._scores import METHODS, selection_scores
@@ -94,6 +97,7 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     cv: Any = 5  # for pickles that predate it
     _n_small_batches = 0
+    _genes: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -151,43 +155,52 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self
         """
         self._check_options()
-        target = Target.of(y, sample_weight, binary=True)
-        classes, positive = target.classes, positive_label(target.classes, self.pos_label)
-        labels = target.positive if positive == classes[1] else ~target.positive
-        weights = as_weights(target.weights, len(labels))
-        aligned = {"y": y, "sample_weight": if_indexed(sample_weight), "groups": groups}
-        members = _encode(X, sensitive_features, **aligned)
+        is_fitted = self.prefit or isinstance(self.estimator, FrozenEstimator)
+        members = _encode(X, sensitive_features, y=y, sample_weight=if_indexed(sample_weight))
+        estimator, X, self._genes = read_cells(self.estimator, X, is_fitted=is_fitted)
+        rows = Rows.of(X, y, sample_weight=sample_weight, groups=groups, binary=True)
+        classes = rows.target.classes
+        positive = positive_label(classes, self.pos_label)
+        labels = rows.target.labels == positive
+        weights = as_weights(rows.target.weights, len(labels))
         check_repeated(members)
         self._check_groups(members, labels, weights)
 
-        if self.prefit or isinstance(self.estimator, FrozenEstimator):
-            if fit_params:
-                raise ValueError(f"A fitted estimator cannot use {listed(list(fit_params))}.")
-            estimator = self.estimator
+        if is_fitted:
+            refuse_params(fit_params)
             scores = selection_scores(estimator, self.predict_method, X, classes, positive)
             check_aligned(X=scores, y=labels)
         else:
-            if sample_weight is not None:
-                fit_params["sample_weight"] = weights
-            estimator, y = clone(self.estimator), target.labels
-            with naming_dates(X):
-                estimator.fit(X, y, **fit_params)
-            seed = int(as_generator(self.random_state).integers(2**31))
-            held_out = []
-            for train, test in make_splits(self.cv, X, y, groups, seed):
-                fold, unseen = fit_fold(self.estimator, X, y, fit_params, train, test)
-                scores = selection_scores(fold, self.predict_method, unseen, classes, positive)
-                held_out.append((scores, test))
-            scores, rows = map(np.concatenate, zip(*held_out, strict=True))
-            members = Groups(members.codes[rows], members.index)
-            labels, weights = labels[rows], weights[rows]
+            rows = rows.routed_to(self.estimator, fit_params)
+            estimator = rows.fit_copy(self.estimator)
+            scores, tested = self._held_out_scores(rows, positive)
+            members = Groups(members.codes[tested], members.index)
+            labels, weights = labels[tested], weights[tested]
             self._check_groups(members, labels, weights)  # a splitter may leave rows out
 
         self.hulls_, self.mixtures_ = self._optimize(scores, labels, weights, members)
-        self.estimator_, self._n_small_batches = estimator, 0
-        self.classes_, self.pos_label_ = classes, positive
-        self.groups_, self.group_names_ = members.index.tolist(), list(members.index.names)
+        self.estimator_ = estimator
+        self.classes_ = classes
+        self.pos_label_ = positive
+        self.groups_ = members.index.tolist()
+        self.group_names_ = list(members.index.names)
+        self._n_small_batches = 0
         return self
+
+    def _held_out_scores(self, rows: Rows, positive: Any) -> tuple[Floats, NDArray[np.intp]]:
+        """Return out-of-fold scores that rise toward `positive`, and the rows that they are for."""
+        classes = rows.target.classes
+        positive_last = classes if positive == classes[1] else classes[::-1]
+
+        def predict(model: Any, test: Rows) -> Predictions:
+            values = selection_scores(model, self.predict_method, test.X, classes, positive)
+            scores = ClassScores(values, positive_last, "logits")
+            return Predictions(positive_last[scores.decide()], classes, scores)
+
+        seed = int(as_generator(self.random_state).integers(2**31))
+        scored = held_out(self.estimator, rows, self.cv, random_state=seed, predict=predict)
+        assert scored.scores is not None
+        return scored.scores.in_order(positive_last).values.astype(np.float64), scored.rows
 
     @property
     def n_features_in_(self) -> int:
@@ -197,7 +210,7 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     @property
     def feature_names_in_(self) -> Any:
         """The names of those columns."""
-        return self.estimator_.feature_names_in_
+        return self._genes["names"] if self._genes else self.estimator_.feature_names_in_
 
     def predict(self, X: Any, *, sensitive_features: Any, random_state: Any = None) -> NDArray[Any]:
         """Draw a label for each row. `random_state` replaces the estimator's own for this call."""
@@ -328,6 +341,7 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 f"sensitive_features has groups that fit never saw: {listed(unseen)}. "
                 f"It saw {listed(self.groups_)}."
             )
+        X = model_input(self, X)
         scores = selection_scores(
             self.estimator_, self.predict_method, X, self.classes_, self.pos_label_
         )

@@ -54,22 +54,21 @@ def fit_counts(design: Floats, events: Floats, exposure: Floats, *, logistic: bo
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """The coefficients' covariance, as the part from counting and the part from excess variance.
+    """The coefficients' covariance, from counting and from excess variance.
 
     The excess is a moment estimate (Williams 1982; Breslow 1984) with `df` degrees of freedom.
+    Those apply even where none is seen, since a few rows cannot rule it out.
     Maximum likelihood would put it too low, since the fit absorbs some of the rows' spread.
     """
 
-    counting: Floats
-    excess: Floats
+    covariance: Floats
     df: float
-    expected: bool  # whether the model itself has an excess, so that `df` always applies
 
     @classmethod
     def of(cls, results: Any, exposure: Floats) -> Self:
         design, mu = results.model.exog, results.mu
         # A row's variance, as a multiple of what the fit assumed, is base + rho * growth.
-        if expected := hasattr(results.family, "alpha"):
+        if hasattr(results.family, "alpha"):
             base = 1 / (1 + results.family.alpha * mu)
             weights = growth = mu * base
         else:
@@ -89,13 +88,8 @@ class Uncertainty:
             spread = total**2 @ (1 - 2 * leverage) + ((basis.T * total @ basis) ** 2).sum()
             df = max(1.0, (free @ total) ** 2 / spread)
         influence = np.linalg.solve(triangle, basis.T)
-        counting, excess = (influence * part @ influence.T for part in (base, rho * growth))
-        return cls(counting, excess, df, expected)
+        return cls(influence * (base + rho * growth) @ influence.T, df)
 
-    def errors(self, contrasts: Floats) -> tuple[Floats, Floats]:
-        """Return each contrast's standard error, and Satterthwaite's degrees of freedom."""
-        counting, excess = (
-            (contrasts @ part * contrasts).sum(axis=-1) for part in (self.counting, self.excess)
-        )
-        share = np.maximum(excess / (counting + excess), 1 if self.expected else 1e-6)
-        return np.sqrt(counting + excess), self.df / share**2
+    def errors(self, contrasts: Floats) -> Floats:
+        """Return each contrast's standard error."""
+        return np.sqrt((contrasts @ self.covariance * contrasts).sum(axis=-1))

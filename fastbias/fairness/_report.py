@@ -9,10 +9,17 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar
 
-from .._shares.confusion import divide
+from .._core.confusion import divide
 from .._utils.aliases import Floats
-from .._utils.labels import as_labels, as_weights, check_binary, distinct_labels, positive_label
-from ._checks import as_generator, as_numbers, if_indexed
+from .._utils.labels import (
+    as_labels,
+    as_weights,
+    check_binary,
+    distinct_labels,
+    if_indexed,
+    positive_label,
+)
+from ._checks import as_generator, as_numbers
 from ._groups import Groups, check_repeated, cross, encode_groups
 from ._intervals import Samples, View, errors, gap_limits, rate_limits, ratio_limits
 from ._tally import Tally, reduce_by, tally

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base import get_scores
+from .._core.predictions import model_scores
 from .._utils.aliases import Floats
 from .._utils.text import listed
 from ._checks import as_numbers
@@ -26,9 +26,9 @@ def selection_scores(
         method = next((name for name in METHODS if hasattr(estimator, name)), "predict")
     if method == "predict" and hasattr(estimator, "classes_"):
         return (np.asarray(estimator.predict(X)) == positive).astype(np.float64)
-    scores = get_scores(estimator, X, [method])[0]
-    if method == "predict_proba":
-        scores = scores[:, own.index(positive)]
-    elif positive != own[1]:
-        scores = -scores
-    return as_numbers(scores, f"The estimator's {method}")
+    if not hasattr(estimator, method):
+        raise TypeError(f"The model must have a {method} method, and this one has not.")
+    positive_last = classes if positive == classes[1] else classes[::-1]
+    scores = model_scores(estimator, X, method, classes).in_order(positive_last)
+    values = scores.columns()[:, 1] if method == "predict_proba" else scores.values
+    return as_numbers(values, f"The estimator's {method}")

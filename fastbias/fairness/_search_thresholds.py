@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
-from .._shares.confusion import divide
+from .._core.confusion import divide
 from .._utils.aliases import Floats
+from .._utils.labels import if_indexed
 from .._utils.text import listed
 from ._checks import (
     as_counts,
@@ -20,7 +21,6 @@ from ._checks import (
     as_searches,
     check_at_most,
     check_confidence,
-    if_indexed,
 )
 from ._groups import Groups, cross, encode_groups, reference_position
 

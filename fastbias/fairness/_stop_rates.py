@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import t
 
 from .._utils.aliases import Floats
+from .._utils.labels import if_indexed
 from .._utils.text import listed
-from ._checks import as_counts, as_numbers, check_at_most, check_confidence, if_indexed
+from ._checks import as_counts, as_numbers, check_at_most, check_confidence
 from ._groups import Groups, cross, encode_columns, encode_groups, reference_position
 from ._regression import Uncertainty, fit_counts
 
@@ -63,7 +64,8 @@ class StopRateModel:
 
         terms = [("intercept", "")]
         terms += [(f.name, level) for f in factors for level in f.levels.index.delete(f.baseline)]
-        errors, df = self._uncertainty.errors(np.eye(len(terms)))
+        errors = self._uncertainty.errors(np.eye(len(terms)))
+        df = self._uncertainty.df
         margins = t.isf(self._tail, df) * errors
         with np.errstate(over="ignore"):  # a control level with no events has no upper limit
             table = pd.DataFrame(
@@ -105,8 +107,7 @@ class StopRateModel:
             rate = shares @ link.inverse(linear)
             # The delta method on the link's scale keeps the interval among possible rates.
             gradient = link.deriv(rate) * (shares * link.inverse_deriv(linear)) @ design
-            error, df = self._uncertainty.errors(gradient)
-            margin = t.isf(self._tail, df) * error
+            margin = t.isf(self._tail, self._uncertainty.df) * self._uncertainty.errors(gradient)
             rows.append(link.inverse(link(rate) + np.array([0, -margin, margin])))
         return pd.DataFrame(rows, group.levels.index, ["rate", "ci_low", "ci_high"])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._shares.confusion import Confusion, divide
+from .._core.confusion import Confusion, divide
 from .._utils.aliases import Floats
 from ._groups import Groups
 

@@ -13,12 +13,13 @@ typedef struct {
     const double *centre, *scale;
 } dense_table;
 
-/* CSR rows that hold Z itself. */
+/* CSR rows that hold Z itself: the given `rows`, or if that is null, the first n. */
 typedef struct {
     const float *values;
     const int32_t *columns;
     const int64_t *starts;
     ptrdiff_t n;
+    const ptrdiff_t *rows;
 } sparse_table;
 
 #define BODY "design.h"
@@ -170,7 +171,8 @@ TARGET INLINE void NAME(sparse)(sparse_table Z, float *by_row, float *by_column,
     for (ptrdiff_t i = 0; i < Z.n; i++) {
         VEC held[16 / WIDTH];
         EACH_PART held[p] = transposed ? AT(by_row, i, p) : (VEC){0};
-        for (int64_t k = Z.starts[i], stop = Z.starts[i + 1]; k < stop; k++) {
+        const ptrdiff_t row = Z.rows ? Z.rows[i] : i;
+        for (int64_t k = Z.starts[row], stop = Z.starts[row + 1]; k < stop; k++) {
             const float z = Z.values[k];
             const ptrdiff_t j = Z.columns[k];
             EACH_PART {

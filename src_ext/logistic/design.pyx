@@ -17,6 +17,7 @@ cdef extern from "design.h" nogil:
         const int32_t* columns
         const int64_t* starts
         ptrdiff_t n
+        const ptrdiff_t* rows
     ctypedef void (*read_op)(dense_table, float*, ptrdiff_t) noexcept nogil
     ctypedef void (*squares_op)(dense_table, const double*, const double*, double*) noexcept nogil
     ctypedef void (*dense_op)(dense_table, float*, float*, int, int) noexcept nogil
@@ -119,7 +120,7 @@ cdef class SparseRows:
         cdef Py_ssize_t k
         self.singles, self.doubles = (data, None) if data.itemsize == 4 else (None, data)
         self.owners, self.centre, self.isa = (columns, starts, values), centre, isa
-        self.Z = sparse_table(&values[0], &columns[0], &starts[0], starts.shape[0] - 1)
+        self.Z = sparse_table(&values[0], &columns[0], &starts[0], starts.shape[0] - 1, NULL)
         with nogil:
             for k in range(starts[0], starts[self.Z.n]):
                 values[k] = self.centred(k) * scale[columns[k]]
@@ -145,3 +146,22 @@ cdef class SparseRows:
             SPARSE_PRODUCT[min(self.isa, lanes // 8)][1](
                 self.Z, &by_row[0, 0], &by_column[0, 0], lanes, transposed
             )
+
+
+def multiply_rows(
+    const float[::1] values,
+    const int32_t[::1] columns,
+    const int64_t[::1] starts,
+    const ptrdiff_t[::1] rows,
+    float[:, ::1] by_row,
+    float[:, ::1] by_column,
+    bint transposed,
+    int isa,
+):
+    """Do as `SparseRows.multiply`, for any `rows` of a CSR matrix that holds Z itself."""
+    cdef int lanes = by_row.shape[1]
+    cdef sparse_table Z = sparse_table(&values[0], &columns[0], &starts[0], rows.shape[0], &rows[0])
+    with nogil:
+        SPARSE_PRODUCT[min(isa, lanes // 8)][1](
+            Z, &by_row[0, 0], &by_column[0, 0], lanes, transposed
+        )

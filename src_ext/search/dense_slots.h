@@ -14,6 +14,11 @@ typedef struct {
     const uint64_t *parts;
 } tiles_t;
 
+#define N_SLOTS(tiles) ((tiles)->n_starts[0] + (tiles)->n_starts[1])
+#define SIDE_OF(tiles, slot) ((slot) >= (tiles)->n_starts[0])
+#define START_OF(tiles, slot) \
+    (SIDE_OF(tiles, slot) ? (tiles)->starts[1][(slot) - (tiles)->n_starts[0]] : (tiles)->starts[0][slot])
+
 /* The least and greatest sums of eight rows, or of eight parts. Rounding them to floats keeps their
    order, ties aside. */
 typedef float eight_floats VECTOR_OF(float, 32);
@@ -24,6 +29,17 @@ typedef struct {
 /* A slot holds its parts' first sums, least and greatest; or for cells, 64 sums and a range_t. */
 #define SLOT_SIZE(cells) ((cells) ? BLOCK + 8 : 24)
 
+/* Memory would stand idle while a row is worked on, so that work fetches the next, line by line. */
+typedef struct {
+    const char *at, *end;
+} ahead_t;
+
+INLINE void fetch_line(ahead_t *ahead) {
+    if (ahead->at >= ahead->end) return;
+    prefetch_to_l2(ahead->at);
+    ahead->at += 64;
+}
+
 typedef struct {
     range_t *ranges;
     double *slots;
@@ -33,7 +49,7 @@ typedef struct {
 } scratch_t;
 
 static inline scratch_t lay_out(const tiles_t *tiles, uintptr_t start) {
-    const size_t n_slots = tiles->n_starts[0] + tiles->n_starts[1];
+    const size_t n_slots = N_SLOTS(tiles);
     const size_t n_rows = tiles->step < BLOCK ? 1 : 8;
     uintptr_t end = start;
     scratch_t room;
@@ -65,44 +81,57 @@ TARGET INLINE range_t NAME(range)(const PART *low, const PART *high) {
     return range;
 }
 
-/* Fill one slot of all eight rows, `pitch` apart, from whole blocks. Return the rows' ranges. */
+/* Write each row's eight values, out of a line for each of eight parts. Rows are `pitch` apart. */
+TARGET INLINE void NAME(deal)(PART lines[8][PARTS], double *out, ptrdiff_t pitch) {
+    UNROLL for (int first = 0; first < 8; first += WIDTH)
+        EACH_PART {
+            PART square[WIDTH];
+            UNROLL for (int k = 0; k < WIDTH; k++) square[k] = lines[first + k][p];
+            NAME(turn)(square);
+            UNROLL for (int r = 0; r < WIDTH; r++)
+                *(PART *)(out + (p * WIDTH + r) * pitch + first) = square[r];
+        }
+}
+
+/* Fill one slot of all eight rows from whole blocks. Return the rows' ranges. */
 TARGET INLINE range_t NAME(merge_blocks)(const side_t *side, const double *table, size_t start,
                                          size_t step, double *slot, ptrdiff_t pitch) {
     const size_t n_blocks = side->size / BLOCK + 1;
-    PART all_low[PARTS], all_high[PARTS], kinds[3][PARTS];
+    PART all_low[PARTS], all_high[PARTS], kinds[KINDS][8][PARTS];
     EACH_PART all_low[p] = (PART){0} + INFINITY, all_high[p] = -all_low[p];
     for (int part = 0; part < 8; part++, start += step) {
         const size_t first = start / BLOCK < n_blocks ? start / BLOCK : n_blocks;
-        const double *lines = table + 8 * (side->first_line + 3 * first);
-        EACH_PART kinds[0][p] = kinds[1][p] = kinds[2][p] = PART_AT(lines);
-        for (size_t b = first; b < first + step / BLOCK && b < n_blocks; b++, lines += 24)
+        ptrdiff_t line = side->first_line + KINDS * first;
+        PART low[PARTS], high[PARTS];
+        EACH_PART kinds[FIRST][part][p] = low[p] = high[p] = LINE(table, line)[p];
+        for (size_t b = first; b < first + step / BLOCK && b < n_blocks; b++, line += KINDS)
             EACH_PART {
-                kinds[1][p] = NAME(least)(kinds[1][p], PART_AT(lines + 8));
-                kinds[2][p] = NAME(greatest)(kinds[2][p], PART_AT(lines + 16));
+                low[p] = NAME(least)(low[p], LINE(table, line + LEAST)[p]);
+                high[p] = NAME(greatest)(high[p], LINE(table, line + GREATEST)[p]);
             }
         EACH_PART {
-            all_low[p] = NAME(least)(all_low[p], kinds[1][p]);
-            all_high[p] = NAME(greatest)(all_high[p], kinds[2][p]);
+            kinds[LEAST][part][p] = low[p];
+            kinds[GREATEST][part][p] = high[p];
+            all_low[p] = NAME(least)(all_low[p], low[p]);
+            all_high[p] = NAME(greatest)(all_high[p], high[p]);
         }
-        UNROLL for (int r = 0; r < 8; r++)
-            UNROLL for (int kind = 0; kind < 3; kind++)
-                slot[r * pitch + 8 * kind + part] = kinds[kind][r / WIDTH][r % WIDTH];
     }
+    for (int kind = 0; kind < KINDS; kind++) NAME(deal)(kinds[kind], slot + 8 * kind, pitch);
     return NAME(range)(all_low, all_high);
 }
 
 /* Fill CHAINS slots of one row, each from its block's checkpoint in the row's lane of the table. */
 TARGET INLINE void NAME(walk)(int cells, const REAL *x, ptrdiff_t stride, const side_t *sides,
                               const double *lane, const tiles_t *tiles, const int32_t *chosen,
-                              double *slots) {
+                              double *slots, ahead_t *ahead) {
     const int32_t *columns[CHAINS];
     const double *weights[CHAINS];
     double *out[CHAINS], sum[CHAINS], low[CHAINS], high[CHAINS];
+    const double slack = lane[8 * SLACK_LINE(sides)];
     ptrdiff_t longest = 0;
     UNROLL for (int c = 0; c < CHAINS; c++) {
-        const int s = chosen[c] >= tiles->n_starts[0];
-        const side_t *side = sides + s;
-        const ptrdiff_t start = tiles->starts[s][chosen[c] - s * tiles->n_starts[0]];
+        const side_t *side = sides + SIDE_OF(tiles, chosen[c]);
+        const ptrdiff_t start = START_OF(tiles, chosen[c]);
         const ptrdiff_t left = side->size - start;
         columns[c] = left < BLOCK ? side->last_columns : side->columns + start;
         weights[c] = left < BLOCK ? side->last_weights : side->weights + start;
@@ -124,30 +153,77 @@ TARGET INLINE void NAME(walk)(int cells, const REAL *x, ptrdiff_t stride, const 
                 }
         UNROLL for (int c = 0; c < CHAINS; c++) {
             range_t *range = (range_t *)(out[c] + BLOCK);
+            fetch_line(ahead);
+            low[c] -= slack, high[c] += slack;
             if (cells) range->low[part] = low[c], range->high[part] = high[c];
             else out[c][8 + part] = low[c], out[c][16 + part] = high[c];
         }
     }
 }
 
-/* Fill the slots that row r needs. */
+/* Say whether walking n slots of a contiguous row would touch most of its cache lines. */
+TARGET INLINE int NAME(reads_most)(const group_t *group, ptrdiff_t n) {
+    return group->stride == 1 && 2 * n * BLOCK * (ptrdiff_t)(64 / sizeof(REAL)) > group->width;
+}
+
+/* Fill the slots that row r needs. `ahead` has been fetching this row, and moves on to the next. */
 TARGET INLINE void NAME(walk_row)(int cells, const group_t *group, int r, const side_t *sides,
                                   const double *table, const tiles_t *tiles,
-                                  const scratch_t *room) {
-    const REAL *x = (const REAL *)group->x + r * group->row_stride;
-    const ptrdiff_t stride = group->column_stride, line = 64 / sizeof(REAL);
+                                  const scratch_t *room, ahead_t *ahead) {
+    const REAL *x = group->row[r];
+    const ptrdiff_t stride = group->stride;
     int32_t *chosen = room->row_slots;
-    ptrdiff_t n = 0;
-    for (ptrdiff_t i = 0; i < tiles->n_starts[0] + tiles->n_starts[1]; i++)
+    ptrdiff_t n = 0, n_next = 0;
+    for (ptrdiff_t i = 0; i < N_SLOTS(tiles); i++) {
         chosen[n] = i, n += room->needed[i] >> r & 1;
-    /* If the walks will need most of the row's lines, it is quicker to read them in order first.
-       Prefetches would be dropped, so many at once. */
-    if (stride == 1 && 2 * n * BLOCK * line > group->width)
-        for (ptrdiff_t j = 0; j < group->width; j += line) (void)((const volatile REAL *)x)[j];
+        n_next += room->needed[i] >> r >> 1 & 1;
+    }
+    /* Read in order whatever has not been fetched. Prefetches would be dropped, so many at once. */
+    if (NAME(reads_most)(group, n)) {
+        const char *end = (const char *)(x + group->width);
+        for (const char *at = ahead->end == end ? ahead->at : (const char *)x; at < end; at += 64)
+            (void)*(const volatile char *)at;
+    }
+    *ahead = (ahead_t){0};
+    if (NAME(reads_most)(group, n_next)) {
+        ahead->at = group->row[r + 1];
+        ahead->end = ahead->at + group->width * sizeof(REAL);
+    }
     for (; n % CHAINS; n++) chosen[n] = chosen[0];
+    const double *lane = table + r;
     for (ptrdiff_t i = 0; i < n; i += CHAINS)
-        if (stride == 1) NAME(walk)(cells, x, 1, sides, table + r, tiles, chosen + i, room->slots);
-        else NAME(walk)(cells, x, stride, sides, table + r, tiles, chosen + i, room->slots);
+        if (stride == 1) NAME(walk)(cells, x, 1, sides, lane, tiles, chosen + i, room->slots, ahead);
+        else NAME(walk)(cells, x, stride, sides, lane, tiles, chosen + i, room->slots, ahead);
+}
+
+/* Replace the estimated bounds of one row's block, in its lane of the table, with walked ones. */
+TARGET INLINE void NAME(tighten_block)(const REAL *x, const side_t *side, ptrdiff_t start,
+                                       double slack, double *lane) {
+    double *lines = lane + 8 * BLOCK_LINE(*side, start);
+    double sum = lines[8 * FIRST], low = sum, high = sum;
+    for (ptrdiff_t k = start; k < start + BLOCK - 1 && k < side->size; k++) {
+        prefetch_to_l2(x + side->columns[k + LOOKAHEAD]);
+        sum += x[side->columns[k]] * side->weights[k];
+        low = low < sum ? low : sum;
+        high = high > sum ? high : sum;
+    }
+    lines[8 * LEAST] = low - slack;
+    lines[8 * GREATEST] = high + slack;
+}
+
+/* An estimated block's bounds are about four times too wide, and would let a hundred times as many
+   tiles into the rounds that walk. So where a part is one block, walk the rows that need it now. */
+TARGET static void NAME(tighten)(const group_t *group, const side_t *sides, double *table,
+                                 const tiles_t *tiles, const scratch_t *room) {
+    const double *slack = table + 8 * SLACK_LINE(sides);
+    for (int r = 0; r < group->rows; r++)
+        for (ptrdiff_t i = 0; i < N_SLOTS(tiles); i++) {
+            if (!(room->needed[i] >> r & 1)) continue;
+            const side_t *side = sides + SIDE_OF(tiles, i);
+            const ptrdiff_t first = START_OF(tiles, i);
+            for (ptrdiff_t at = first; at < first + 8 * BLOCK && at <= side->size; at += BLOCK)
+                NAME(tighten_block)(group->row[r], side, at, slack[r], table + r);
+        }
 }
 
 #endif

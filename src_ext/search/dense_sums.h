@@ -1,164 +1,185 @@
 /* Prefix sums of dense rows in influence order. Each sum is sequential, so the vectors run across
    a group of eight rows. Position k of a side is the sum of its first k terms.
 
-   A group's table has eight lanes in each line: for every block of 64 positions, the first sum,
-   the least and the greatest; after each side's blocks, its whole sum; and in its last line, the
-   total size of the row's terms. */
+   A group's table has eight lanes in each line. For every block of 64 positions it has the first
+   sum, called a checkpoint, and bounds below and above on them all. After each side's blocks comes
+   its whole sum. The last two lines are the slack, by which a score may be off, and the total
+   size of the row's terms, which is not finite if any value of the row is not. */
 #ifndef BODY
-#include "vector.h"
+#include "dense_rows.h"
 
 #define BLOCK 64
 #define GATHER_COST 8 /* a value from a random column costs as much as transposing this many */
-#define LOOKAHEAD 32 /* `columns` is padded by this much, for prefetching */
+#define ABREAST 32    /* groups of a column-major X that go through each block together */
 
+/* A block's rounding errors, in units of its larger bound's last place: 64 in the definition's
+   sums, 64 in a walk from its checkpoint, and 2 × 64 in each of the two totals of `estimate`. */
+#define SLACK_PER_BLOCK (512 * 0x1p-53)
+
+/* sides[2] holds the columns of no influence, which only add to the sizes. */
 typedef struct {
     const int32_t *columns;
     const double *weights;
-    ptrdiff_t size, first_rank, first_line;
-    double start;
+    ptrdiff_t size, first_line;
+    double start, sign; /* the sign of this side's sums in the score */
     int32_t last_columns[BLOCK]; /* the last block, filled up with weights of 0 */
     double last_weights[BLOCK];
 } side_t;
 
-/* Up to eight rows, with strides in values. `buffer` is NULL, or aligned room to transpose them.
-   With `ranks`, each column's place among the sides, it is too large for any cache. */
-typedef struct {
-    const void *x;
-    ptrdiff_t rows, width, row_stride, column_stride;
-    void *buffer;
-    const int32_t *ranks;
-} group_t;
+enum { FIRST, LEAST, GREATEST, KINDS };
 
-#define BLOCK_LINE(side, position) ((side).first_line + (size_t)(position) / BLOCK * 3)
-#define END_LINE(side) (BLOCK_LINE(side, (side).size) + 3)
+#define BLOCK_LINE(side, position) ((side).first_line + (position) / BLOCK * KINDS)
+#define END_LINE(side) (BLOCK_LINE(side, (side).size) + KINDS)
+#define SLACK_LINE(sides) ((sides)[2].first_line)
+#define SIZE_LINE(sides) (SLACK_LINE(sides) + 1)
 
 #define BODY "dense_sums.h"
 #include "each_target.h"
 
-typedef void (*summarise_op)(const group_t *, const side_t *, double *table);
+typedef void (*summarise_op)(const group_t *, ptrdiff_t n, const side_t *, double *tables);
+typedef void (*estimate_op)(const group_t *, const side_t *, const int32_t *lines,
+                            const double *weights, double *table);
 typedef void (*sums_op)(const group_t *, const side_t *, const double *table,
                         const int64_t *positions, ptrdiff_t n, double *out);
 static const summarise_op SUMMARISE[][2] = VARIANTS(summarise);
+static const estimate_op ESTIMATE[][2] = VARIANTS(estimate);
 static const sums_op SUMS_AT[][2] = VARIANTS(sums_at);
 
 #else
-#include "lanes.h"
 
-typedef struct {
-    const REAL *row[8];
-    ptrdiff_t stride;
-    int adjacent; /* a column's eight values lie side by side */
-    const double *ranked; /* if set, the columns are here, in the order of the walk */
-} NAME(source);
-
-typedef REAL NAME(stored) VECTOR_OF(REAL, WIDTH * sizeof(REAL));
-
-TARGET INLINE NAME(stored) NAME(gather)(const REAL *const *row, ptrdiff_t at) {
-    NAME(stored) values = {0};
-    UNROLL for (int r = 0; r < WIDTH; r++) values[r] = row[r][at];
-    return values;
-}
-
-/* Outside the cache, writing lines at random is far quicker than reading them at random. */
-TARGET static void NAME(transpose)(const REAL *const *rows, const group_t *group) {
-    const REAL *row[8];
-    const ptrdiff_t width = group->width;
-    const int32_t *ranks = group->ranks;
-    UNROLL for (int r = 0; r < 8; r++) row[r] = rows[r];
-    if (!ranks) {
-        NAME(stored) *out = group->buffer;
-        for (ptrdiff_t j = 0; j < width; j++)
-            EACH_PART *out++ = NAME(gather)(row + p * WIDTH, j);
-        return;
-    }
-    PART *out = group->buffer;
-    for (ptrdiff_t j = 0; j < width; j++)
-        EACH_PART NAME(stream)(out + (ptrdiff_t)ranks[j] * PARTS + p,
-                               __builtin_convertvector(NAME(gather)(row + p * WIDTH, j), PART));
-}
-
-/* Prepare to read n_values. Transposing first makes each term one cache line, in place of eight. */
-TARGET INLINE NAME(source) NAME(open)(const group_t *group, ptrdiff_t n_values) {
-    NAME(source) from = {.stride = group->column_stride};
-    for (ptrdiff_t r = 0; r < 8; r++)
-        from.row[r] = (const REAL *)group->x + (r < group->rows ? r : 0) * group->row_stride;
-    from.adjacent = group->rows == 8 && group->row_stride == 1;
-    if (group->buffer && GATHER_COST * n_values > 8 * group->width) {
-        NAME(transpose)(from.row, group);
-        from.ranked = group->ranks ? group->buffer : NULL;
-        from.row[0] = group->buffer, from.stride = 8, from.adjacent = 1;
-    }
-    return from;
-}
+#undef LINE
+#define LINE(table, line) ((PART *)((table) + 8 * (line)))
 
 TARGET INLINE void NAME(term)(const NAME(source) *from, const side_t *side, ptrdiff_t k,
                               PART *out) {
-    const ptrdiff_t at = side->columns[k] * from->stride;
-    if (from->ranked) {
-        EACH_PART out[p] = PART_AT(from->ranked + 8 * (side->first_rank + k));
+    if (from->transposed) {
+        __builtin_prefetch(from->transposed + 8 * (ptrdiff_t)side->columns[k + LOOKAHEAD / 4]);
     } else if (from->adjacent) {
-        const NAME(stored) *values = (const NAME(stored) *)(from->row[0] + at);
-        __builtin_prefetch(from->row[0] + side->columns[k + LOOKAHEAD] * from->stride);
-        EACH_PART out[p] = __builtin_convertvector(values[p], PART);
-    } else {
-        EACH_PART out[p] = __builtin_convertvector(NAME(gather)(from->row + p * WIDTH, at), PART);
+        prefetch_to_l2(from->row[7] + side->columns[k + LOOKAHEAD] * from->stride);
     }
+    NAME(column)(from, side->columns[k], out);
     EACH_PART out[p] *= side->weights[k];
 }
 
-/* sides[2] holds the columns of no influence, which only add to the sizes. NaN or infinity
-   anywhere in a row makes its size NaN or infinite. */
-TARGET static void NAME(summarise)(const group_t *group, const side_t *sides, double *table) {
-    const NAME(source) from = NAME(open)(group, 8 * group->width);
-    const FLAGS sign_bit = (FLAGS)(-(PART){0});
-    PART size[PARTS] = {0};
-    for (int s = 0; s < 3; s++) {
-        const side_t side = sides[s];
-        PART sum[PARTS], low[PARTS], high[PARTS], term[PARTS];
-        EACH_PART sum[p] = (PART){0} + side.start;
-        for (ptrdiff_t first = 0; first <= side.size; first += BLOCK) {
-            const ptrdiff_t last = first + BLOCK < side.size ? first + BLOCK : side.size;
-            PART initial[PARTS];
-            EACH_PART initial[p] = low[p] = high[p] = sum[p];
-            for (ptrdiff_t k = first; k < last; k++) {
-                NAME(term)(&from, &side, k, term);
-                EACH_PART {
-                    low[p] = NAME(least)(low[p], sum[p]);
-                    high[p] = NAME(greatest)(high[p], sum[p]);
-                    sum[p] += term[p];
-                    size[p] += (PART)((FLAGS)term[p] & ~sign_bit);
-                }
-            }
-            if (s == 2) continue;
-            double *lines = table + 8 * BLOCK_LINE(side, first);
-            const int ends_here = last < first + BLOCK;
-            EACH_PART {
-                PART_AT(lines) = initial[p];
-                PART_AT(lines + 8) = ends_here ? NAME(least)(low[p], sum[p]) : low[p];
-                PART_AT(lines + 16) = ends_here ? NAME(greatest)(high[p], sum[p]) : high[p];
-            }
+/* Walk the block that starts at position `first`, and write its bounds and the next checkpoint. */
+TARGET INLINE void NAME(summarise_block)(const NAME(source) *from, const side_t *sides, int s,
+                                         ptrdiff_t first, double *table) {
+    const side_t side = sides[s];
+    const ptrdiff_t last = first + BLOCK < side.size ? first + BLOCK : side.size;
+    const ptrdiff_t line = s < 2 ? BLOCK_LINE(side, first) : SLACK_LINE(sides);
+    PART sum[PARTS], low[PARTS], high[PARTS], size[PARTS], term[PARTS];
+    EACH_PART sum[p] = low[p] = high[p] = LINE(table, line)[p];
+    EACH_PART size[p] = LINE(table, SIZE_LINE(sides))[p];
+    for (ptrdiff_t k = first; k < last; k++) {
+        NAME(term)(from, &side, k, term);
+        EACH_PART {
+            low[p] = NAME(least)(low[p], sum[p]);
+            high[p] = NAME(greatest)(high[p], sum[p]);
+            sum[p] += term[p];
+            size[p] += NAME(magnitude)(term[p]);
         }
-        if (s < 2) EACH_PART PART_AT(table + 8 * END_LINE(side)) = sum[p];
     }
-    EACH_PART PART_AT(table + 8 * sides[2].first_line) = size[p];
+    EACH_PART LINE(table, SIZE_LINE(sides))[p] = size[p];
+    if (s == 2) return;
+    const int ends_here = last < first + BLOCK;
+    EACH_PART {
+        LINE(table, line + LEAST)[p] = ends_here ? NAME(least)(low[p], sum[p]) : low[p];
+        LINE(table, line + GREATEST)[p] = ends_here ? NAME(greatest)(high[p], sum[p]) : high[p];
+        LINE(table, line + KINDS)[p] = sum[p];
+    }
 }
 
-/* out[r][i] is row r's sum at positions[i], which is walked to from its block's checkpoint, unless
-   the last position is nearer. */
-TARGET static void NAME(sums_at)(const group_t *group, const side_t *side, const double *table,
-                                 const int64_t *positions, ptrdiff_t n, double *out) {
-    const NAME(source) from = NAME(open)(group, 8 * n * BLOCK / 2);
+/* Fill the tables of n groups, up to ABREAST, exactly. With a buffer, n is 1. */
+TARGET static void NAME(summarise)(const group_t *groups, ptrdiff_t n, const side_t *sides,
+                                   double *tables) {
+    const ptrdiff_t pitch = 8 * (SIZE_LINE(sides) + 1);
+    NAME(source) from[ABREAST];
+    for (ptrdiff_t g = 0; g < n; g++) {
+        double *table = tables + g * pitch;
+        from[g] = NAME(open)(groups + g);
+        if (groups[g].buffer) NAME(transpose)(from + g, groups + g);
+        for (int s = 0; s < 3; s++)
+            EACH_PART LINE(table, sides[s].first_line)[p] = (PART){0} + sides[s].start;
+        EACH_PART LINE(table, SIZE_LINE(sides))[p] = (PART){0};
+    }
+    for (int s = 0; s < 3; s++)
+        for (ptrdiff_t first = 0; first <= sides[s].size; first += BLOCK)
+            for (ptrdiff_t g = 0; g < n; g++)
+                NAME(summarise_block)(from + g, sides, s, first, tables + g * pitch);
+}
+
+TARGET INLINE void NAME(add_term)(const PART *values, double weight, double *lines) {
+    EACH_PART {
+        const PART term = values[p] * weight;
+        LINE(lines, 0)[p] += term;
+        LINE(lines, 1)[p] += NAME(magnitude)(term);
+    }
+}
+
+/* Fill a table from contiguous rows that are read once, in the order of storage. Column j's term
+   and its size are added to the table's lines[j] and the next, and those two totals bound all the
+   block's sums. The order differs from the definition's, hence the slack. */
+TARGET static void NAME(estimate)(const group_t *group, const side_t *sides, const int32_t *lines,
+                                  const double *weights, double *table) {
+    const NAME(source) from = NAME(open)(group);
+    const ptrdiff_t width = group->width;
+    PART values[WIDTH][PARTS], slack[PARTS] = {0};
+    memset(table, 0, 64 * (SIZE_LINE(sides) + 1));
+    ptrdiff_t j = 0;
+    for (; j + WIDTH <= width; j += WIDTH) {
+        NAME(columns)(&from, j, values);
+        UNROLL for (int k = 0; k < WIDTH; k++)
+            NAME(add_term)(values[k], weights[j + k], table + 8 * (ptrdiff_t)lines[j + k]);
+    }
+    for (; j < width; j++) {
+        NAME(column)(&from, j, values[0]);
+        NAME(add_term)(values[0], weights[j], table + 8 * (ptrdiff_t)lines[j]);
+    }
+
+    for (int s = 0; s < 2; s++) {
+        const ptrdiff_t end = END_LINE(sides[s]);
+        EACH_PART LINE(table, sides[s].first_line)[p] = (PART){0} + sides[s].start;
+        for (ptrdiff_t line = sides[s].first_line; line < end; line += KINDS)
+            EACH_PART {
+                const PART first = LINE(table, line)[p];
+                const PART total = LINE(table, line + LEAST)[p] * sides[s].sign;
+                const PART size = LINE(table, line + GREATEST)[p];
+                const PART low = first + (total - size) / 2, high = first + (total + size) / 2;
+                LINE(table, line + LEAST)[p] = low;
+                LINE(table, line + GREATEST)[p] = high;
+                LINE(table, line + KINDS)[p] = first + total;
+                LINE(table, SIZE_LINE(sides))[p] += size;
+                slack[p] += SLACK_PER_BLOCK * NAME(greatest)(-low, high);
+            }
+    }
+    for (int s = 0; s < 2; s++)
+        for (ptrdiff_t line = sides[s].first_line; line < END_LINE(sides[s]); line += KINDS)
+            EACH_PART {
+                LINE(table, line + LEAST)[p] -= slack[p];
+                LINE(table, line + GREATEST)[p] += slack[p];
+            }
+    EACH_PART LINE(table, SLACK_LINE(sides))[p] = slack[p];
+}
+
+/* out[r][i] is row r's sum at positions[i], which is walked to from its block's
+   checkpoint, unless the last position is nearer. */
+TARGET static void NAME(sums_at)(const group_t *group, const side_t *one_side,
+                                 const double *table, const int64_t *positions, ptrdiff_t n,
+                                 double *out) {
+    const side_t side = *one_side;
+    NAME(source) from = NAME(open)(group);
+    if (group->buffer && GATHER_COST * n * BLOCK / 2 > group->width) NAME(transpose)(&from, group);
     PART sum[PARTS] = {0}, term[PARTS];
     for (ptrdiff_t i = 0, at = -1; i < n; i++) {
-        const int is_end = positions[i] == side->size;
-        const ptrdiff_t checkpoint = is_end ? side->size : positions[i] - positions[i] % BLOCK;
+        const int is_end = positions[i] == side.size;
+        const ptrdiff_t checkpoint = is_end ? side.size : positions[i] - positions[i] % BLOCK;
         if (at > positions[i] || at < checkpoint) {
             at = checkpoint;
-            const ptrdiff_t line = is_end ? END_LINE(*side) : BLOCK_LINE(*side, at);
-            EACH_PART sum[p] = PART_AT(table + 8 * line);
+            const ptrdiff_t line = is_end ? END_LINE(side) : BLOCK_LINE(side, at);
+            EACH_PART sum[p] = LINE(table, line)[p];
         }
         for (; at < positions[i]; at++) {
-            NAME(term)(&from, side, at, term);
+            NAME(term)(&from, &side, at, term);
             EACH_PART sum[p] += term[p];
         }
         double lanes[8];

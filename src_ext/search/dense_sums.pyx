@@ -9,18 +9,19 @@ cdef extern from "dense_tiles.h" nogil:
         BLOCK
         GATHER_COST
         LOOKAHEAD
+        ABREAST
+        LEAST
     ctypedef struct side_t:
         const int32_t* columns
         const double* weights
-        ptrdiff_t size, first_rank, first_line
-        double start
+        ptrdiff_t size, first_line
+        double start, sign
         int32_t last_columns[BLOCK]
         double last_weights[BLOCK]
     ctypedef struct group_t:
-        const void* x
-        ptrdiff_t rows, width, row_stride, column_stride
-        void* buffer
-        const int32_t* ranks
+        const void* row[8]
+        ptrdiff_t rows, width, stride
+        double* buffer
     ctypedef struct tally_t:
         int32_t* counts
         uint8_t* recent
@@ -34,19 +35,26 @@ cdef extern from "dense_tiles.h" nogil:
         const uint64_t* parts
     ctypedef struct scratch_t:
         size_t n_bytes
-    ctypedef void (*summarise_op)(const group_t*, const side_t*, double*) noexcept nogil
+    ctypedef void (*summarise_op)(const group_t*, ptrdiff_t, const side_t*, double*) noexcept nogil
+    ctypedef void (*estimate_op)(
+        const group_t*, const side_t*, const int32_t*, const double*, double*
+    ) noexcept nogil
     ctypedef void (*sums_op)(
         const group_t*, const side_t*, const double*, const int64_t*, ptrdiff_t, double*
     ) noexcept nogil
     ctypedef void (*count_op)(
-        const group_t*, const side_t*, const double*, const tiles_t*, const uint8_t*,
+        const group_t*, const side_t*, double*, const tiles_t*, const uint8_t*,
         const scratch_t*, const tally_t*,
     ) noexcept nogil
     summarise_op SUMMARISE[3][2]
+    estimate_op ESTIMATE[3][2]
     sums_op SUMS_AT[3][2]
     count_op COUNT[3][2]
     scratch_t lay_out(const tiles_t*, uintptr_t start)
+    ptrdiff_t BLOCK_LINE(side_t side, ptrdiff_t position)
     ptrdiff_t END_LINE(side_t side)
+    ptrdiff_t SLACK_LINE(const side_t* sides)
+    ptrdiff_t SIZE_LINE(const side_t* sides)
 
 BLOCK_SIZE = BLOCK
 RANDOM_READ_COST = GATHER_COST
@@ -84,13 +92,12 @@ cdef class Round:
 cdef class Walker:
     """Walks rows in influence order: the α side's columns, the β side's, then the rest.
 
-    Each method takes rows of X and their tables, one for each group of eight. `buffer` is None,
-    or has room for a group of contiguous rows, in float64. `ranks` inverts `columns`, and is
-    None unless that room is too large to cache.
+    Each method takes X, a list of its `rows`, and their tables, one for each group of eight.
+    `buffer` is None, or has room for a group of contiguous rows, in float64.
     """
 
     cdef side_t sides[3]
-    cdef const int32_t[::1] columns, ranks
+    cdef const int32_t[::1] columns
     cdef const double[::1] weights
     cdef int isa
     cdef readonly Py_ssize_t table_lines
@@ -98,7 +105,6 @@ cdef class Walker:
     def __init__(
         self,
         const int32_t[::1] columns,
-        const int32_t[::1] ranks,
         const double[::1] weights,
         Py_ssize_t n_alpha,
         Py_ssize_t n_beta,
@@ -107,30 +113,70 @@ cdef class Walker:
     ):
         cdef Py_ssize_t s, k, size, first = 0, line = 0
         cdef side_t* side
-        self.columns, self.ranks, self.weights, self.isa = columns, ranks, weights, isa
+        self.columns, self.weights, self.isa = columns, weights, isa
         for s, size in enumerate((n_alpha, n_beta, weights.shape[0] - n_alpha - n_beta)):
             side = &self.sides[s]
             side.columns, side.weights = &columns[0] + first, &weights[0] + first
-            side.size, side.first_rank, side.first_line = size, first, line
+            side.size, side.first_line = size, line
             side.start = intercept if s == 0 else 0
+            side.sign = -1 if s == 1 else 1
             for k in range(size - size % BLOCK, size):
                 side.last_columns[k % BLOCK] = side.columns[k]
                 side.last_weights[k % BLOCK] = side.weights[k]
             first += size
             line = END_LINE(side[0]) + 1
-        self.table_lines = self.sides[2].first_line + 1
+        self.table_lines = SIZE_LINE(self.sides) + 1
 
-    def summarise(self, const floating[:, :] X, double[::1] buffer, double[:, :, ::1] tables):
+    def find_lines(self, int32_t[::1] lines):
+        """Write, for each column, the line of the table that `estimate` adds its terms to."""
+        cdef Py_ssize_t s, k
+        cdef side_t side
+        for s in range(3):
+            side = self.sides[s]
+            for k in range(side.size):
+                lines[side.columns[k]] = (
+                    SLACK_LINE(self.sides) if s == 2 else BLOCK_LINE(side, k) + LEAST
+                )
+
+    def summarise(
+        self,
+        const floating[:, :] X,
+        const Py_ssize_t[::1] rows,
+        double[::1] buffer,
+        double[:, :, ::1] tables,
+    ):
+        cdef Py_ssize_t g, n, first = 0
+        cdef group_t groups[ABREAST]
+        with nogil:
+            while first < tables.shape[0]:
+                n = min(ABREAST if buffer is None else 1, tables.shape[0] - first)
+                for g in range(n):
+                    groups[g] = group_of(X, rows, first + g, buffer)
+                SUMMARISE[self.isa][floating is float](groups, n, self.sides, &tables[first, 0, 0])
+                first += n
+
+    def estimate(
+        self,
+        const floating[:, :] X,
+        const Py_ssize_t[::1] rows,
+        const int32_t[::1] lines,
+        const double[::1] coef,
+        double[:, :, ::1] tables,
+    ):
         cdef Py_ssize_t g
         cdef group_t group
+        cdef double[::1] no_buffer = None
         with nogil:
             for g in range(tables.shape[0]):
-                group = group_of(self, X, g, buffer)
-                SUMMARISE[self.isa][floating is float](&group, self.sides, &tables[g, 0, 0])
+                group = group_of(X, rows, g, no_buffer)
+                ESTIMATE[self.isa][floating is float](
+                    &group, self.sides, &lines[0], &coef[0], &tables[g, 0, 0]
+                )
 
     def sums_at(
         self,
         const floating[:, :] X,
+        const Py_ssize_t[::1] rows,
         double[::1] buffer,
         const double[:, :, ::1] tables,
         int side,
@@ -141,7 +187,7 @@ cdef class Walker:
         cdef group_t group
         with nogil:
             for g in range(tables.shape[0]):
-                group = group_of(self, X, g, buffer)
+                group = group_of(X, rows, g, buffer)
                 SUMS_AT[self.isa][floating is float](
                     &group, &self.sides[side], &tables[g, 0, 0], &positions[0],
                     positions.shape[0], &out[8 * g, 0],
@@ -150,7 +196,9 @@ cdef class Walker:
     def count(
         self,
         const floating[:, :] X,
-        const double[:, :, ::1] tables,
+        const Py_ssize_t[::1] rows,
+        double[::1] buffer,
+        double[:, :, ::1] tables,
         const uint8_t[::1] positive,
         Round tiles,
         uint8_t[::1] scratch,
@@ -163,10 +211,9 @@ cdef class Walker:
         cdef scratch_t room = lay_out(&tiles.tiles, <uintptr_t>&scratch[0])
         cdef Py_ssize_t g
         cdef group_t group
-        cdef double[::1] no_buffer = None
         with nogil:
             for g in range(tables.shape[0]):
-                group = group_of(self, X, g, no_buffer)
+                group = group_of(X, rows, g, buffer)
                 COUNT[self.isa][floating is float](
                     &group, self.sides, &tables[g, 0, 0], &tiles.tiles, &positive[8 * g], &room,
                     &tally,
@@ -174,14 +221,13 @@ cdef class Walker:
 
 
 cdef inline group_t group_of(
-    Walker walker, const floating[:, :] X, Py_ssize_t g, double[::1] buffer
+    const floating[:, :] X, const Py_ssize_t[::1] rows, Py_ssize_t g, double[::1] buffer
 ) noexcept nogil:
     cdef group_t group
-    cdef Py_ssize_t size = sizeof(floating)
-    group.x, group.rows, group.width = &X[8 * g, 0], min(8, X.shape[0] - 8 * g), X.shape[1]
-    group.row_stride, group.column_stride = X.strides[0] // size, X.strides[1] // size
+    cdef Py_ssize_t r
+    group.rows, group.width = min(8, rows.shape[0] - 8 * g), X.shape[1]
+    group.stride = X.strides[1] // <Py_ssize_t>sizeof(floating)
+    for r in range(8):
+        group.row[r] = &X[rows[8 * g + (r if r < group.rows else 0)], 0]
     group.buffer = NULL if buffer is None else &buffer[0]
-    group.ranks = NULL
-    if walker.ranks is not None:
-        group.ranks = &walker.ranks[0]
     return group

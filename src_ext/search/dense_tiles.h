@@ -20,7 +20,7 @@ typedef struct {
 #define BODY "dense_tiles.h"
 #include "each_target.h"
 
-typedef void (*count_op)(const group_t *, const side_t *, const double *table, const tiles_t *,
+typedef void (*count_op)(const group_t *, const side_t *, double *table, const tiles_t *,
                          const uint8_t *positive, const scratch_t *, const tally_t *);
 static const count_op COUNT[][2] = VARIANTS(count);
 
@@ -60,12 +60,13 @@ TARGET INLINE void NAME(tally)(const double *a, const double *b, uint8_t *recent
 }
 
 TARGET INLINE void NAME(tally_all)(int cells, entry_t *queue, ptrdiff_t n, const double *slots,
-                                   tally_t to) {
+                                   tally_t to, ahead_t *ahead) {
     const ptrdiff_t size = cells ? 64 : 192;
     const ptrdiff_t lead = cells && n > LEAD ? LEAD : 0;
     for (ptrdiff_t k = 0; k < lead; k++) queue[n + k].at = 0;
     for (ptrdiff_t k = 0; k < n; k++) {
         __builtin_prefetch(to.recent + queue[k + lead].at * size);
+        fetch_line(ahead);
         const double *a = slots + queue[k].a, *b = slots + queue[k].b;
         const ptrdiff_t at = queue[k].at;
         uint8_t *recent = to.recent + at * size;
@@ -92,14 +93,33 @@ TARGET INLINE uint64_t NAME(unsettled_parts)(const range_t *alpha, const range_t
     return bits;
 }
 
-/* Count one row in its n unsettled tiles. The tallies are listed first, so that their counts can
-   be fetched in time. */
-TARGET INLINE void NAME(count_row)(int cells, const tiles_t *tiles, const int32_t *open,
-                                   ptrdiff_t n, const double *slots, int label, tally_t to) {
-    entry_t queue[QUEUE + 64 + LEAD];
-    ptrdiff_t n_queued = 0;
+/* Say whether any listed score is within `slack` of zero. Each first cell is left out: it was
+   checked in the round before, or is the origin, where a tie is common and exact. */
+TARGET static int NAME(any_near_tie)(const entry_t *queue, ptrdiff_t n, const double *slots,
+                                     double slack) {
+    FLAGS near = {0};
     for (ptrdiff_t k = 0; k < n; k++) {
-        const int32_t t = open[k], a = tiles->slots[0][t] * SLOT_SIZE(cells);
+        const double *a = slots + queue[k].a, *b = slots + queue[k].b;
+        for (int j = 1; j < 8; j++) near[0] |= fabs(a[0] - b[j]) <= slack;
+        UNROLL for (int i = 1; i < 8; i++)
+            EACH_PART near |= (FLAGS)(NAME(magnitude)(a[i] - PART_AT(b)) <= slack);
+    }
+    for (int lane = 1; lane < WIDTH; lane++) near[0] |= near[lane];
+    return near[0] != 0;
+}
+
+/* Count row r in its unsettled tiles. The tallies are listed first, so that their counts can be
+   fetched in time. With a `slack`, count nothing, but say whether any could be wrong. */
+TARGET INLINE int NAME(count_row)(int cells, const tiles_t *tiles, const scratch_t *room,
+                                  ptrdiff_t n_open, int r, int label, double slack, tally_t to,
+                                  ahead_t *ahead) {
+    const double *slots = room->slots + (tiles->step < BLOCK ? 0 : r * N_SLOTS(tiles) * SLOT_SIZE(0));
+    entry_t queue[QUEUE + 64 + LEAD];
+    ptrdiff_t n = 0, n_queued = 0;
+    for (ptrdiff_t k = 0; k < n_open; k++)
+        room->row_tiles[n] = room->open_tiles[k], n += room->open_rows[k] >> r & 1;
+    for (ptrdiff_t k = 0; k < n; k++) {
+        const int32_t t = room->row_tiles[k], a = tiles->slots[0][t] * SLOT_SIZE(cells);
         const int32_t b = (tiles->n_starts[0] + tiles->slots[1][t]) * SLOT_SIZE(cells);
         if (cells) {
             const uint64_t parts = tiles->parts[t];
@@ -114,55 +134,78 @@ TARGET INLINE void NAME(count_row)(int cells, const tiles_t *tiles, const int32_
         } else {
             queue[n_queued++] = (entry_t){a, b, 2 * t + label};
         }
-        if (n_queued >= QUEUE || k == n - 1) {
-            NAME(tally_all)(cells, queue, n_queued, slots, to);
-            n_queued = 0;
+        if (n_queued < QUEUE && k < n - 1) continue;
+        if (!slack) NAME(tally_all)(cells, queue, n_queued, slots, to, ahead);
+        else if (NAME(any_near_tie)(queue, n_queued, slots, slack)) return 1;
+        n_queued = 0;
+    }
+    return 0;
+}
+
+/* List the tiles that leave any row unsettled, and mark the slots that those rows need. Lists are
+   made without branches, which would be too random to predict. */
+TARGET INLINE ptrdiff_t NAME(find_open)(int cells, const side_t *sides, const double *table,
+                                        const tiles_t *tiles, const scratch_t *room) {
+    const ptrdiff_t n_alphas = tiles->n_starts[0];
+    for (ptrdiff_t i = 0; i < N_SLOTS(tiles); i++) {
+        const side_t *side = sides + SIDE_OF(tiles, i);
+        const ptrdiff_t start = START_OF(tiles, i);
+        const PART *low = LINE(table, BLOCK_LINE(*side, start) + LEAST);
+        if (cells || tiles->step < BLOCK) {
+            room->ranges[i] = NAME(range)(low, low + PARTS);
+        } else {
+            room->ranges[i] =
+                NAME(merge_blocks)(side, table, start, tiles->step, room->slots + i * SLOT_SIZE(0),
+                                   N_SLOTS(tiles) * SLOT_SIZE(0));
         }
     }
-}
-
-/* Lists are made without branches, which would be too random to predict. */
-TARGET INLINE void NAME(count_with)(int cells, const group_t *group, const side_t *sides,
-                                    const double *table, const tiles_t tiles,
-                                    const uint8_t *positive, const scratch_t room, tally_t to) {
-    const ptrdiff_t n_alphas = tiles.n_starts[0], n_slots = n_alphas + tiles.n_starts[1];
-    const int walks = cells || tiles.step < BLOCK;
-    const ptrdiff_t pitch = walks ? 0 : n_slots * SLOT_SIZE(0);
-    for (ptrdiff_t i = 0; i < n_slots; i++) {
-        const int s = i >= n_alphas;
-        const ptrdiff_t start = tiles.starts[s][i - s * n_alphas];
-        const PART *low = (const PART *)(table + 8 * (BLOCK_LINE(sides[s], start) + 1));
-        room.ranges[i] = walks ? NAME(range)(low, low + PARTS)
-                               : NAME(merge_blocks)(sides + s, table, start, tiles.step,
-                                                    room.slots + i * SLOT_SIZE(0), pitch);
-    }
     ptrdiff_t n_open = 0;
-    for (ptrdiff_t t = 0; t < tiles.n; t++) {
-        const unsigned rows = NAME(unsettled)(room.ranges + tiles.slots[0][t],
-                                              room.ranges + n_alphas + tiles.slots[1][t]);
-        room.open_tiles[n_open] = t, room.open_rows[n_open] = rows;
+    for (ptrdiff_t t = 0; t < tiles->n; t++) {
+        const unsigned rows = NAME(unsettled)(room->ranges + tiles->slots[0][t],
+                                              room->ranges + n_alphas + tiles->slots[1][t]);
+        room->open_tiles[n_open] = t, room->open_rows[n_open] = rows;
         n_open += rows != 0;
     }
-    memset(room.needed, 0, n_slots);
-    for (ptrdiff_t k = 0; walks && k < n_open; k++) {
-        room.needed[tiles.slots[0][room.open_tiles[k]]] |= room.open_rows[k];
-        room.needed[n_alphas + tiles.slots[1][room.open_tiles[k]]] |= room.open_rows[k];
+    memset(room->needed, 0, N_SLOTS(tiles));
+    for (ptrdiff_t k = 0; k < n_open; k++) {
+        room->needed[tiles->slots[0][room->open_tiles[k]]] |= room->open_rows[k];
+        room->needed[n_alphas + tiles->slots[1][room->open_tiles[k]]] |= room->open_rows[k];
     }
-    for (int r = 0; r < group->rows && n_open; r++) {
-        ptrdiff_t n = 0;
-        for (ptrdiff_t k = 0; k < n_open; k++)
-            room.row_tiles[n] = room.open_tiles[k], n += room.open_rows[k] >> r & 1;
-        if (walks) NAME(walk_row)(cells, group, r, sides, table, &tiles, &room);
-        NAME(count_row)(cells, &tiles, room.row_tiles, n, room.slots + r * pitch, positive[r], to);
-    }
+    return n_open;
 }
 
-/* Add the group to the counts, but for the rows that a tile settles. */
-TARGET static void NAME(count)(const group_t *group, const side_t *sides, const double *table,
+/* Add the rows from `first` on to the counts, but not where a tile settles them. Return the first
+   row that is left, because its table is an estimate and it has a score too near zero. */
+TARGET INLINE int NAME(count_with)(int cells, const group_t *group, int first, const side_t *sides,
+                                   double *table, const tiles_t tiles, const uint8_t *positive,
+                                   const scratch_t room, tally_t to) {
+    const double *slack = table + 8 * SLACK_LINE(sides);
+    ptrdiff_t n_open = NAME(find_open)(cells, sides, table, &tiles, &room);
+    int is_estimate = 0;
+    for (int r = 0; r < 8; r++) is_estimate |= slack[r] != 0;
+    if (n_open && is_estimate && tiles.step == BLOCK) {
+        NAME(tighten)(group, sides, table, &tiles, &room);
+        n_open = NAME(find_open)(cells, sides, table, &tiles, &room);
+    }
+    ahead_t ahead = {0};
+    for (int r = first; r < group->rows && n_open; r++) {
+        if (tiles.step < BLOCK) NAME(walk_row)(cells, group, r, sides, table, &tiles, &room, &ahead);
+        if (slack[r] && NAME(count_row)(cells, &tiles, &room, n_open, r, 0, slack[r], to, &ahead))
+            return r;
+        NAME(count_row)(cells, &tiles, &room, n_open, r, positive[r], 0, to, &ahead);
+    }
+    return group->rows;
+}
+
+TARGET static void NAME(count)(const group_t *group, const side_t *sides, double *table,
                                const tiles_t *tiles, const uint8_t *positive, const scratch_t *room,
                                const tally_t *to) {
-    if (tiles->parts) NAME(count_with)(1, group, sides, table, *tiles, positive, *room, *to);
-    else NAME(count_with)(0, group, sides, table, *tiles, positive, *room, *to);
+    for (int done = 0; done < group->rows;) {
+        done = tiles->parts
+                   ? NAME(count_with)(1, group, done, sides, table, *tiles, positive, *room, *to)
+                   : NAME(count_with)(0, group, done, sides, table, *tiles, positive, *room, *to);
+        if (done < group->rows) NAME(summarise)(group, 1, sides, table); /* it leaves no slack */
+    }
 }
 
 #endif

@@ -1,5 +1,6 @@
 """Work on the α/β grid that does not depend on how X is stored."""
 
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport llabs
 
@@ -43,6 +44,25 @@ def count_cells(
                     n_betas, &counts[positive[row] != 0, first, 0],
                 )
             first += band
+
+
+def any_near_tie(
+    const double[:, ::1] alpha_sums,
+    const double[:, ::1] beta_sums,
+    const int64_t[::1] alphas,
+    const int64_t[::1] betas,
+    const double[::1] slack,
+):
+    """Say whether any score is within its row's slack of zero, but the origin's, which is exact."""
+    cdef Py_ssize_t row, i, j
+    cdef bint near = False
+    with nogil:
+        for row in range(slack.shape[0]):
+            for i in range(alphas.shape[0]):
+                for j in range(betas.shape[0]):
+                    if fabs(alpha_sums[row, i] - beta_sums[row, j]) < slack[row]:
+                        near |= alphas[i] != 0 or betas[j] != 0
+    return near
 
 
 def sift(

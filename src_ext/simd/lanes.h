@@ -35,13 +35,46 @@ TARGET INLINE PART NAME(greatest)(PART a, PART b) {
 #endif
 }
 
-/* Write an aligned vector around the cache, which saves reading its line first. */
-TARGET INLINE void NAME(stream)(PART *to, PART value) {
+TARGET INLINE PART NAME(magnitude)(PART a) { return (PART)((FLAGS)a & ~(FLAGS)(-(PART){0})); }
+
+/* Load WIDTH values as doubles. GCC would convert floats half a vector at a time. */
+TARGET INLINE PART NAME(widen)(const REAL *values) {
+    if (sizeof(REAL) == 8) return *(const PART *)values;
 #if VECTOR_BYTES == 64
-    _mm512_stream_pd((double *)to, value);
+    return _mm512_cvtps_pd(_mm256_loadu_ps((const float *)values));
 #elif VECTOR_BYTES == 32
-    _mm256_stream_pd((double *)to, value);
+    return _mm256_cvtps_pd(_mm_loadu_ps((const float *)values));
 #else
-    *to = value;
+    return (PART){values[0], values[1]};
+#endif
+}
+
+/* Transpose a square of WIDTH vectors. */
+TARGET INLINE void NAME(turn)(PART *v) {
+#if VECTOR_BYTES == 64
+    PART pairs[8], fours[8];
+    UNROLL for (int k = 0; k < 8; k += 2) {
+        pairs[k] = _mm512_unpacklo_pd(v[k], v[k + 1]);
+        pairs[k + 1] = _mm512_unpackhi_pd(v[k], v[k + 1]);
+    }
+    UNROLL for (int k = 0; k < 4; k++) {
+        const int at = k % 2 + k / 2 * 4;
+        fours[at] = _mm512_shuffle_f64x2(pairs[at], pairs[at + 2], 0x88);
+        fours[at + 2] = _mm512_shuffle_f64x2(pairs[at], pairs[at + 2], 0xdd);
+    }
+    UNROLL for (int k = 0; k < 4; k++) {
+        v[k] = _mm512_shuffle_f64x2(fours[k], fours[k + 4], 0x88);
+        v[k + 4] = _mm512_shuffle_f64x2(fours[k], fours[k + 4], 0xdd);
+    }
+#elif VECTOR_BYTES == 32
+    const PART pairs[] = {_mm256_unpacklo_pd(v[0], v[1]), _mm256_unpackhi_pd(v[0], v[1]),
+                          _mm256_unpacklo_pd(v[2], v[3]), _mm256_unpackhi_pd(v[2], v[3])};
+    UNROLL for (int k = 0; k < 2; k++) {
+        v[k] = _mm256_permute2f128_pd(pairs[k], pairs[k + 2], 0x20);
+        v[k + 2] = _mm256_permute2f128_pd(pairs[k], pairs[k + 2], 0x31);
+    }
+#else
+    const PART first = {v[0][0], v[1][0]}, second = {v[0][1], v[1][1]};
+    v[0] = first, v[1] = second;
 #endif
 }

@@ -159,7 +159,7 @@ def test_replicates_stay_in_one_fold():
     rows = np.arange(60).repeat(4)
     model, X, y = KNeighborsClassifier(1), X[rows], y[rows]
     X = X + np.random.default_rng(0).normal(0, 1e-3, X.shape)
-    assert audit(model, X, y, cv=5).accuracy > 0.95
+    assert audit(model, X, y, cv=5).accuracy > 0.95  # too few columns to know them as copies
     assert audit(model, X, y, cv=5, groups=rows.astype(str)).accuracy < 0.8
     with pytest.raises(ValueError, match="puts a group in both"):
         audit(model, X, y, cv=RepeatedStratifiedKFold(random_state=0), groups=rows)
@@ -180,7 +180,7 @@ class NeedsGroups(DummyClassifier):
 
 def test_groups_reach_a_model_that_takes_them():
     (X, y), groups = gaussians(60, 0.7, 1), np.arange(60) // 3
-    search = GridSearchCV(LogisticRegression(), {"C": [1]}, cv=GroupKFold(2))
+    search = GridSearchCV(LogisticRegression(), {"tol": [1e-4]}, cv=GroupKFold(2))
     for model in (NeedsGroups(), make_pipeline(StandardScaler(), NeedsGroups()), search):
         assert audit(model, X, y, cv=3, groups=groups).n_rows == 60
     with sklearn.config_context(enable_metadata_routing=True):

@@ -23,7 +23,7 @@ def test_each_class_has_scikit_learns_figures(weighted):
     joint = confusion_matrix(y, scores.argmax(1), sample_weight=weights, normalize="all")
     true, predicted = joint.sum(axis=1), joint.sum(axis=0)
     precision, recall, *_ = precision_recall_fscore_support(
-        y, scores.argmax(1), sample_weight=weights
+        y, scores.argmax(1), average=None, sample_weight=weights
     )
     names = "true_share", "predicted_share", "bias", "ratio", "recall", "precision"
     found = [[getattr(figures, name) for figures in report.by_class] for name in names]

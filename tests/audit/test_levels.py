@@ -1,13 +1,15 @@
 """Each test and interval keeps its level when there is nothing to find."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from fastbias._audit.errors import refits_disagree, systematic_interval
-from fastbias._audit.evidence import Evidence
 from fastbias._audit.groups import find_gap
-from fastbias._audit.outcomes import Outcomes
+from fastbias._audit.measurements import Measurements
+from fastbias._core.held_out import HeldOut
+from fastbias._utils.target import Target
 
 RUNS = 200
 LEANING = np.array([[0.29, 0.2], [0.01, 0.5]])  # true class by predicted class
@@ -20,9 +22,9 @@ def draw(rng, joint, units, correlation=0.0, weigh=None):
     uniform = ndtr(np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own)
     order = np.argsort(np.subtract.outer(np.arange(k), np.arange(k)).ravel(), kind="stable")
     actual, predicted = np.divmod(order[np.searchsorted(joint.ravel()[order].cumsum(), uniform)], k)
-    weights = np.ones(n) if weigh is None else np.array(weigh)[actual]
-    columns = actual, predicted, weights, None, np.arange(n), units % 5, units
-    return Evidence(Outcomes(list(range(k)), *columns))
+    target = Target(np.arange(k), actual, None if weigh is None else np.array(weigh)[actual])
+    held_out = HeldOut.of(target, predicted=predicted, units=units)
+    return Measurements(replace(held_out, folds=units % 5))
 
 
 def numbered(sizes):
@@ -41,8 +43,8 @@ def test_intervals_cover_and_refits_agree(sizes, correlation):
     rng = np.random.default_rng(0)
     runs = [draw(rng, LEANING, numbered(sizes), correlation) for _ in range(RUNS)]
     assert coverage([run.interval for run in runs], 0.19) > 0.9
-    assert coverage([systematic_interval(run.errors, run.refits) for run in runs], 0.19) > 0.9
-    assert np.mean([refits_disagree(run.errors, run.refits) for run in runs]) < 0.05
+    assert coverage([run.systematic_interval() for run in runs], 0.19) > 0.9
+    assert np.mean([run.refits_disagree() for run in runs]) < 0.05
 
 
 def test_interval_covers_when_the_rows_that_err_weigh_most():
@@ -73,4 +75,4 @@ def test_the_agreement_of_a_guess_is_standard_normal(shares):
 def test_equal_groups_show_no_gap(sizes, joint, replicates):
     rng, codes = np.random.default_rng(0), numbered(sizes)
     runs = (draw(rng, joint, np.arange(len(codes)) // replicates, 0.5) for _ in range(RUNS // 2))
-    assert np.mean([bool(find_gap(r.outcomes, sizes, codes, r.correlation)) for r in runs]) < 0.07
+    assert np.mean([bool(find_gap(r.held_out, sizes, codes, r.correlation)) for r in runs]) < 0.07

@@ -106,3 +106,12 @@ def test_one_score_gives_a_threshold_for_its_class(audit):
 def test_bad_input_is_not_a_failed_gate(text, options, message, audit):
     status, report, err = audit(text, f"{options} --max-bias 0")
     assert (status, report) == (2, "") and message in err
+
+
+def test_positive_does_not_change_what_a_named_column_holds(tmp_path, capsys):
+    path = tmp_path / "log.csv"
+    path.write_text("y,p_yes\n" + "yes,0.9\nno,0.6\nno,0.1\nyes,0.8\n" * 50)
+    main(["audit", str(path), "--truth", "y", "--score", "p_yes", "--positive", "no", "--json"])
+    report = json.loads(capsys.readouterr().out)
+    assert (report["bias"], report["accuracy"]) == (-0.25, 0.75)
+    assert report["remedy"]["code"].startswith("predict 'yes' where 'p_yes' > 0.7")

@@ -77,10 +77,11 @@ def test_sparse_rows(tmp_path, capsys):
 
 def test_groups_are_held_out_whole(capsys):
     random, patient = np.random.default_rng(0), np.arange(160) // 4
-    X = random.normal(size=(40, 60))[patient] + random.normal(size=(160, 60)) / 10
+    # A patient's rows are too far apart to be known as copies.
+    X = random.normal(size=(40, 60))[patient] + 0.8 * random.normal(size=(160, 60))
     np.savez("a.npz", X=X, y=patient % 2, patient=patient)
     assert main(["a.npz", "--runs", "1"]) == 0
-    assert figures(capsys.readouterr().out, BASELINE)[1] > 90
+    assert figures(capsys.readouterr().out, BASELINE)[1] >= 80
     assert main(["a.npz", "--runs", "4", "--groups", "patient"]) == 0
     output = capsys.readouterr().out
     assert figures(output, BASELINE)[1] < 70

@@ -8,7 +8,7 @@ import pytest
 
 KINDS = ["float16", "bfloat16", "float32", "float64"]
 VARIANTS = [("accumulate.cu", {"WIDTH": width}) for width in (1, 4)]
-VARIANTS += [("search.cu", {"KINDS": kinds}) for kinds in (1, 3)]
+VARIANTS += [("search.cu", {})]
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +50,15 @@ def compile_for(nvrtc, architecture, file, **macros):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("file", "macros"), VARIANTS)
 def test_kernels_compile_to_exact_arithmetic(cupy, nvrtc, file, macros, kind, architecture):
-    ptx, log = compile_for(nvrtc, architecture, file, VALUE=kind, **macros)
+    from fastbias._search.gpu import SIZES
+
+    ptx, log = compile_for(nvrtc, architecture, file, VALUE=kind, **SIZES, **macros)
     assert "warning" not in log
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}
     assert ".ftz" not in ptx
     assert not re.search(r"\b(atom|red)\.\S*f(32|64)", ptx)
     if file == "search.cu":
-        assert len(re.findall(r"\.entry", ptx)) == 3
+        assert len(re.findall(r"\.entry", ptx)) == 4
         # The assembler may still fuse an add and a multiply that name no rounding mode.
         assert not re.search(r"\b(fma\.rn|mad\.rn|add|mul)\.f64", ptx)
 

@@ -44,7 +44,7 @@ def test_same_expert_and_grid_as_the_cpu(cupy, either_order, n, d):
     assert_same(fb.score_grid(on_gpu, *rest), fb.score_grid(X, *rest))
 
 
-@pytest.mark.parametrize("step", [1, 8, 64])
+@pytest.mark.parametrize("step", [1, 8, 64, 512])
 def test_tile_counts_are_the_cpus(cupy, step):
     """Back ends may leave out settled rows, so counts are compared from each tile's corner."""
     X, *rest = weak_signal(131, 1100)
@@ -94,7 +94,7 @@ def test_x_is_neither_copied_nor_sent_to_the_host(shim, to_cuda, monkeypatch, dt
     from fastbias._search import gpu
 
     monkeypatch.setattr(gpu, "_LEAST_SCRATCH", 1)
-    X, *rest = weak_signal(4000, 40)
+    X, *rest = weak_signal(8192, 300)
     X = torch.from_numpy(X).to(dtype)
     fb.search_expert(to_cuda(X), *rest)
     assert shim.traffic.to_host < X.nbytes / 20
@@ -119,3 +119,29 @@ def test_the_benchmark_runs(to_cuda):
     rows = list(table(300, 64, to_cuda, lambda work: milliseconds(work, lambda: None, rounds=1)))
     assert rows[0][:2] == ("the search returns the CPU's cell", True)
     assert sum("batch of 256 rows" in row[0] for row in rows) == 3
+
+
+needs_gpu = pytest.mark.skipif(not REAL_GPU, reason="needs a real GPU")
+
+
+@needs_gpu
+def test_more_values_than_an_int32_can_index():
+    X, y, coef, intercept = weak_signal(1000, 4096)
+    X = X.astype(np.float16)
+    repeats = 2**31 // X.size + 1
+    tall = torch.from_numpy(X).cuda().repeat(repeats, 1)
+    found = fb.search_expert(tall, np.tile(y, repeats), coef.astype(float), intercept)
+    assert_same(found, fb.search_expert(X.astype(float), y, coef.astype(float), intercept))
+
+
+@needs_gpu
+def test_a_tensor_that_another_stream_is_still_filling():
+    X, *rest = weak_signal(2000, 300)
+    source = torch.from_numpy(X).cuda()
+    late = torch.zeros_like(source)
+    fb.search_expert(source, *rest)  # compiling would give the stream time to finish
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        late.copy_(source)
+        found = fb.search_expert(late, *rest)
+    assert_same(found, fb.search_expert(X, *rest))

@@ -5,7 +5,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fastbias as fb
 
-# One for each choice of solvers: rows, columns, and the rate of non-zeros.
+# Each choice of solvers and of held-out rows: rows, columns, and the rate of non-zeros.
 SHAPES = {
     "wide": (43, 2101, 0.5),
     "square": (301, 101, 0.5),

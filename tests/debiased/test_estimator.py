@@ -33,6 +33,14 @@ class TestSameModel:
         expected = threaded.predict_proba(data[0])
         assert_allclose(fit(*data).predict_proba(data[0]), expected, atol=0.01)
 
+    @pytest.mark.parametrize(("d", "rate", "k"), [(400, 0.5, 2), (400, 0.5, 20), (3000, 0.01, 20)])
+    def test_many_rows(self, d, rate, k, eager_threads):
+        X, y = counts(5500, d, rate, k)
+        expected = fit(X, y, n_jobs=1)
+        assert_array_equal(fit(X, y, n_jobs=4).coef_, expected.coef_)
+        for other in X.astype("f4"), sparse.csr_array(X):
+            assert_allclose(fit(other, y).predict_proba(X), expected.predict_proba(X), atol=0.01)
+
     def test_views(self, data):
         X, y = data
         for view in (X[::-1, 1:-1], X[::2, ::2], np.asfortranarray(X)):
@@ -136,7 +144,7 @@ class TestHeldOutRows:
         X, y = gaussians(60, np.zeros(300))
         X, y, groups = X.repeat(4, axis=0), y.repeat(4), np.arange(60).repeat(4)
         X += np.random.default_rng(0).normal(0, 0.1, X.shape)
-        assert fit(X, y).oof_accuracy_ > 0.95
+        assert fit(X, y).oof_accuracy_ < 0.75  # near copies are found, too
         grouped = fit(X, y, groups, cv=cv)
         assert grouped.oof_accuracy_ < 0.75
         for same in ([f"patient {g}" for g in groups], np.c_[groups // 7, groups % 7]):
@@ -235,6 +243,12 @@ X_OK, Y_OK = gaussians(20, [1, 1])
         ({"max_features": 0}, "max_features"),
         ({"shares": [0.5, 0.6]}, "sum to 1"),
         ({"prune": "yes"}, "prune"),
+        ({"normalize_rows": "yes"}, "normalize_rows"),
+        ({"normalize_rows": True}, "negative values"),
+        ({"normalize_rows": True, "max_features": 1}, "needs every column"),
+        ({"unpenalized": ["age"]}, "neither the name"),
+        ({"unpenalized": [2]}, "neither the name"),
+        ({"unpenalized": [0, 1], "max_features": 1}, "more columns"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"y": np.zeros(20)}, "one class"),
         ({"y": np.arange(20) == 0}, "at least 2 rows"),

@@ -1,16 +1,18 @@
 import numpy as np
 import pytest
+import scipy.fft
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import normalize
 
 import fastbias as fb
+from tests.optional import pd
 
-from .problems import fit, gaussians, logistic
+from .problems import counts, fit, gaussians, logistic
 
 
 class TestThreshold:
@@ -40,8 +42,6 @@ class TestThreshold:
         assert_allclose(found, expit(X[:, 0] + np.log(prior / (1 - prior))), atol=0.04)
 
     def test_compas_probabilities_do_not_pile_up(self, data_file):
-        import pandas as pd
-
         table = pd.read_csv(data_file("compas_two_years.csv"))
         X = table[["age", "priors_count"]]
         found = fit(X, table["two_year_recid"]).predict_proba(X)
@@ -68,8 +68,6 @@ class TestQuality:
         assert np.mean(gaps) > -0.01
 
     def test_adult(self, data_file):
-        import pandas as pd
-
         table = pd.read_csv(data_file("adult.csv.gz"))
         X = pd.get_dummies(table.drop(columns=["income", "split"])).to_numpy(float)
         y, trains = (
@@ -184,10 +182,141 @@ class TestQuality:
         assert constant.predict_proba(np.ones((1, 4)))[0, 1] == pytest.approx(0.3, abs=0.01)
 
 
-class TestSignature:
-    def test_the_strong_features_are_chosen_every_time(self):
-        import pandas as pd
+class TestManyRows:
+    @staticmethod
+    def deciles(n, d, seed=0):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n, d))
+        total = X[:, 0] + X[:, 1] + 0.05 * rng.normal(size=n)
+        return X, np.searchsorted(np.quantile(total, np.arange(1, 10) / 10), total)
 
+    def test_more_rows_never_hurt(self):
+        X, y = self.deciles(9000, 4)
+        assert min(fit(X[:n], y[:n]).score(X[6000:], y[6000:]) for n in (950, 1300, 6000)) > 0.9
+
+    @pytest.mark.parametrize(
+        ("n", "d", "k"), [(200, 100, 5), (2000, 100, 5), (5000, 600, 2), (5000, 2600, 3)]
+    )
+    @pytest.mark.parametrize("kind", ["weak", "few", "skewed"])
+    def test_there_is_no_cliff_where_the_solvers_meet(self, kind, n, d, k):
+        rng = np.random.default_rng(0)
+        y, centres = rng.integers(k, size=n + 3000), rng.normal(size=(k, d))
+        centres[:, 8:] *= kind != "few"
+        centres *= 2 / np.linalg.norm(centres, axis=1, keepdims=True)
+        X = rng.standard_normal((len(y), d), "f4") + centres.astype("f4")[y]
+        if kind == "skewed":
+            X *= rng.lognormal(size=d).astype("f4")
+            X = scipy.fft.dct(X, norm="ortho")
+        fewer, more = (fit(X[:m], y[:m]).score(X[-2990:], y[-2990:]) for m in (n - 5, n + 5))
+        assert more > fewer - 0.025
+
+    def test_letter(self, data_file):
+        saved = np.load(data_file("tall/letter.npz"))
+        assert (
+            fit(saved["X_train"], saved["y_train"]).score(saved["X_test"], saved["y_test"]) > 0.765
+        )
+
+    def test_one_held_out_part_gives_calibrated_probabilities_and_even_shares(self):
+        rng = np.random.default_rng(0)
+        y = rng.choice(40, 14_000, p=np.arange(10, 50) / 1180)
+        X = rng.normal(size=(len(y), 150)) + rng.normal(0, 0.25, (40, 150))[y]
+        model, peer = (make(X[:4000], y[:4000]) for make in (fit, logistic))
+        assert (model.n_folds_, model.n_samples_fit_) == (1, 4000)
+        accuracy = model.score(X[4000:], y[4000:])
+        assert accuracy > peer.score(X[4000:], y[4000:])
+        assert model.predict_proba(X[4000:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
+        assert fb.bias_amplification(y[4000:], model.predict(X[4000:])) < 0.05
+
+    @pytest.mark.parametrize("n_groups", [4, 500])
+    def test_sorted_rows_in_groups_with_a_class_in_only_one(self, n_groups):
+        rng = np.random.default_rng(0)
+        y = np.sort(rng.integers(5, size=6000))
+        centres = rng.normal(0, 0.5, (5, 200))
+        groups = np.where(y == 4, -1, rng.integers(n_groups, size=6000))
+        model = fit(rng.normal(size=(6000, 200)) + centres[y], y, groups)
+        assert model.score(rng.normal(size=(6000, 200)) + centres[y], y) > 0.99
+
+    @pytest.mark.parametrize("n", [600, 2100, 4900])
+    def test_two_classes_that_differ_only_between_nearly_equal_columns(self, n):
+        rng = np.random.default_rng(2)
+        small = rng.normal(size=(n + 2000, 30))
+        X, y = rng.normal(size=(n + 2000, 1)) + 0.01 * small, small[:, 0] > small[:, 1]
+        assert fit(X[:n], y[:n]).score(X[n:], y[n:]) > 0.95
+
+    def test_uneven_weights_and_groups_with_stray_copies(self, data_file):
+        saved, rng = np.load(data_file("tall/letter.npz")), np.random.default_rng(0)
+        X, y, test = (
+            saved["X_train"][:6000],
+            saved["y_train"][:6000],
+            (saved["X_test"], saved["y_test"]),
+        )
+        assert fit(X, y, 3 * y.astype(int) + np.arange(6000) % 3).score(*test) > 0.745
+        assert fit(X, y, None, rng.lognormal(0, 1.5, 6000)).score(*test) > 0.72
+
+
+class TestColumns:
+    @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+    def test_rows_are_not_divided_by_a_covariate(self, form):
+        rng = np.random.default_rng(0)
+        age, flags = rng.uniform(20, 90, 300), rng.random((300, 1000)) < 0.03
+        X, y = form(np.column_stack([age, flags])), age + rng.normal(0, 15, 300) > 55
+        assert not fit(X, y).rows_normalized_
+        assert fit(X, y, normalize_rows=True).rows_normalized_
+
+    def test_a_word_that_every_document_has_is_no_covariate(self):
+        X, y = counts(200, 1000, 0.03)
+        X[:, 0] += 1
+        assert fit(X, y).rows_normalized_
+
+    def test_genes_that_are_all_zero_change_nothing(self):
+        rng = np.random.default_rng(0)
+        y, depths = rng.integers(4, size=900), rng.lognormal(0, 0.3, (900, 1))
+        rates = depths * (0.17 * rng.lognormal(0, 1.3, 400) * rng.lognormal(0, 0.25, (4, 400)))[y]
+        X, shallow = rng.poisson(rates[:400]), rng.poisson(rates[400:] / 4)
+        model, padded = fit(X, y[:400]), fit(np.pad(X, [(0, 0), (0, 900)]), y[:400])
+        assert model.rows_normalized_ and padded.rows_normalized_
+        expected = padded.predict_proba(np.pad(shallow, [(0, 0), (0, 900)]))
+        assert_allclose(model.predict_proba(shallow), expected, atol=1e-3)
+        plain = fit(X, y[:400], normalize_rows=False)
+        assert model.score(shallow, y[400:]) > plain.score(shallow, y[400:])
+
+    def test_a_strong_covariate_in_small_units_is_heard_among_genes(self, data_file):
+        saved = np.load(data_file("freije_glioma_genelevel.npz"))
+        rng, areas = np.random.default_rng(0), []
+        for _ in range(5):
+            y = rng.permutation(saved["y"])
+            X = np.column_stack([(2.5 * y + rng.normal(size=85)) / 1000, saved["X"]])
+            scores = [fit(Z[:60], y[:60]).decision_function(Z[60:]) for Z in (X, X / X.std(axis=0))]
+            areas.append([roc_auc_score(y[60:], each) for each in scores])
+        as_given, standardised = np.mean(areas, axis=0)
+        assert as_given > standardised - 0.03
+
+    @pytest.mark.parametrize("params", [{}, {"max_features": 3}, {"prune": True}], ids=str)
+    @pytest.mark.parametrize(("n", "d", "k"), [(100, 3000, 2), (700, 500, 2), (600, 200, 3)])
+    def test_an_unpenalised_column_keeps_its_full_weight(self, n, d, k, params):
+        rng = np.random.default_rng(0)
+        y = np.arange(n + 2000) % k
+        X = rng.normal(size=(len(y), d))
+        X[:, -1] = (X[:, -1] + 0.8 * y) / 1000
+        model = fit(X[:n], y[:n], unpenalized=[-1], **params)
+        alone = fit(X[:n, -1:], y[:n]).score(X[n:, -1:], y[n:])
+        assert model.feature_importances_.argmax() == d - 1
+        assert model.score(X[n:], y[n:]) > alone - 0.04
+
+    def test_unpenalised_columns_go_by_name_too(self):
+        X, y = gaussians(80, np.full(50, 0.2))
+        frame = pd.DataFrame(X).add_prefix("x")
+        assert_array_equal(fit(frame, y, unpenalized="x7").coef_, fit(X, y, unpenalized=[7]).coef_)
+
+
+class TestSignature:
+    def test_noise_has_no_signature(self, real_set):
+        X, y = real_set("prostate")
+        for seed in range(4):
+            model = fit(X, np.random.default_rng(seed).permutation(y), prune=True)
+            assert model.support_.sum() <= 3 and model.selection_frequency_.max() <= 0.5
+
+    def test_the_strong_features_are_chosen_every_time(self):
         X, y = gaussians(1150, np.r_[np.full(3, 2.0), np.zeros(2000)])
         frame = pd.DataFrame(X + 50).add_prefix("gene")
         model = fit(frame[:150], y[:150], max_features=10).set_output(transform="pandas")

@@ -1,29 +1,37 @@
 """Each kernel and solver against a plain reference."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.special import log_softmax, softmax
 from sklearn import linear_model
-from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastbias._debiased import logistic, ridge, train
-from fastbias._debiased.blas import one_blas_thread
-from fastbias._debiased.newton import Newton
-from fastbias._debiased.training import prepare
+from fastbias._debiased import blocks, logistic, minimise, multinomial, ridge, train
+from fastbias._debiased.objective import Objective
+from fastbias._debiased.training import Settings, prepare
 from fastbias._utils.moments import column_moments
 from fastbias._utils.target import Target
+from tests.peers import logistic_regression
 
 from .problems import SHAPES, counts
 
 FORMS = pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])
 
 
+def settings(normalize_rows=False):
+    return Settings(5, normalize_rows, np.arange(0), False, 0, None)
+
+
 def problem(n, d, n_classes, form=np.asarray, groups=None):
     X, y = counts(n, d, 0.7, n_classes)
     X[:, 0] += 1000
     weights = np.random.default_rng(0).uniform(0.2, 2, n)
-    training = prepare(form(X), Target.of(y, weights), groups, 5, False, 0, None)
+    training = prepare(form(X), Target.of(y, weights), groups, settings())
     mean = np.average(X, axis=0, weights=weights)
     return training, (X - mean) / np.average((X - mean) ** 2, axis=0, weights=weights) ** 0.5
 
@@ -66,7 +74,7 @@ def test_each_lane_is_logistic_regression_on_its_fold(form, n_classes, isa, monk
     coef, intercept = path.models(step.parameters)
     for split, rows in enumerate(trains):
         y, weights = training.codes[rows] == n_classes - 1, training.weights[rows]
-        peer = linear_model.LogisticRegression(C=20, tol=1e-8).fit(Z[rows] * spread, y, weights)
+        peer = logistic_regression(C=20, tol=1e-8).fit(Z[rows] * spread, y, weights)
         expected = peer.decision_function(Z * spread) - np.log((weights @ y) / (weights @ ~y))
         assert_allclose(Z @ coef[-1, split] + intercept[-1, split], expected, atol=0.01)
         assert_allclose(step.scores[-1, ~rows[training.held_out]], expected[~rows], atol=0.01)
@@ -93,37 +101,80 @@ def test_ridge_scores_are_those_of_refits(form, groups, isa):
 
 
 @FORMS
+@pytest.mark.parametrize("n_classes", [2, 3, 19])
+def test_the_multinomial_loss_and_its_gradient(form, n_classes, isa, eager_threads, monkeypatch):
+    monkeypatch.setattr(blocks, "SMALL", 0)
+    monkeypatch.setattr(blocks, "_SHARD_WORK", 1000)
+    monkeypatch.setattr(blocks, "_MOST_ROWS", 64)
+    training, Z = problem(333, 21, n_classes, form)
+    rng, n_lines = np.random.default_rng(0), len(training.scored_classes)
+    weights, spreads = rng.random((2, 333), "f4"), rng.random((2, 21), "f4")
+    objective = Objective(blocks.Blocks(training.design), training.codes, n_lines, weights, spreads)
+    point, rows = rng.standard_normal(objective.shape, "f4"), rng.permutation(333)[:300]
+    found, loss = objective.slope(point, objective.sample(rows), 7), 0
+    for model in range(2):
+        values = np.column_stack([Z[rows] * spreads[model], np.ones(300)])
+        logits = np.pad(values @ point[model].T, [(0, 0), (n_classes - n_lines, 0)])
+        own, Y = weights[model, rows, None], np.eye(n_classes)[training.codes[rows]]
+        p = softmax(logits, axis=1)
+        loss -= (own * Y * log_softmax(logits, axis=1)).sum() / 7
+        assert_allclose(found.gradient[model], (own * (p - Y)).T[-n_lines:] @ values / 7, atol=1e-3)
+        assert_allclose(
+            found.curvature[model, :, 0], (own * p * (1 - p)).sum(0)[-n_lines:] / 7, 1e-3
+        )
+    assert found.loss == pytest.approx(loss, rel=1e-5)
+
+
+@FORMS
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_newton_is_multinomial_regression_with_and_without_each_fold(form, n_classes):
-    training, Z = problem(9000, 4, n_classes, form)
-    found, order = Newton(training).fit(), training.held_out
-
-    def refit(rows):
-        peer = linear_model.LogisticRegression(C=1e3, tol=1e-8)
-        return peer.fit(Z[rows], training.codes[rows], training.weights[rows])
-
-    assert_allclose(found.coef, refit(slice(None)).coef_, atol=0.01)
-    for rows in training.splits.trains:
-        scores = found.scores.T[~rows[order]]
-        scores = scores[:, 0] if n_classes == 2 else scores - scores.mean(axis=1, keepdims=True)
-        assert np.abs(scores - refit(rows).decision_function(Z[~rows])).mean() < 0.005
+@pytest.mark.parametrize("method", ["L-BFGS", "SGD"])
+def test_each_split_is_multinomial_regression(method, form, n_classes, monkeypatch):
+    for name, value in {"_FIRST_PENALTY": 0.5, "_FALL": 1, "_STAGES": 4}.items():
+        monkeypatch.setattr(multinomial, name, value)
+    monkeypatch.setattr(minimise, "_TOLERANCE", 1e-9)
+    if method == "SGD":
+        monkeypatch.setattr(multinomial, "_FEW_WEIGHTS", 0)
+        for name, value in {"_CHEAP_PASS": 0, "_BATCH_WORK": 0, "_FEW_BATCHES": 0}.items():
+            monkeypatch.setattr(minimise, name, value)
+    training, Z = problem(1500, 9, n_classes, form)
+    trains, spread = training.splits.trains, np.sqrt(training.variances)
+    path = multinomial.Multinomial(training, np.tile(spread**2, (len(trains), 1)))
+    coef, _ = path.models(list(path.steps())[-1].parameters)
+    for split, rows in enumerate(trains):
+        peer = logistic_regression(C=2, tol=1e-8)
+        peer.fit(Z[rows] * spread, training.codes[rows], training.weights[rows])
+        assert_allclose(
+            coef[:, split], peer.coef_ * spread, atol=0.06 if method == "SGD" else 0.003
+        )
 
 
 def test_the_shapes_reach_every_solver():
     def solvers(shape):
         X, y = counts(*shape)
-        return tuple(train.choose_solvers(prepare(X, Target.of(y), None, 5, True, 0, None)))
+        return tuple(train.choose_solvers(prepare(X, Target.of(y), None, settings("auto"))))
 
-    assert len(set(map(solvers, SHAPES.values()))) == len(SHAPES)
+    assert len(set(map(solvers, SHAPES.values()))) == len(SHAPES) - 1  # both tall ones share
 
 
-def test_the_last_of_overlapping_fits_restores_blas():
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+@pytest.mark.parametrize("first_to_end", [0, 1])
+def test_fits_that_overlap_on_threads_restore_blas(first_to_end):
+    """In a new process, since threadpoolctl would let only this thread change a limit set here."""
+    script = f"""
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info
+from fastbias._utils.blas import one_blas_thread
 
-    with threadpool_limits(2, "blas"):
-        before, first, second = threads(), one_blas_thread(), one_blas_thread()
-        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-        assert threads() <= {1}
-        second.__exit__(None, None, None)
-        assert threads() == before
+def threads():
+    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+before = threads()
+fits = [(ThreadPoolExecutor(1), one_blas_thread()) for _ in range(2)]
+for thread, limit in fits:
+    thread.submit(limit.__enter__).result()
+    assert set(thread.submit(threads).result()) <= {{1}}
+for thread, limit in fits[{first_to_end}], fits[1 - {first_to_end}]:
+    thread.submit(limit.__exit__, None, None, None).result()
+assert threads() == before
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)

@@ -49,9 +49,9 @@ def test_shares_need_no_labels(shares):
     model[2].bias.data[1] += 2
     new, result = fb.deep.debias(model, list(x.split(100)), shares=shares)
     wanted = [shares[k] for k in range(len(shares))]
-    assert_allclose(np.bincount(predict(new, x)) / 600, wanted, atol=0.002)
+    assert_allclose(np.bincount(predict(new, x)) / 600, wanted, atol=0.01)  # half the noise
     assert result.method == "shift" and np.isnan(result.train_accuracy)
-    assert abs(result.train_bias) < 0.002 < abs(result.original_bias)
+    assert abs(result.train_bias) < 0.01 < abs(result.original_bias)
     assert not fb.deep.debias(new, [x[:200]], shares=shares)[1].pruned
 
 

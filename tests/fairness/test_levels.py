@@ -29,6 +29,29 @@ def test_cleary(sizes, unequal):
     assert_level(np.array(p_values) < 0.1, 0.1)
 
 
+@pytest.mark.parametrize("noise", ["exponential", "lognormal", "yes or no"])
+def test_cleary_intervals_of_small_groups_with_a_skewed_outcome(noise):
+    rng, groups = np.random.default_rng(0), np.arange(200) // 10
+    misses = []
+    for _ in range(50):
+        x = rng.normal(size=200)
+        y = rng.random(200) < 0.15 if noise == "yes or no" else x + getattr(rng, noise)(size=200)
+        table = cleary_test(y, x, sensitive_features=groups).by_group
+        misses += ((table["ci_low"] > 0) | (table["ci_high"] < 0)).tolist()
+    assert np.mean(misses) < 0.07
+
+
+@pytest.mark.parametrize("n_counties", [2, 3])
+def test_the_logistic_model_with_one_or_two_spare_rows(n_counties):
+    rng, (county, group) = np.random.default_rng(0), np.divmod(np.arange(2 * n_counties), 2)
+    stops, misses = 2000 * (1 + county) // (1 + 3 * group), 0
+    for _ in range(150):
+        counts = rng.binomial(stops, expit(rng.normal(county / 5 - 2.5, 0.3)))
+        features = {"sensitive_features": group, "control_features": county}
+        misses += stop_rate_model(counts, stops=stops, **features).by_group["p_value"][1] < 0.05
+    assert misses <= binom.ppf(0.95, 150, 0.05)
+
+
 @pytest.mark.parametrize("exposure", ["population", "stops"])
 def test_regressions_on_a_few_rows_that_vary(exposure):
     rng, (county, group) = np.random.default_rng(0), np.divmod(np.arange(10), 2)

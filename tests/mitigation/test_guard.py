@@ -9,10 +9,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import fastbias as fb
-from fastbias._mitigation import validation
-from fastbias._mitigation.guard import _placements
+from fastbias._core.roc import RocCurve
+from fastbias._core.threshold import least_biased_threshold
+from fastbias._mitigation import folds
 from fastbias._sgd import papers_learner
-from fastbias._shares.threshold import least_biased_threshold
 from fastbias._utils.target import Target
 from tests.reference import gaussians
 
@@ -79,9 +79,9 @@ def test_bias_that_hides_on_the_training_rows_is_found(copies):
     assert figures(model, X[100:], y[100:])[0] < figures(model.estimator_, X[100:], y[100:])[0] / 2
 
 
-def test_a_large_tall_X_is_not_refitted_or_copied_whole(monkeypatch):
-    monkeypatch.setattr(validation, "_CHEAP_TO_COPY", 10_000)
-    monkeypatch.setattr(validation, "fit_linear", None)
+def test_a_large_tall_X_is_not_refitted(monkeypatch):
+    monkeypatch.setattr(folds, "_SMALL", 10_000)
+    monkeypatch.setattr(folds, "fit_linear", None)
     X, y = gaussians(20_000, 5, 0.2, 1, seed=0)
     model = fb.ExpertClassifier(LogisticRegression(class_weight="balanced")).fit(X, y)
     assert figures(model, X, y)[0] < 0.01 < figures(model.estimator_, X, y)[0]
@@ -113,7 +113,11 @@ def test_placements_and_thresholds_match_plain_references(seed):
     rng = np.random.default_rng(seed)
     y = rng.random(40) < 0.4
     scores = rng.integers(6, size=40) + y.astype(float)
-    assert _placements(scores, Target.of(y)).mean() == pytest.approx(roc_auc_score(y, scores))
+    assert RocCurve(scores, y).area == pytest.approx(roc_auc_score(y, scores))
+    in_order = (np.sign(scores[y][:, None] - scores[~y]) + 1) / 2
+    placements = RocCurve(scores, y).placements()
+    assert placements[y] == pytest.approx(in_order.mean(axis=1))
+    assert placements[~y] == pytest.approx(in_order.mean(axis=0))
 
     def key(cut):
         return abs((scores > cut).sum() - y.sum()), ((scores > cut) != y).sum()

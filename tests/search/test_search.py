@@ -87,7 +87,7 @@ def test_rescoring_from_the_sums_agrees_with_predict(dtype, layout, monkeypatch)
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_rows_too_wide_for_the_cache(dtype, isa, monkeypatch):
-    monkeypatch.setattr(dense, "UNCACHED_BYTES", 0)
+    monkeypatch.setattr(dense, "WIDE", 0)
     for seed in range(30):
         Storage(np.asarray, dtype).check(*random_problem(seed, dtype))
 

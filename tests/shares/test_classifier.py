@@ -182,7 +182,9 @@ def test_metadata_is_routed():
             len(make_pipeline(inner).fit(X, y, row=X[:, 0], **metadata)[0].estimator_.groups_) == 30
         )
         with pytest.raises(ValueError, match="not explicitly set"):
-            wrap(LogisticRegression()).fit(X, y, sample_weight=metadata["sample_weight"])
+            wrap(LogisticRegression().set_fit_request(sample_weight=None)).fit(
+                X, y, sample_weight=metadata["sample_weight"]
+            )
         wrap(FrozenEstimator(GaussianNB().fit(X, y))).fit(X, y, **metadata)
 
 

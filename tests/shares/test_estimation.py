@@ -7,10 +7,13 @@ import pytest
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import fastbias as fb
-from fastbias._shares.estimation import likeliest_shares
+from fastbias._shares.mixture import PRIOR, likeliest_shares
 from tests.shares.scores import distance, noisy_scores
 
 
@@ -37,8 +40,8 @@ def test_the_estimate_is_where_em_ends():
     shares = np.full(5, 0.2)
     for _ in range(3000):
         posteriors = likelihoods * shares / (likelihoods @ shares)[:, None]
-        shares = (posteriors.sum(axis=0) + 1) / 305
-    assert likeliest_shares(likelihoods) == pytest.approx(shares, abs=1e-5)
+        shares = (posteriors.sum(axis=0) + PRIOR / 5) / (300 + PRIOR)
+    assert likeliest_shares(likelihoods.T.astype("f4")) == pytest.approx(shares, abs=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:These rows fit no mixture")
@@ -126,3 +129,97 @@ def test_a_large_model_keeps_a_sample_with_all_of_a_rare_class():
     assert len(pickle.dumps(model)) < 300_000
     found = model.estimate_shares(noisy_scores(1, 5000, 2, shares=[0.7, 0.3], lean=0)[0])
     assert found.low[1] < 0.3 < found.high[1] < found.low[1] + 0.05
+
+
+def test_the_prior_does_not_outvote_a_perfect_model():
+    model = tuned(*noisy_scores(0, 3000, 30, gap=12, lean=0))
+    for times in 1, 10:
+        y = np.repeat([0, 1, 2], [80 * times, 15 * times, 5 * times])
+        found = model.estimate_shares(np.random.default_rng(1).normal(12 * np.eye(30)[y]))
+        assert found.shares[:3] == pytest.approx([0.8, 0.15, 0.05], abs=0.002)
+        assert not found.shares[3:].any()
+
+
+@pytest.mark.filterwarnings("ignore:These rows fit no mixture")
+def test_a_class_that_no_fold_could_test_gets_what_counting_gives_it():
+    X, y = noisy_scores(0, 600, 4, gap=3, shares=[0.33, 0.33, 0.33, 0.01], lean=0)
+    groups = np.where(y == 3, 0, np.arange(600) % 2)
+    model = fb.DebiasedClassifier(random_state=0).fit(X, y, groups=groups)
+    batch = noisy_scores(1, 500, 4, gap=2, lean=0)[0]
+    found = model.estimate_shares(batch)
+    assert found.shares[3] == pytest.approx(np.mean(model.predict(batch) == 3))
+    assert (found.low[3], found.high[3]) == (0, 1)
+
+
+@pytest.mark.filterwarnings("ignore:These rows fit no mixture")
+@pytest.mark.parametrize("where", ["training", "batch"])
+def test_intervals_allow_for_replicates(where):
+    rng, covered = np.random.default_rng(0), []
+
+    def patients(n_patients, n_copies, share):
+        y = (rng.random(n_patients) < share).astype(int).repeat(n_copies)
+        X = rng.normal(size=(n_patients, 5)).repeat(n_copies, axis=0) + 0.8 * y[:, None]
+        return X + rng.normal(size=X.shape) / 10, y, np.arange(len(y)) // n_copies
+
+    sizes = [(100, 10), (2000, 1)][:: 1 if where == "training" else -1]
+    for share in np.linspace(0.05, 0.95, 50):
+        model = fb.DebiasedClassifier(random_state=0).fit(*patients(*sizes[0], 0.5))
+        batch, _, groups = patients(*sizes[1], share)
+        found = model.estimate_shares(batch, groups=groups)
+        covered.append(found.shift == "shares" and found.low[1] <= share <= found.high[1])
+    assert np.mean(covered) >= 0.88
+
+
+def test_each_sample_is_estimated_as_it_would_be_alone():
+    model = tuned(*noisy_scores(0, 2000, 4, lean=0))
+    X = noisy_scores(1, 3000, 4, shares=[0.6, 0.2, 0.2, 0], lean=0)[0]
+    names = np.random.default_rng(0).choice(["b", "a", "one"], 3000, p=[0.6, 0.3995, 0.0005])
+    found = model.estimate_shares(X, by=names)
+    assert found.samples.tolist() == ["a", "b", "one"]
+    for name in found.samples:
+        alone = model.estimate_shares(X[names == name])
+        for field, value in vars(alone).items():
+            np.testing.assert_equal(getattr(found[name], field), value)
+    assert "1,8" in str(found)
+    with pytest.raises(ValueError, match="Choose one"):
+        model.with_shares(found)
+    with pytest.raises(KeyError, match="not among the samples"):
+        found["c"]
+    with pytest.raises(ValueError, match="inconsistent"):
+        model.estimate_shares(X, by=names[1:])
+    table = found.to_frame().pivot(index="sample", columns="class", values="share")
+    np.testing.assert_array_equal(table, found.shares)
+    assert found["a"].to_frame()["n_rows"].tolist() == [np.sum(names == "a")] * 4
+
+
+def test_a_few_rows_hardly_move_a_model():
+    model = tuned(*noisy_scores(0, 1000, 5, gap=1, lean=0))
+    X, y = noisy_scores(1, 5000, 5, gap=1, lean=0)
+    aimed = [model.with_shares(model.estimate_shares(X[i : i + 8])) for i in range(0, 160, 8)]
+    assert np.mean([each.score(X, y) for each in aimed]) > model.score(X, y) - 0.01
+
+
+def test_a_pipeline_inside_a_search():
+    X, y = noisy_scores(0, 600, 3, lean=0)
+    pipeline = make_pipeline(StandardScaler(), fb.DebiasedClassifier(random_state=0))
+    search = GridSearchCV(pipeline, {}, cv=2).fit(X, y)
+    best, batch = search.best_estimator_, X[y > 0]
+    found = fb.estimate_shares(search, batch)
+    assert found.shares == pytest.approx(best[-1].estimate_shares(best[0].transform(batch)).shares)
+    assert np.mean(fb.with_shares(search, found).predict(batch) == 0) < 0.02
+    assert best[-1].shares is None
+    with pytest.raises(TypeError, match="Wrap this StandardScaler"):
+        fb.estimate_shares(best[:1], batch)
+
+
+def test_shares_that_stayed_are_estimated_as_well_as_by_counting():
+    errors = []
+    for seed in range(20):
+        model = fb.DebiasedClassifier(random_state=0).fit(
+            *noisy_scores(seed, 300, 10, gap=2, lean=0)
+        )
+        X, y = noisy_scores(100 + seed, 300, 10, gap=2, lean=0)
+        true, counted = (np.bincount(each, minlength=10) / 300 for each in (y, model.predict(X)))
+        errors.append([distance(each, true) for each in (model.estimate_shares(X).shares, counted)])
+    ours, counting = np.mean(errors, axis=0)
+    assert ours < 1.1 * counting

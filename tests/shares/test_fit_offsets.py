@@ -5,8 +5,9 @@ import pytest
 from scipy.special import softmax
 
 import fastbias as fb
-from fastbias._shares.calibration import calibrate
-from fastbias._shares.softmax import probabilities
+from fastbias._core.calibration import calibrate
+from fastbias._core.softmax import probabilities
+from tests.optional import pd
 from tests.shares.scores import distance, noisy_scores, predicted_shares
 
 SKEWED = {2: [0.8, 0.2], 4: [0.55, 0.25, 0.1, 0.1]}
@@ -26,7 +27,14 @@ def test_bias_falls_and_accuracy_rises_on_new_rows(k, kind):
     scores.setflags(write=False)
     result = fb.fit_offsets(scores[:3000], y[:3000])
     before, after = scores.argmax(1)[3000:], result.predict(scores[3000:])
-    assert np.array_equal(after, (scores + result.offsets).argmax(1)[3000:])
+    if result.kind == "probabilities":
+        moved = np.log(scores + result.floor) + result.log_offsets
+        assert np.array_equal(after, moved.argmax(1)[3000:])
+    if result.kind == "logits" or k == 2:
+        assert np.array_equal(after, (scores + result.offsets).argmax(1)[3000:])
+    else:
+        with pytest.raises(ValueError, match="log_offsets"):
+            scores + result.offsets
     assert abs(fb.bias_amplification(y[3000:], after)) < 0.02
     assert abs(fb.bias_amplification(y[3000:], before)) > 0.1
     assert np.mean(after == y[3000:]) > np.mean(before == y[3000:])
@@ -110,12 +118,18 @@ def test_columns_are_named_by_classes_a_frame_or_the_sorted_labels():
     ordered = scores[:, [1, 2, 0]]
     assert fb.fit_offsets(ordered, names[y]).predict(ordered).tolist() == expected
     shares = pd.Series({"a": 0.5, "b": 0.3, "c": 0.2})
-    assert fb.fit_offsets(frame, shares=shares).predicted_shares.tolist() == [0.2, 0.5, 0.3]
+    assert fb.fit_offsets(frame, shares=shares, exact=True).predicted_shares.tolist() == [
+        0.2,
+        0.5,
+        0.3,
+    ]
 
 
-def test_a_class_with_no_rows_has_no_share():
+def test_a_class_with_no_rows_keeps_its_scores_unless_its_share_is_zero():
     scores, y = noisy_scores(0, 300, 3, shares=[0.5, 0, 0.5], lean=0)
-    assert fb.fit_offsets(scores, y).predicted_shares[1] < 0.01
+    result = fb.fit_offsets(scores, y)
+    assert result.offsets[1] == 0 and "Class 1 keeps its scores" in result.reason
+    assert fb.fit_offsets(scores, y, shares=[0.5, 0, 0.5]).predicted_shares[1] == 0
     with pytest.raises(ValueError, match="no rows"):
         fb.fit_offsets(scores, y, shares=[0.3, 0.3, 0.4])
 
@@ -151,3 +165,10 @@ EYE, Y = np.eye(3), [0, 1, 2]
 def test_bad_input_is_named(scores, arguments, message):
     with pytest.raises(ValueError, match=message):
         fb.fit_offsets(scores, **arguments)
+
+
+def test_one_column_goes_by_its_name_in_predict_too():
+    p = np.linspace(0.3, 0.99, 200)
+    result = fb.fit_offsets(pd.DataFrame({"p_yes": p}), np.where(p > 0.7, "yes", "no"))
+    expected = result.predict(p)
+    assert (result.predict(pd.DataFrame({"p_no": 1 - p})) == expected).all()

@@ -4,8 +4,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.metrics import confusion_matrix
 
 import fastbias as fb
-from fastbias._shares.confusion import Confusion
-from fastbias._shares.intervals import is_biased
+from fastbias._core.evidence import bias_evidence
+from fastbias._core.held_out import HeldOut
 from fastbias._utils.target import Target
 from tests.optional import pd
 
@@ -69,7 +69,7 @@ def test_many_classes_match_scikit_learns_confusion_matrix(seed):
     assert one == pytest.approx(found.bias[found.classes == "c"].item())
 
 
-@pytest.mark.parametrize("n_classes", [2, 3, 12])
+@pytest.mark.parametrize("n_classes", [2, 3, 12, 100])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_test_for_bias_keeps_its_level_and_has_power(n_classes, weighted):
     rng = np.random.default_rng(0)
@@ -77,8 +77,10 @@ def test_the_test_for_bias_keeps_its_level_and_has_power(n_classes, weighted):
     def rejects(lean):
         truth, other = rng.integers(n_classes, size=(2, 300))
         predicted = np.where(rng.random(300) < 0.4, other * (rng.random(300) > lean), truth)
-        target = Target.of(truth, rng.exponential(size=300) if weighted else None)
-        return is_biased(Confusion.of(target, predicted))
+        target = Target(
+            np.arange(n_classes), truth, rng.exponential(size=300) if weighted else None
+        )
+        return bias_evidence(HeldOut.of(target, predicted=predicted)).is_biased
 
     assert np.mean([rejects(0) for _ in range(400)]) < 0.075
     assert np.mean([rejects(0.9) for _ in range(20)]) > 0.8

@@ -125,10 +125,9 @@ class AnnData:
         pytest.fail("it was read as a sequence")
 
 
-@EACH_ENTRY
-def test_anndata_is_refused_at_once(entry, data):
+def test_the_search_refuses_anndata_at_once(data):
     with pytest.raises(ValueError, match=r"Pass its \.X"):
-        entry(AnnData(), data[1])
+        fb.search_expert(AnnData(), data[1], np.ones(12), 0)
 
 
 @EACH_ENTRY

@@ -208,7 +208,8 @@ def test_calls_leave_nothing_behind(layout):
         for _ in range(n_calls):
             job(0, (20, 20), layout)
         gc.collect()
-        sys._clear_type_cache()  # it holds on to a few thousand attribute names
+        # The type cache holds on to a few thousand attribute names. Python 3.13 renamed this.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

@@ -18,7 +18,7 @@
 #define __shared__ static
 using std::fma, std::isfinite, std::min;
 
-static struct { unsigned x, y; } threadIdx, blockIdx;
+static struct { unsigned x, y; } threadIdx, blockIdx, gridDim;
 
 namespace shim {
 
@@ -93,6 +93,7 @@ template <class... Parameters>
 const char* launch(void (*kernel)(Parameters...), unsigned grid_x, unsigned grid_y, unsigned size,
                    void** arguments, const char* kinds, bool backwards) {
     if (std::string{kind<Parameters>...} != kinds) return "the arguments do not fit the kernel";
+    gridDim = {grid_x, grid_y};
     body = [&] {
         [&]<size_t... k>(std::index_sequence<k...>) {
             kernel(*static_cast<Parameters*>(arguments[k])...);

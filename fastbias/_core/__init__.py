@@ -1,0 +1,1 @@
+"""The one path from a model to a decision: scores, held-out rows, evidence of bias, and offsets."""

@@ -1,0 +1,259 @@
+"""Move calibrated scores toward the class shares, as far as the accuracy budget goes."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._utils.aliases import Floats, Integers, Mask
+from .._utils.target import Target
+from .._utils.text import listed
+from .calibration import Calibration
+from .confusion import Confusion
+from .matching import match_shares, match_smoothly
+from .softmax import (
+    MASKED,
+    Scores,
+    as_margins,
+    by_class,
+    class_count,
+    predict_codes,
+    shaped_for,
+    softmax_sums,
+)
+from .threshold import affordable_offset, flips
+
+BUDGET = 0.005  # the expected accuracy that offsets may give up, by default
+WORTH_MOVING = 2 / 3  # of the bias, at most, may remain
+TOO_COARSE = "But the shares cannot be reached, as its scores are too coarse. It is left alone."
+_LEAST_SHARE = 1e-12  # stands in for 0, so that offsets stay finite
+_BISECTIONS = 12  # leave under a thousandth of the way unspent
+
+
+class Calibrated(NamedTuple):
+    """Labelled scores, with the calibration that makes them logits unless they are already."""
+
+    scores: Scores
+    codes: Integers
+    weights: Floats | None
+    calibration: Calibration | None
+
+    def logits(self) -> Scores:
+        return self.scores if self.calibration is None else self.calibration.logits(self.scores)
+
+    def among(self, classes: Mask) -> "Calibrated":
+        """Keep only some classes, which include all that have any weight."""
+        scores = self.scores[:, classes]
+        rows = classes[self.codes] & (scores.max(axis=1) > -MASKED)
+        codes = (classes.cumsum() - 1)[self.codes[rows]]
+        weights = None if self.weights is None else self.weights[rows]
+        calibration = self.calibration
+        if calibration is not None:
+            calibration = calibration._replace(intercepts=calibration.intercepts[classes])
+        return Calibrated(scores[rows], codes, weights, calibration)
+
+
+@dataclass(frozen=True)
+class Aim:
+    """How a model decides, and what it believes, where the classes have these shares."""
+
+    offsets: Floats  # added to the scores, to decide
+    prior_shift: Floats  # added to the calibrated logits, for probabilities
+    shares: Floats
+    budget_binds: bool = False
+    untuned: Mask | None = None  # the classes that keep their scores, for want of rows
+    is_held_back: bool = False
+
+    def summary(self, classes: NDArray[Any]) -> str:
+        text = "Offsets move it to the shares, or as near as tied scores allow."
+        if self.budget_binds:
+            text = "Offsets move it toward the shares, as far as max_accuracy_loss allows."
+        if self.is_held_back:
+            text = "That is weak evidence, so offsets move it only part of the way to the shares."
+        if self.untuned is None or not self.untuned.any():
+            return text
+        return f"{text} {untuned_sentence(classes[self.untuned])}"
+
+
+def untuned_sentence(classes: NDArray[Any]) -> str:
+    if len(classes) == 1:
+        return f"Class {listed(classes)} keeps its scores, as it has no held-out rows to tune on."
+    return f"Classes {listed(classes)} keep their scores, as they have no held-out rows to tune on."
+
+
+def aim(
+    rows: Calibrated,
+    shares: Floats | None = None,
+    budget: float | None = BUDGET,
+    *,
+    exact: bool = False,
+    by_expectation: bool = False,
+    n_jobs: int | None = None,
+) -> Aim:
+    """Choose offsets for the rows, which are first reweighted to any `shares`.
+
+    The budget is on expected accuracy, against that of the scores as they are, once corrected for
+    those shares. Unless `exact`, three or more classes are matched only to within the rows' noise.
+    `by_expectation` trusts the calibration more than these labels, and leaves their noise out.
+
+    No evidence is not evidence of zero. A class without rows keeps its scores, and the median
+    class does too, so that it stands among the others as it did. Only a share of 0 rules it out.
+    """
+    totals = np.bincount(rows.codes, rows.weights, class_count(rows.scores))
+    seen = totals > 0
+    if seen.all() or len(seen) == 2:
+        return _aim_at_all(rows, shares, budget, exact, by_expectation, n_jobs)
+    among_seen = None
+    if shares is not None and shares[seen].any():
+        among_seen = shares[seen] / shares[seen].sum()
+    part = _aim_at_all(rows.among(seen), among_seen, budget, exact, by_expectation, n_jobs)
+    wanted = part.shares > 0
+    offsets, prior_shift = np.zeros(len(seen)), np.zeros(len(seen))
+    offsets[seen] = part.offsets - np.median(part.offsets[wanted])
+    prior_shift[seen] = part.prior_shift
+    slope = 1.0
+    if rows.calibration is not None:  # which may have lowered a class that took too many rows
+        slope, intercepts, _ = rows.calibration
+        offsets[~seen] = (intercepts[~seen] - np.median(intercepts[seen])) / slope
+    untuned = ~seen & (offsets == 0)
+    if shares is None:
+        return Aim(offsets, prior_shift, totals / totals.sum(), part.budget_binds, untuned)
+    ruled_out = ~seen & (shares == 0)
+    prior_shift[ruled_out] = np.log(_LEAST_SHARE)
+    offsets[ruled_out] = offsets[seen].min() + np.log(_LEAST_SHARE) / slope
+    return Aim(offsets, prior_shift, shares, part.budget_binds, untuned & ~ruled_out)
+
+
+def _aim_at_all(
+    rows: Calibrated,
+    shares: Floats | None,
+    budget: float | None,
+    exact: bool,
+    by_expectation: bool,
+    n_jobs: int | None,
+) -> Aim:
+    scores, codes, weights, calibration = rows
+    n_classes = class_count(scores)
+    prior = np.bincount(codes, weights, n_classes)
+    prior = prior / prior.sum()
+    shift = np.zeros(n_classes)
+    if shares is None or np.allclose(shares, prior, rtol=1e-9, atol=0):
+        shares = prior
+    else:
+        weights = reweighted(codes, weights, shares)
+        shift = np.log(np.maximum(shares / np.where(prior > 0, prior, 1), _LEAST_SHARE))
+    slope, intercepts = 1.0, np.zeros(n_classes)
+    if calibration is not None:
+        slope, intercepts = calibration.slope, by_class(calibration.intercepts)
+
+    # From the offsets of the most accurate rule, go toward those that match the shares.
+    best = (intercepts + shift) / slope
+    goal = shares
+    if by_expectation:
+        expected = softmax_sums(scores, intercepts, rows.weights, slope=slope, n_jobs=n_jobs)[
+            0, :-1
+        ]
+        goal = shares * expected / np.where(prior > 0, prior, 1)
+        goal /= goal.sum()
+    if exact or n_classes == 2:
+        offsets = by_class(match_shares(scores, goal, weights, start=best, n_jobs=n_jobs))
+    else:
+        offsets = match_smoothly(scores, goal, weights, best, 1 / slope, n_jobs)
+    binds = False
+    if budget is not None:
+        errors = budget * (len(codes) if weights is None else weights.sum())
+        path = shift / slope, best, offsets
+        short, binds = _within_budget(scores, weights, slope, path, errors, n_jobs)
+        # The labels overrule a calibration that misprices the move, as on saturated scores.
+        if binds and n_classes > 2 and _is_better(scores, codes, weights, offsets, short, n_jobs):
+            binds = False
+        if binds:
+            offsets = short
+    return Aim(shaped_for(scores, offsets), shaped_for(scores, shift), shares, binds)
+
+
+def held_back(aimed: Aim, rows: Calibrated, risk: float, n_jobs: int | None) -> Aim:
+    """Shorten the offsets, to cost at most `risk` of accuracy if the scores were right already."""
+    assert rows.calibration is not None
+    errors = risk * (len(rows.codes) if rows.weights is None else rows.weights.sum())
+    goal = by_class(aimed.offsets)
+    path = np.zeros_like(goal), np.zeros_like(goal), goal
+    slope = rows.calibration.slope
+    offsets, is_short = _within_budget(rows.scores, rows.weights, slope, path, errors, n_jobs)
+    if not is_short:
+        return aimed
+    offsets = shaped_for(rows.scores, offsets)
+    return replace(aimed, offsets=offsets, budget_binds=False, is_held_back=True)
+
+
+def helps(rows: Calibrated, offsets: Floats) -> bool:
+    """Say whether the offsets remove much of these rows' bias, or surely save errors."""
+    scores, codes, weights, _ = rows
+    target = Target(np.arange(class_count(scores)), codes, weights)
+    zeros = np.zeros_like(offsets)
+    before, after = (Confusion.of(target, predict_codes(scores, b)).bias for b in (zeros, offsets))
+    return after < WORTH_MOVING * before or _is_better(scores, codes, weights, offsets, zeros, None)
+
+
+def reweighted(codes: Integers, weights: Floats | None, shares: Floats) -> Floats:
+    """Return row weights under which the classes have `shares`."""
+    totals = np.bincount(codes, weights, len(shares))
+    ratios = (shares * totals.sum() / np.where(totals > 0, totals, 1))[codes]
+    return ratios if weights is None else ratios * weights
+
+
+def _within_budget(
+    scores: Scores,
+    weights: Floats | None,
+    slope: float,
+    offsets: tuple[Floats, Floats, Floats],
+    errors: float,
+    n_jobs: int | None,
+) -> tuple[Floats, bool]:
+    """Go from the `best` offsets toward the `goal`, until `errors` more are made than at `own`."""
+    own, best, goal = offsets
+    if len(best) == 2:
+        margins = as_margins(scores)
+        start = best[1] - best[0]
+        errors += flips(margins, weights, slope, start, own[1] - own[0])[1].sum()
+        offset, binds = affordable_offset(margins, weights, slope, start, goal[1] - goal[0], errors)
+        return np.array([0, offset]), binds
+    likeliest = predict_codes(scores, best, n_jobs)
+    confidence = np.empty(len(scores))
+    softmax_sums(scores, slope * best, None, slope=slope, confidence=confidence, n_jobs=n_jobs)
+    stakes = confidence if weights is None else confidence * weights
+
+    def cost(offsets: Floats) -> float:
+        chosen = predict_codes(scores, offsets, n_jobs)
+        rows = np.flatnonzero(chosen != likeliest)
+        new, old = chosen[rows], likeliest[rows]
+        gaps = (scores[rows, new] + best[new]) - (scores[rows, old] + best[old])
+        return float(-np.expm1(slope * gaps) @ stakes[rows])
+
+    errors += cost(own)
+    if cost(goal) <= errors:
+        return goal, False
+    # Along this line each row only ever moves to less likely classes, so the cost only rises.
+    near, far = best, goal
+    for _ in range(_BISECTIONS):
+        middle = (near + far) / 2
+        if cost(middle) <= errors:
+            near = middle
+        else:
+            far = middle
+    return near, True
+
+
+def _is_better(
+    scores: Scores,
+    codes: Integers,
+    weights: Floats | None,
+    offsets: Floats,
+    others: Floats,
+    n_jobs: int | None,
+) -> bool:
+    """Say whether `offsets` make fewer errors than `others`, by two standard errors."""
+    right, also_right = (predict_codes(scores, b, n_jobs) == codes for b in (offsets, others))
+    gains = np.subtract(right, also_right, dtype=np.float64) * (1 if weights is None else weights)
+    return bool(gains.sum() > 2 * np.linalg.norm(gains))

@@ -1,0 +1,124 @@
+"""The weighted confusion matrix, from which every share and every bias is read."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._utils.aliases import Floats, Integers
+from .._utils.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """The matrix's diagonal and its sums off the diagonal, which take no classes² memory.
+
+    The last axis is the class; any before it are folds or groups. `squared_weights` is the sum of
+    the rows' squared weights, and `squared_errors` that over each class's two kinds of error.
+    """
+
+    hits: Floats
+    false_positives: Floats
+    false_negatives: Floats
+    squared_weights: Floats
+    squared_errors: Floats
+
+    @classmethod
+    def of(cls, target: Target, predicted: NDArray[Any], by: Integers | None = None) -> Self:
+        """Count the `predicted` codes, or booleans. `by` numbers each row's fold or group."""
+        n_classes = len(target.classes)
+        wrong = np.flatnonzero(predicted != target.codes)
+        true_cells = target.codes
+        false_cells = predicted[wrong].astype(np.intp, copy=False)
+        shape: tuple[int, ...] = (n_classes,)
+        if by is not None:
+            shape = (int(by.max()) + 1, n_classes)
+            true_cells = true_cells + n_classes * by
+            false_cells = false_cells + n_classes * by[wrong]
+
+        def add_up(cells: Integers, weights: Floats | None) -> Floats:
+            return np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(np.float64)
+
+        def sums(weights: Floats | None) -> tuple[Floats, Floats, Floats]:
+            errors = None if weights is None else weights[wrong]
+            totals = add_up(true_cells, weights)
+            return totals, add_up(false_cells, errors), add_up(true_cells[wrong], errors)
+
+        totals, false, missed = sums(target.weights)
+        hits = (totals - missed).clip(min=0)
+        if target.weights is None:
+            return cls(hits, false, missed, totals.sum(axis=-1), false + missed)
+        squares, false_squares, missed_squares = sums(np.square(target.weights))
+        return cls(hits, false, missed, squares.sum(axis=-1), false_squares + missed_squares)
+
+    @classmethod
+    def of_cells(cls, tn: Any, fp: Any, fn: Any, tp: Any) -> Self:
+        """Take the four cells of a two-class matrix, as counts of rows."""
+        hits, false = np.stack([tn, tp], axis=-1), np.stack([fn, fp], axis=-1)
+        missed = false[..., ::-1]
+        return cls(hits, false, missed, tn + fp + fn + tp, false + missed)
+
+    def pooled(self) -> Self:
+        """Add up the folds or groups."""
+        return type(self)(*(part.sum(axis=0) for part in vars(self).values()))
+
+    def as_one_part(self) -> Self:
+        """Return this matrix as that of a single fold or group."""
+        return type(self)(*(np.asarray(part)[None] for part in vars(self).values()))
+
+    @property
+    def total(self) -> Any:
+        return (self.hits + self.false_negatives).sum(axis=-1)
+
+    @property
+    def errors(self) -> Any:
+        return self.false_negatives.sum(axis=-1)
+
+    @property
+    def accuracy(self) -> Any:
+        return divide(self.hits.sum(axis=-1), self.total)
+
+    @property
+    def true_shares(self) -> Floats:
+        return self._share(self.hits + self.false_negatives)
+
+    @property
+    def predicted_shares(self) -> Floats:
+        return self._share(self.hits + self.false_positives)
+
+    @property
+    def class_bias(self) -> Floats:
+        """Each class's predicted share minus its true share."""
+        return self._share(self.false_positives - self.false_negatives)
+
+    @property
+    def bias(self) -> Any:
+        """The share of the rows that must move for the shares to match: |bias| for two classes."""
+        return np.abs(self.class_bias).sum(axis=-1) / 2
+
+    @property
+    def recall(self) -> Floats:
+        return divide(self.hits, self.hits + self.false_negatives)
+
+    @property
+    def precision(self) -> Floats:
+        return divide(self.hits, self.hits + self.false_positives)
+
+    @property
+    def miss_rate(self) -> Floats:
+        return divide(self.false_negatives, self.hits + self.false_negatives)
+
+    @property
+    def false_discovery_rate(self) -> Floats:
+        return divide(self.false_positives, self.hits + self.false_positives)
+
+    def _share(self, weight: Floats) -> Floats:
+        return divide(weight, np.expand_dims(self.total, -1))
+
+
+def divide(numerator: Any, denominator: Any) -> Any:
+    """Divide, where 0 / 0 is NaN."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return numerator / denominator

@@ -1,0 +1,118 @@
+"""Is there a bias? One test for labelled rows, and its counterpart for rows with known shares."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, stdtr
+
+from .._utils.aliases import Floats
+from .held_out import HeldOut
+from .intervals import LEVEL, BiasEstimate, bias_correlation
+
+# Of many unbiased models, one in twenty shows some evidence, and hardly one in a thousand this.
+_BEYOND_DOUBT = 0.001
+_LEAST_SHARE = 1e-12  # stands in for a share of 0, so that its deviate is huge but finite
+
+
+class Evidence(NamedTuple):
+    """The chance that an unbiased model would look as biased, and that in a sentence."""
+
+    p_value: float
+    reason: str
+
+    @property
+    def is_biased(self) -> bool:
+        return self.p_value < 1 - LEVEL
+
+    @property
+    def is_beyond_doubt(self) -> bool:
+        return self.p_value < _BEYOND_DOUBT
+
+
+def bias_evidence(held_out: HeldOut, estimate: BiasEstimate | None = None) -> Evidence:
+    """Test whether the errors are lopsided. `estimate` is that of these rows, if it is at hand.
+
+    With many classes this is the better of two tests, at half the level each: one for a class
+    that stands out, and one that pools them all, where each may have too few rows to show its bias.
+    """
+    if estimate is None:
+        estimate = BiasEstimate.of(held_out, bias_correlation(held_out))
+    counts = estimate.confusion.pooled()
+    centre, error = estimate.class_errors
+    freedom = max(estimate.n_units[0] - 1, 1)
+    p_value = 2 * estimate.n_tests * stdtr(freedom, -np.abs(centre / error).max())
+    if held_out.is_binary:
+        false, missed = counts.false_positives[1], counts.false_negatives[1]
+        errors = f"{false:.0f} false positives and {missed:.0f} false negatives"
+    else:
+        if 2 * p_value >= _BEYOND_DOUBT:
+            p_value = min(p_value, _pooled_p_value(held_out, estimate))
+        p_value *= 2
+        errors = f"errors, which make a bias of {counts.bias:.1%},"
+    verdict = "more lopsided than chance" if p_value < 1 - LEVEL else "no evidence of bias"
+    reason = f"The model's {errors} in {counts.total:.0f} rows are {verdict}."
+    return Evidence(min(float(p_value), 1.0), reason)
+
+
+def _pooled_p_value(held_out: HeldOut, estimate: BiasEstimate) -> float:
+    """Sum the classes' squared biases, in standard errors, and refer that to its own null.
+
+    Without a bias, an error between two classes is as likely to go either way. That fixes the
+    sum's mean and variance however few the errors are, which the usual chi-squared does not.
+    """
+    counts = estimate.confusion.pooled()
+    spreads = counts.squared_errors
+    erring = spreads > 0
+    excess = counts.false_positives - counts.false_negatives
+    statistic = (excess[erring] ** 2 / spreads[erring]).sum() / estimate.design_effect[0]
+
+    wrong = np.flatnonzero(~held_out.is_right & (held_out.weights > 0))
+    ends = np.sort([held_out.predicted[wrong], held_out.target.codes[wrong]], axis=0)
+    # What each error makes up of the variance of its two classes.
+    parts = held_out.weights[wrong] ** 2 / spreads[ends]
+    links = np.sqrt(parts.prod(axis=0))
+    pairs = np.unique(ends[0] * len(spreads) + ends[1], return_inverse=True)[1]
+    within_classes = erring.sum() - np.square(parts).sum()
+    between_classes = np.square(np.bincount(pairs, links)).sum() - links @ links
+    variance = 2 * within_classes + 4 * between_classes
+    return _chi_squared_tail(statistic, erring.sum(), variance)
+
+
+def leans_by_fold(held_out: HeldOut) -> bool:
+    """Say whether two-class folds' errors lean each their own way, even if those ways cancel."""
+    estimate = BiasEstimate.of(held_out, bias_correlation(held_out), held_out.folds)
+    folds = estimate.confusion
+    deviates = folds.bias * folds.total / np.sqrt(folds.errors.clip(min=1) * estimate.design_effect)
+    return bool(chdtrc(len(deviates), np.square(deviates).sum()) < 1 - LEVEL)
+
+
+def share_evidence(predicted_shares: Floats, shares: Floats, n_rows: float) -> Evidence:
+    """Test whether unlabelled rows' predictions miss `shares` by more than their labels would."""
+    statistic = share_misfit(predicted_shares, shares, n_rows)
+    possible = shares[shares > 0]
+    freedom = len(possible) - 1
+    # Haldane's variance, which is larger than a chi-squared's where classes expect few rows.
+    variance = 2 * freedom + ((1 / possible).sum() - len(possible) ** 2 - 2 * freedom) / n_rows
+    p_value = _chi_squared_tail(statistic, max(freedom, 1), variance if freedom else 2)
+    gap = np.abs(predicted_shares - shares).sum() / 2
+    reason = (
+        f"The predictions for {n_rows:.0f} rows miss the shares by {gap:.1%}, which is "
+        f"{'beyond' if p_value < 1 - LEVEL else 'within'} sampling error."
+    )
+    return Evidence(p_value, reason)
+
+
+def share_misfit(predicted_shares: Floats, shares: Floats, n_rows: float) -> float:
+    """Return Pearson's statistic, which the rows' true labels would put near classes − 1."""
+    return float(n_rows * (np.square(predicted_shares - shares) / shares.clip(_LEAST_SHARE)).sum())
+
+
+def _chi_squared_tail(statistic: float, mean: float, variance: float) -> float:
+    """Return the chance of so large a sum of squares, by a chi-squared with these two moments."""
+    if variance < 1e-9:  # it could not have been anything else
+        return 1.0
+    # Of the scaled and the shifted form, take the more skewed, which errs on the safe side.
+    freedom = min(2 * mean**2 / variance, variance / 2)
+    deviate = (statistic - mean) / math.sqrt(variance)
+    return float(chdtrc(freedom, max(freedom + deviate * math.sqrt(2 * freedom), 0)))

@@ -1,0 +1,183 @@
+"""Labelled rows as a user's model takes them, and how weights and groups reach its `fit`."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+from numpy.exceptions import DTypePromotionError
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.feature_selection import RFE, RFECV
+from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from .._utils.aliases import Integers, Matrix
+from .._utils.folds import group_codes, take_rows
+from .._utils.matrix import check_matrix
+from .._utils.target import Target
+from .._utils.text import listed
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """X as it was given, with all that goes with its rows.
+
+    `params` are the arguments of a model's `fit`, and `matrix` is X validated, if it has been.
+    """
+
+    X: Any
+    target: Target
+    groups: Any = None
+    sensitive_features: Any = None
+    params: dict[str, Any] = field(default_factory=dict)
+    matrix: Matrix | None = None
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        sensitive_features: Any = None,
+        classes: Any = None,
+        binary: bool = False,
+    ) -> Self:
+        """Validate the labels, and check that every argument has the same rows."""
+        first_column = X
+        if sparse.issparse(X):
+            check_matrix(X)  # other libraries crash on corrupt indices
+        elif isinstance(X, dict):
+            first_column = next(iter(X.values()))
+        target = Target.of(
+            y, sample_weight, classes=classes, binary=binary, X=first_column, groups=groups
+        )
+        return cls(X, target, groups, sensitive_features)
+
+    def take(self, rows: Integers) -> Self:
+        X = take_rows(self.X, rows)
+        n_rows = len(self.target)
+        by_row = {name: value for name, value in self.params.items() if _length(value) == n_rows}
+        return type(self)(
+            X,
+            self.target.take(rows),
+            take_rows(self.groups, rows),
+            take_rows(self.sensitive_features, rows),
+            self.params | take_rows(by_row, rows),
+            X if self.X is self.matrix else None,
+        )
+
+    def group_codes(self) -> Integers | None:
+        return None if self.groups is None else group_codes(self.groups, len(self.target))
+
+    def options_for(self, method: Any) -> dict[str, Any]:
+        """Return the sensitive features, if a model's method asks for them."""
+        if self.sensitive_features is None:
+            return {}
+        if "sensitive_features" not in signature(method).parameters:
+            return {}
+        return {"sensitive_features": self.sensitive_features}
+
+    def routed_to(self, model: Any, params: dict[str, Any]) -> Self:
+        """Return these rows with the arguments for `model.fit`: `params`, weights and groups."""
+        if not hasattr(model, "fit"):
+            raise TypeError(
+                f"A {type(model).__name__} has no fit method. Use its library's scikit-learn "
+                "class, or pass its scores to fastbias.fit_offsets."
+            )
+        given: dict[str, Any] = {}
+        if self.target.weights is not None:
+            given["sample_weight"] = self.target.weights
+        if self.groups is not None:
+            given["groups"] = self.groups if np.ndim(self.groups) == 1 else self.group_codes()
+        if get_config()["enable_metadata_routing"] and hasattr(model, "get_metadata_routing"):
+            routed = _route_by_request(model, given, params)
+        else:
+            routed = {key: given[name] for name in given for key in _keywords(model, name)} | params
+        weighted = any(value is self.target.weights for value in routed.values())
+        if "sample_weight" in given and not weighted and not _keywords(model, "sample_weight"):
+            warnings.warn(
+                f"{type(model).__name__} cannot be fitted with sample_weight, so it is trained "
+                "without, and only the offsets, thresholds and figures are weighted.",
+                stacklevel=3,
+            )
+        return replace(self, params=self.options_for(model.fit) | routed)
+
+    def fit_copy(self, model: Any) -> Any:
+        """Return a clone of `model`, fitted to these rows."""
+        try:
+            copy = clone(model)
+        except RuntimeError as error:  # as CatBoost causes, by copying a list among its settings
+            raise TypeError(
+                f"{error}. So it cannot be refitted. Give that setting as a tuple, or use a fitted "
+                "model with rows that it was not trained on."
+            ) from error
+        with naming_dates(self.X):
+            copy.fit(self.X, self.target.labels, **self.params)
+        return copy
+
+
+def refuse_params(params: dict[str, Any] | None) -> None:
+    """Refuse arguments for the `fit` of a model that is not refitted."""
+    if params:
+        raise ValueError(
+            f"The model is already fitted and is not refitted, so it cannot use {listed(params)}."
+        )
+
+
+def _length(value: Any) -> int | None:
+    if isinstance(value, dict):
+        return _length(next(iter(value.values()), None))
+    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+    return shape[0] if shape else None
+
+
+def _route_by_request(model: Any, given: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
+    """Route as `cross_validate` does. `given` has other uses, so the model may decline it."""
+    mapping = MethodMapping().add(caller="fit", callee="fit")
+    router = MetadataRouter(owner="fit").add(estimator=model, method_mapping=mapping)
+    router.validate_metadata(method="fit", params=params)
+    return dict(router.route_params(caller="fit", params=given | params).estimator.fit)
+
+
+def _keywords(model: Any, name: str) -> list[str]:
+    """Return the keywords by which `fit` takes sample_weight or groups, without metadata routing.
+
+    Some wrappers take any keyword, and then either pass it on or refuse it.
+    """
+    if isinstance(model, Pipeline):
+        if any(hasattr(step, "fit_resample") for _, step in model.steps):
+            return []  # a sampler changes the rows
+        steps = model.steps if name == "groups" else model.steps[-1:]
+        return [f"{step}__{key}" for step, part in steps for key in _keywords(part, name)]
+    is_search = all(hasattr(model, part) for part in ("estimator", "cv", "refit"))
+    if isinstance(model, TunedThresholdClassifierCV):
+        return []
+    if name == "groups":
+        if is_search or isinstance(model, RFECV):
+            return [name] if get_routing_for_object(model.cv).consumes("split", [name]) else []
+    elif is_search or (isinstance(model, RFE) and not isinstance(model, RFECV)):
+        return _keywords(model.estimator, name)
+    elif hasattr(type(model), "named_estimators"):  # voting or stacking
+        members = [member for _, member in model.estimators if member != "drop"]
+        members += [model.final_estimator] if getattr(model, "final_estimator", None) else []
+        return [name] if all(_keywords(member, name) == [name] for member in members) else []
+    return [name] if has_fit_parameter(model, name) else []
+
+
+@contextmanager
+def naming_dates(X: Any) -> Iterator[None]:
+    """Turn NumPy's error, when a user's model meets dates in X, into one that names the column."""
+    try:
+        yield
+    except DTypePromotionError:
+        check_matrix(X)
+        raise

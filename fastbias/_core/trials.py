@@ -1,0 +1,63 @@
+"""Try a repair in folds: make it on some of the rows, and see what it does to the others."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from .._utils.aliases import Integers
+from .._utils.folds import Split
+from .._utils.target import Target
+from .._utils.threads import map_fits
+from .held_out import HeldOut
+from .scores import ClassScores
+from .softmax import Scores
+
+Result = TypeVar("Result")
+
+FOLDS = 5
+LEAST_ROWS = 2 * FOLDS  # of a class; fewer cannot vouch for a new ranking
+MAX_AUC_LOSS = 0.01  # what a repair that changes the ranking may cost
+
+
+class Fold(NamedTuple):
+    number: int
+    train: Integers
+    test: Integers
+
+
+class Trials:
+    """The folds on which the repairs of one model are compared.
+
+    `work` is that of one trial. Rows with one value in `units` may err together.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        splits: Iterable[Split],
+        n_jobs: int | None = 1,
+        work: float = 0,
+        units: Integers | None = None,
+    ) -> None:
+        self.folds = [Fold(number, *split) for number, split in enumerate(splits)]
+        self.rows = np.concatenate([fold.test for fold in self.folds])
+        self._target = target.take(self.rows)
+        self._units = None if units is None else units[self.rows]
+        self._n_jobs = n_jobs
+        self._work = work
+
+    def map(self, function: Callable[[Fold], Result]) -> list[Result]:
+        return map_fits(function, self.folds, self._n_jobs, self._work)
+
+    def run(self, repair: Callable[[Fold], Scores]) -> HeldOut:
+        """`repair` learns from a fold's training rows, and returns the logits of its test rows."""
+        return self.pool(self.map(repair))
+
+    def pool(self, logits: list[Scores]) -> HeldOut:
+        """Join each fold's logits. The entries are in the order of `rows`."""
+        scores = ClassScores(np.concatenate(logits), self._target.classes, "logits")
+        folds = np.repeat(np.arange(len(logits)), [len(part) for part in logits])
+        pooled = HeldOut.of(self._target, scores, units=self._units)
+        return replace(pooled, rows=self.rows, folds=folds)

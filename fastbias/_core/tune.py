@@ -1,0 +1,204 @@
+"""From held-out scores to offsets: test for a bias, calibrate, and aim at the shares."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import pdtrik
+from sklearn.utils import check_scalar
+
+from .._utils.aliases import Floats, Integers
+from .._utils.arguments import check_finite_scalar
+from .._utils.folds import fixed_folds, splits_of
+from .._utils.target import Target
+from .._utils.text import listed
+from .._utils.threads import check_n_jobs
+from .aim import BUDGET, TOO_COARSE, Aim, Calibrated, aim, held_back, helps
+from .calibration import Calibration, as_counts, best_floor, calibrate
+from .evidence import bias_evidence
+from .held_out import HeldOut
+from .scores import ClassScores
+from .softmax import MASKED, Scores
+from .trials import FOLDS, Fold, Trials
+
+_MANY_ROWS = 20_000  # with more, half of the rows tune offsets as well as four fifths
+# On weak evidence, the most accuracy that offsets may cost if the model had no bias after all.
+_RISK = 0.0075
+_PLAUSIBLE = 0.999  # the quantile of a Poisson count, past which a class takes too many rows
+_SUM_TOLERANCE = 1e-3 + 1e-9  # 0.333 three times will do for shares
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `tune` decided, and why. Without an `aim`, the model is left alone.
+
+    Offsets are added to `ClassScores.logits(floor)`.
+    """
+
+    reason: str
+    aim: Aim | None = None
+    floor: float | None = None
+    calibrated: Calibrated | None = None
+
+
+def tune(
+    held_out: HeldOut,
+    shares: Floats | None = None,
+    budget: float | None = BUDGET,
+    *,
+    guard: bool = True,
+    exact: bool = False,
+    n_jobs: int | None = None,
+) -> Tuning:
+    """Find offsets toward `shares`, or else toward those of the labels, within `budget`.
+
+    The `guard` leaves a model alone unless it shows a bias, and moves it only a little if that may
+    yet be chance. `shares` overrides it.
+    """
+    assert held_out.scores is not None
+    informative = held_out.informative()
+    check_two_classes(informative.target)
+    reasons = []
+    in_doubt = False
+    if shares is None:
+        evidence = bias_evidence(informative.once())
+        if guard and not evidence.is_biased:
+            return Tuning(f"{evidence.reason} It is left alone.")
+        reasons.append(evidence.reason)
+        in_doubt = guard and budget is not None and not evidence.is_beyond_doubt
+    rows, floor = calibrate_held_out(held_out, n_jobs)
+    aimed = aim(rows, shares, budget, exact=exact, n_jobs=n_jobs)
+    # Tied rows move together, which among many classes costs more than a calibration expects.
+    is_risky = guard and shares is None and budget is not None and not held_out.is_binary
+    if is_risky and held_out.scores.are_coarse and not helps(rows, aimed.offsets):
+        return Tuning(" ".join([*reasons, TOO_COARSE]), None, floor, rows)
+    if in_doubt:
+        aimed = held_back(aimed, rows, _RISK, n_jobs)
+    reasons.append(aimed.summary(held_out.classes))
+    return Tuning(" ".join(reasons), aimed, floor, rows)
+
+
+def calibrate_held_out(held_out: HeldOut, n_jobs: int | None) -> tuple[Calibrated, float | None]:
+    """Return the informative rows with their calibration, and the floor of any probabilities."""
+    informative = held_out.informative()
+    scores, codes = informative.scores, informative.target.codes
+    assert scores is not None
+    weights = as_counts(informative.target.weights)
+    if (repeats := informative.repeats()) is not None:
+        # A row that repeated splits hold out several times is still one row of evidence.
+        weights = 1 / repeats if weights is None else weights / repeats
+    floor = best_floor(scores, codes, weights) if scores.are_probabilities else None
+    logits = scores.logits(floor)
+    calibration = calibrate(logits, codes, weights, n_jobs=n_jobs)
+    if informative is not held_out and not held_out.is_binary:
+        sizes = held_out.target.sizes * (np.bincount(codes, weights, len(scores.classes)) == 0)
+        calibration = _without_excess(calibration, logits, sizes)
+    return Calibrated(logits, codes, weights, calibration), floor
+
+
+def _without_excess(calibration: Calibration, scores: Scores, sizes: Integers) -> Calibration:
+    """Lower a class that no fold could test, if it takes far more of the others' rows than it has.
+
+    `sizes` has the rows of each such class, and 0 for the others.
+    """
+    logits = calibration.logits(scores)
+    rivals = np.maximum(logits[:, sizes == 0].max(axis=1), -MASKED)
+    intercepts = calibration.intercepts.copy()
+    for code in np.flatnonzero(sizes):
+        allowed = int(pdtrik(_PLAUSIBLE, sizes[code] + 1)) + 1
+        leads = logits[:, code] - rivals
+        leads = np.sort(leads[(leads > 0) & np.isfinite(leads)])
+        if len(leads) > allowed:
+            intercepts[code] -= leads[-allowed - 1]
+    return calibration._replace(intercepts=intercepts)
+
+
+def try_offsets(held_out: HeldOut, budget: float | None) -> HeldOut | None:
+    """Return the entries as predicted by offsets that were tuned on other folds of them.
+
+    That is None if there are no scores, or too few rows.
+    """
+    if held_out.scores is None:
+        return None
+    target = held_out.target
+    n_folds = 2 if len(held_out) > _MANY_ROWS else FOLDS
+    folds = fixed_folds(target.codes, held_out.units, n_folds)
+    if folds is None:
+        return None
+    trials = Trials(target, splits_of(folds))
+    for fold in trials.folds:
+        if np.count_nonzero(np.bincount(target.codes[fold.train[held_out.learnt[fold.train]]])) < 2:
+            return None
+    scores = _as_logits(held_out)
+    as_logits = replace(held_out, scores=scores)
+
+    def repair(fold: Fold) -> Scores:
+        rows, _ = calibrate_held_out(as_logits.take(fold.train), None)
+        return scores.values[fold.test] + aim(rows, None, budget).offsets
+
+    predicted = np.empty_like(held_out.predicted)
+    predicted[trials.rows] = trials.run(repair).predicted
+    return replace(held_out, predicted=predicted)
+
+
+def _as_logits(held_out: HeldOut) -> ClassScores:
+    """Take the logarithms of any probabilities once, with one floor for all the folds."""
+    scores, target = held_out.scores, held_out.target
+    assert scores is not None
+    if not scores.are_probabilities:
+        return replace(scores, values=scores.logits())
+    logits = scores.logits(best_floor(scores, target.codes, as_counts(target.weights)))
+    if logits.ndim == 2:  # no floor gives a score to a class that the model does not know
+        logits[:, ~scores.values.any(axis=0)] = -np.inf
+    return ClassScores(logits, scores.classes, "logits")
+
+
+def check_settings(max_accuracy_loss: Any, guard: Any, n_jobs: Any) -> None:
+    if max_accuracy_loss is not None:
+        check_finite_scalar(max_accuracy_loss, "max_accuracy_loss", min_val=0, max_val=1)
+    check_scalar(guard, "guard", (bool, np.bool_))
+    check_n_jobs(n_jobs)
+
+
+def check_two_classes(target: Target) -> None:
+    if not len(target) or np.count_nonzero(target.shares) < 2:
+        raise ValueError(
+            "Offsets need rows of two or more classes that the model was trained on, but y has "
+            "only one class of those."
+        )
+
+
+def check_shares(shares: Any, classes: NDArray[Any], target: Target | None = None) -> Floats:
+    """Return a mapping from label to share, or an array in the order of `classes`, as floats.
+
+    A class needs rows in `target`, if there is one, to be given a share.
+    """
+    labels = classes.tolist()
+    if hasattr(shares, "keys"):
+        given = dict(shares.items())
+        if unknown := list(given.keys() - set(labels)):
+            raise ValueError(
+                f"shares names unknown classes, {listed(unknown)}; the classes are {listed(labels)}"
+            )
+        if missing := [label for label in labels if label not in given]:
+            raise ValueError(
+                f"shares leaves out {listed(missing)}. Give every class a share, or 0."
+            )
+        shares = [given[label] for label in labels]
+    try:
+        values = np.array(shares, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"shares must be numbers, one a class; got {shares!r}.") from None
+    if values.shape != (len(labels),):
+        raise ValueError(
+            f"shares must have one number for each of {len(labels)} classes ({listed(labels)}), "
+            f"but has shape {values.shape}."
+        )
+    if not (values >= 0).all():
+        raise ValueError("shares must not be negative or NaN.")
+    if abs(values.sum() - 1) > _SUM_TOLERANCE:
+        raise ValueError(f"shares must sum to 1, but sum to {values.sum():.6g}.")
+    if target is not None and len(absent := classes[(values > 0) & (target.shares == 0)]):
+        raise ValueError(f"There are no rows of class {listed(absent)}, which is given a share.")
+    return values / values.sum()

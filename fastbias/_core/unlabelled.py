@@ -1,0 +1,134 @@
+"""Offsets for rows that have no labels, but are known to be drawn with certain shares.
+
+Their labels would miss those shares by chance. Matching that noise costs little where classes
+overlap, but where they lie apart it moves a boundary out of the gap and into a class.
+"""
+
+import numpy as np
+from scipy.special import chdtri, ndtri
+
+from .._utils.aliases import Floats
+from .._utils.target import Target
+from .aim import TOO_COARSE, WORTH_MOVING, Aim
+from .evidence import share_evidence, share_misfit
+from .intervals import LEVEL
+from .matching import match_shares
+from .scores import LEAST_FLOOR, ClassScores
+from .softmax import MASKED, Scores, as_margins, predict_codes
+from .threshold import widest_gap
+from .tune import Tuning
+
+_NEAR_ENOUGH = 5e-4  # of the rows; a smaller miss rounds to 0.0% in the reason
+_SLIGHT_NOISE = 0.005  # √(classes / rows), under which the noise is too small to do harm
+_CROWDING_VALUES = 200_000  # scores that are enough to measure crowding
+# How many times as crowded the boundaries may become: on weak evidence, and to match more closely.
+_CROWDING_IN_DOUBT = 1.05
+_CROWDING_TO_MATCH = 1.2
+
+
+def tune_unlabelled(
+    scores: ClassScores,
+    shares: Floats,
+    weights: Floats | None = None,
+    *,
+    guard: bool = True,
+    exact: bool = False,
+    n_jobs: int | None = None,
+) -> Tuning:
+    """Match `shares` to within the sampling error of these rows, or if `exact`, row for row."""
+    n_rows = len(scores) if weights is None else weights.sum() ** 2 / (weights @ weights)
+    own = Target(scores.classes, scores.decide(n_jobs), weights).shares
+    evidence = share_evidence(own, shares, n_rows)
+    if guard and not evidence.is_biased:
+        return Tuning(f"{evidence.reason} It is left alone.")
+
+    floor = _floor(scores) if scores.are_probabilities else None
+    logits = scores.logits(floor)
+    in_doubt = guard and not evidence.is_beyond_doubt
+    if exact:
+        offsets = match_shares(logits, shares, weights, n_jobs=n_jobs)
+    else:
+        goal = _short_of(shares, own, n_rows) if in_doubt else shares
+        offsets = _match_within_noise(logits, goal, weights, n_rows, n_jobs)
+    if in_doubt and _crowding(logits, np.zeros_like(offsets), offsets) > _CROWDING_IN_DOUBT:
+        return Tuning(
+            f"{evidence.reason} But that is weak evidence, and offsets would cut through rows "
+            "that the model is sure of. It is left alone."
+        )
+
+    reached = Target(scores.classes, predict_codes(logits, offsets, n_jobs), weights).shares
+    gap = np.abs(reached - shares).sum() / 2
+    if guard and gap > WORTH_MOVING * np.abs(own - shares).sum() / 2 and scores.are_coarse:
+        return Tuning(f"{evidence.reason} {TOO_COARSE}")
+    if gap < _NEAR_ENOUGH:
+        reason = "The shares are matched."
+    elif not exact and share_misfit(reached, shares, n_rows) <= _misfit_limit(shares, 1 - LEVEL):
+        reason = "The shares are matched, to within the sampling error of these rows."
+    else:
+        reason = (
+            f"The shares cannot be reached: {gap:.1%} of the rows are still in the wrong class, "
+            "since rows are whole, tied rows move together, and −∞ rules a class out."
+        )
+    return Tuning(reason, Aim(offsets, np.zeros_like(offsets), shares), floor)
+
+
+def _short_of(shares: Floats, own: Floats, n_rows: float) -> Floats:
+    """Shrink the move after James and Stein, but gently, since there is some evidence for it."""
+    by_chance = np.sqrt(np.count_nonzero(shares) - 1) / share_misfit(own, shares, n_rows)
+    return shares + min(by_chance, 1) * (own - shares)
+
+
+def _floor(probabilities: ClassScores) -> float:
+    """With no labels to choose by, take a 0 to lie just under the least that is reported."""
+    columns = probabilities.columns()
+    return max(float(columns.min(initial=1, where=columns > 0)) / 2, LEAST_FLOOR)
+
+
+def _misfit_limit(shares: Floats, tail: float) -> float:
+    """Return the misfit that this share of true samples would exceed."""
+    return float(chdtri(max(np.count_nonzero(shares) - 1, 1), tail))
+
+
+def _match_within_noise(
+    logits: Scores, shares: Floats, weights: Floats | None, n_rows: float, n_jobs: int | None
+) -> Floats:
+    """Match closely, unless a looser match leaves the boundaries far less crowded."""
+
+    def match(tail: float) -> Floats:
+        limit = _misfit_limit(shares, tail)
+
+        def will_do(reached: Floats) -> bool:
+            return share_misfit(reached, shares, n_rows) <= limit
+
+        return match_shares(logits, shares, weights, will_do=will_do, n_jobs=n_jobs)
+
+    # A close match is nearer than most true samples are, and a loose one as near as a few are.
+    close = match(LEVEL)
+    if np.sqrt(len(shares) / n_rows) < _SLIGHT_NOISE:
+        return close
+    if logits.ndim == 1:
+        reach = ndtri((1 + LEVEL) / 2) * np.sqrt(shares.prod() / n_rows)
+        in_gap = widest_gap(as_margins(logits), shares[1] - reach, shares[1] + reach, weights)
+        loose = close if in_gap is None else np.array([in_gap])
+    else:
+        loose = match(1 - LEVEL)
+    return loose if _crowding(logits, loose, close) > _CROWDING_TO_MATCH else close
+
+
+def _crowding(logits: Scores, before: Floats, after: Floats) -> float:
+    """Return how many times as many rows lie near a boundary, under the offsets `after`."""
+    sample = logits[:: 1 + logits.size // _CROWDING_VALUES]
+    old, new = _leads(sample + before), _leads(sample + after)
+    usable = old[(old > 0) & (old < MASKED / 2)]
+    if not len(usable):
+        return 1.0
+    near = np.median(usable) / 2
+    return float(np.exp(-new / near).sum() / np.exp(-old / near).sum())
+
+
+def _leads(logits: Floats) -> Floats:
+    """Return how far each row's best class leads the next."""
+    if logits.ndim == 1:
+        return np.abs(logits)
+    second, best = np.partition(logits, -2, axis=1)[:, -2:].T
+    return best - second

@@ -1,0 +1,140 @@
+"""Refit a linear model in the guard's folds, and try a repair on each fold's model."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base import split_model
+from .._core.held_out import HeldOut
+from .._core.rows import Rows
+from .._core.trials import FOLDS, Fold, Trials
+from .._sgd import SGDClassifier
+from .._sgd.batch import train
+from .._utils.aliases import Floats, Integers, Matrix
+from .._utils.folds import split_units
+from .._utils.matrix import stored_values
+from .._utils.memory import fits_in_memory
+from .._utils.target import Target
+from .linear_fit import LinearFit, fit_linear, is_trained_in_place
+
+Repair = Callable[[LinearFit, Matrix, Target, Integers | None], LinearFit]
+
+_SMALL = 1 << 24  # values, which are quickly refitted and searched whatever their shape
+_TALL = 20  # rows a feature, at which a linear model does as well on new rows as on its own
+_ENOUGH_ROWS = 2000  # to try a repair on
+_COPY_BYTES = 32  # for each value of X, while another library fits a fold's copy
+_PASSES = 10  # over X, roughly, in a fit and its repair
+
+
+def is_worth_refitting(learner: Any, rows: Rows, features: Matrix) -> bool:
+    n_rows, n_columns = features.shape
+    n_values = stored_values(features)
+    if n_values <= _SMALL:
+        return True
+    if n_rows >= _TALL * n_columns:
+        return False
+    return is_trained_in_place(learner, rows) or fits_in_memory(_COPY_BYTES * n_values)
+
+
+class FoldFit(NamedTuple):
+    """A model's `scores` on a fold's test rows, and the same in units of its training scores."""
+
+    fit: LinearFit
+    scores: Floats
+    standard_scores: Floats
+
+    @classmethod
+    def of(cls, fit: LinearFit, seen: Floats, scores: Floats) -> "FoldFit":
+        # Each refit has an offset and a scale of its own, which no one threshold would suit.
+        mean, spread = mean_and_spread(seen)
+        return cls(fit, scores, (scores - mean) / spread)
+
+
+class Folds:
+    """The folds of some rows, whose `features` are what the original's weights apply to."""
+
+    def __init__(
+        self,
+        original: LinearFit,
+        rows: Rows,
+        features: Matrix,
+        units: Integers | None,
+        random_state: Any,
+        n_jobs: int | None,
+    ) -> None:
+        self.original = original
+        self.rows = rows
+        self.features = features
+        self._n_jobs = n_jobs
+        # Other solvers may not be thread-safe: liblinear has one global random generator.
+        is_ours = isinstance(split_model(original.model)[1], SGDClassifier)
+        work = _PASSES * FOLDS * stored_values(features) if is_ours else 0
+        # A seeded model gives one result, whether or not the wrapper has a seed too.
+        seed = 0 if random_state is None else random_state
+        splits = split_units(FOLDS, rows.X, rows.target.codes, None, units, seed)
+        self.trials = Trials(rows.target, splits, n_jobs, work, units)
+
+    def share_original(self, own: Floats) -> list[FoldFit]:
+        """Give each fold the original model, whose scores are `own`."""
+        return [FoldFit.of(self.original, own, own[fold.test]) for fold in self.trials.folds]
+
+    def refit(self, learner: Any) -> list[FoldFit]:
+        """Train a copy of `learner` in each fold."""
+        learners = [copy.deepcopy(learner) for _ in self.trials.folds]
+        if is_trained_in_place(learner, self.rows):
+            return self._refit_in_place(learners)
+
+        def refit(fold: Fold) -> FoldFit:
+            fit, trained_on = fit_linear(learners[fold.number], self.rows.take(fold.train))
+            tested_on = fit.features(self.rows.take(fold.test))
+            return FoldFit.of(fit, fit.scores(trained_on), fit.scores(tested_on))
+
+        return self.trials.map(refit)
+
+    def _refit_in_place(self, learners: list[SGDClassifier]) -> list[FoldFit]:
+        """Train the folds as one batch, on lists of rows, so that they share X and its Gram."""
+        jobs = [
+            learner._binary_job(self.features, self.rows.target, fold.train)
+            for learner, fold in zip(learners, self.trials.folds, strict=True)
+        ]
+        ends = train(self.features, jobs, self._n_jobs or learners[0].n_jobs)
+
+        def score(fold: Fold) -> FoldFit:
+            fit = self.original.with_weights(ends[fold.number].shown(), model=learners[fold.number])
+            scores = fit.scores(self.features)
+            return FoldFit.of(fit, scores[fold.train], scores[fold.test])
+
+        return self.trials.map(score)
+
+    def try_repair(self, repair: Repair, fits: list[FoldFit]) -> HeldOut:
+        """Repair each fold's model on its training rows, and score its test rows."""
+
+        def score(fold: Fold) -> Floats:
+            fit = fits[fold.number].fit
+            is_refitted = fit is not self.original
+            if is_refitted and fit.transformers:  # which make features of their own
+                seen = self.rows.take(fold.train)
+                repaired = repair(fit, fit.features(seen), seen.target, None)
+                return repaired.scores(fit.features(self.rows.take(fold.test)))
+            among = fold.train if is_refitted else self._sample(fold.train)
+            repaired = repair(fit, self.features, self.rows.target, among)
+            return repaired.scores(self.features)[fold.test]
+
+        return self.trials.run(score)
+
+    def _sample(self, train: Integers) -> Integers:
+        """Thin the rows of a large X evenly within each class, to save time."""
+        step = math.ceil(stored_values(self.features) / _SMALL)
+        step = max(min(step, len(train) // _ENOUGH_ROWS + 1), 1)
+        positive = self.rows.target.positive[train]
+        return np.sort(np.concatenate([train[positive][::step], train[~positive][::step]]))
+
+
+def mean_and_spread(scores: Floats) -> tuple[float, float]:
+    unit = float(np.abs(scores).max()) or 1.0  # or their squares could overflow
+    mean = unit * float((scores / unit).mean())
+    spread = unit * float((scores / unit).std())
+    return mean, spread or 1.0

@@ -1,0 +1,167 @@
+"""Choose some columns of any table, and read the same ones of another as finite numbers."""
+
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._utils.aliases import Integers
+from .._utils.cells import Matched
+from .._utils.folds import take_rows
+from .._utils.frames import as_array, column_names, each_column, frame_columns, is_frame
+
+_RUN = 4
+_GLANCE_ROWS = 16  # show which columns of a wide array are mostly zeros
+# A category's level is kept if it is this common, which also keeps names and notes out of a model.
+_COMMON_SHARE = 0.01
+_COMMON_ROWS = 5
+_TELLING_ROWS = 50  # so many whole numbers that all differ are an identifier, and no feature
+
+
+class Columns(NamedTuple):
+    """The `places` of some of a table's `width` columns, and their `names` if they have any.
+
+    `levels` has, for each of a mixed table's, a category's common values or None for a number.
+    """
+
+    width: int
+    places: Integers
+    names: list[Any] | None
+    levels: list[list[str] | None] | None
+
+    @classmethod
+    def choose(cls, X: Any, rows: Integers, most: int) -> tuple[Self, NDArray[Any]] | None:
+        """Return at `most` so many columns, and their values in these rows, unless X has none."""
+        table = _as_table(X)
+        if table is None:
+            return None
+        names = _names(table)
+        width = table.shape[1] if names is None else len(names)
+        if _is_numeric(table):
+            columns = cls(width, _fullest(table, rows, most), None, None)
+        else:
+            places = _evenly(np.arange(width), most)
+            found = [_levels(column) for column in _take(table, rows, places)]
+            places = places[[levels != [] for levels in found]]
+            named = None if names is None else [names[place] for place in places]
+            columns = cls(width, places, named, [levels for levels in found if levels != []])
+        values = columns.values(table, rows) if len(columns.places) else None
+        return None if values is None else (columns, values)
+
+    def values(self, X: Any, rows: Integers) -> NDArray[Any] | None:
+        """Return a number for each level or numeric column, or None if X lacks one of them."""
+        table = _as_table(X)
+        if table is None or (places := self._places_in(table)) is None:
+            return None
+        if self.levels is None and _is_numeric(table):
+            values = _take_numbers(table, rows, places)
+        else:
+            all_levels = self.levels or [None] * len(places)
+            columns = zip(_take(table, rows, places), all_levels, strict=True)
+            values = np.hstack([_encoded(column, levels) for column, levels in columns])
+        if values.dtype.kind != "f" or values.itemsize < 4:
+            return values.astype(np.float32)
+        # A gap reads as 0 in every batch alike, which is all that a comparison of means needs.
+        return values if np.isfinite(values).all() else np.where(np.isfinite(values), values, 0)
+
+    def _places_in(self, table: Any) -> Integers | None:
+        names = _names(table)
+        if names is None or self.names is None:
+            width = table.shape[1] if names is None else len(names)
+            return self.places if width == self.width else None
+        place_of = {name: place for place, name in enumerate(names)}
+        if not all(name in place_of for name in self.names):
+            return None
+        return np.array([place_of[name] for name in self.names])
+
+
+def _as_table(X: Any) -> Any:
+    """Return X as a frame, a dict of columns or a matrix, or None if it is such as documents."""
+    if sparse.issparse(X):  # first, since a DOK matrix is also a dict
+        return X.tocsr()
+    if is_frame(X) or isinstance(X, dict | Matched):
+        return X
+    if isinstance(X, list | tuple):
+        if not isinstance(X[0], list | tuple | np.ndarray) or len(set(map(len, X))) > 1:
+            return None
+        X = np.array(X, dtype=object)
+    if not hasattr(X, "__array__"):
+        return None
+    values = as_array(X)
+    return values.reshape(len(values), -1) if values.ndim > 1 else None
+
+
+def _names(table: Any) -> list[Any] | None:
+    return list(table) if isinstance(table, dict) else column_names(table)
+
+
+def _is_numeric(table: Any) -> bool:
+    if isinstance(table, np.ndarray):
+        return table.dtype.kind in "biuf"
+    return sparse.issparse(table) or isinstance(table, Matched)
+
+
+def _evenly(places: Integers, most: int) -> Integers:
+    """Return at most so many, in evenly spaced runs of neighbours, which are read together."""
+    if len(places) <= most:
+        return places
+    starts = np.linspace(0, len(places) - _RUN, most // _RUN, dtype=np.intp)
+    return places[(starts[:, None] + np.arange(_RUN)).ravel()]
+
+
+def _fullest(matrix: Any, rows: Integers, most: int) -> Integers:
+    """Return the columns with the fewest zeros, spread evenly over any that tie."""
+    if matrix.shape[1] <= most:
+        return np.arange(matrix.shape[1])
+    some = matrix[rows[:: 1 + len(rows) // _GLANCE_ROWS]]
+    counts = np.asarray((some != 0).sum(axis=0)).ravel()
+    least = max(np.partition(counts, -most)[-most], 1)
+    return _evenly(np.flatnonzero(counts >= least), most)
+
+
+def _take_numbers(matrix: Any, rows: Integers, places: Integers) -> NDArray[Any]:
+    if isinstance(matrix, Matched):
+        return matrix.take(rows, places)
+    if sparse.issparse(matrix):
+        return matrix[rows][:, places].toarray()
+    return matrix[rows] if len(places) == matrix.shape[1] else matrix[np.ix_(rows, places)]
+
+
+def _take(table: Any, rows: Integers, places: Integers) -> list[NDArray[Any]]:
+    if isinstance(table, dict):
+        names = list(table)
+        table = {names[place]: table[names[place]] for place in places}
+    elif is_frame(table):
+        table = frame_columns(table, places)
+    else:
+        return list(_take_numbers(table, rows, places).T)
+    return [_as_column(column) for column in each_column(take_rows(table, rows))]
+
+
+def _as_column(column: Any) -> NDArray[Any]:
+    return np.fromiter(column, object) if isinstance(column, list | tuple) else as_array(column)
+
+
+def _levels(column: NDArray[Any]) -> list[str] | None:
+    """Return None for a number, and else the common values. Dates and identifiers have none."""
+    if column.ndim != 1 or column.dtype.kind in "mM":
+        return []
+    if column.dtype.kind in "biuf" or all(v is None or isinstance(v, Real) for v in column):
+        numbers = column.astype(np.float64)
+        all_differ = _TELLING_ROWS <= len(np.unique(numbers)) == len(numbers)
+        return [] if all_differ and (numbers == numbers.round()).all() else None
+    levels, counts = np.unique(_as_text(column), return_counts=True)
+    return levels[counts >= max(_COMMON_SHARE * len(column), _COMMON_ROWS)].tolist()
+
+
+def _as_text(column: NDArray[Any]) -> NDArray[Any]:
+    """Keep only the start of each value, since an array of text is as wide as the longest."""
+    return column.astype("U64")
+
+
+def _encoded(column: NDArray[Any], levels: list[str] | None) -> NDArray[Any]:
+    if levels is None:
+        return column.astype(np.float64)[:, None]
+    return _as_text(column)[:, None] == np.array(levels)

@@ -1,0 +1,290 @@
+"""The ways into the library. A new one is one line of REPAIRS or MEASURES.
+
+A repair returns its predictions for a case's test rows. A measure returns the size of the bias and
+the accuracy that it finds on the user's rows.
+"""
+
+# ruff: noqa: E501
+
+import contextlib
+import io
+import json
+import tempfile
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+import fastbias as fb
+from fastbias._cli.main import main
+from fastbias._utils.frames import as_array, column_names
+
+
+class EntryPoint(NamedTuple):
+    """`takes` lists what a situation may concern. With "two", it takes only two classes."""
+
+    public_name: str
+    takes: str
+    run: Callable
+
+
+def on_test_rows(model, case):
+    return model.predict(case.situation.as_X(case.test_rows))
+
+
+def fitted(make):
+    def run(case):
+        options = dict(case.options)
+        model = make(case)
+        if "cv" in options:
+            model.set_params(cv=options.pop("cv"))
+        return on_test_rows(model.fit(case.X, case.y, **options), case)
+
+    return run
+
+
+def frozen(kind, **settings):
+    return fitted(lambda case: kind(FrozenEstimator(case.model), **settings))
+
+
+def refitted(kind):
+    return fitted(lambda case: kind(case.estimator, random_state=0))
+
+
+def by_itself(kind, **settings):
+    return fitted(lambda case: kind(random_state=0, **settings))
+
+
+def for_new_batch(case):
+    options = dict(case.options)
+    model = fb.OffsetClassifier(case.estimator, cv=options.pop("cv", 5), random_state=0)
+    batch = case.situation.as_X(case.test_rows)
+    with warnings.catch_warnings(action="ignore" if case.situation.spared else "error"):
+        found = fb.estimate_shares(model.fit(case.X, case.y, **options), batch)
+    return fb.with_shares(model, found).predict(batch)
+
+
+def offsets(case):
+    result = fb.fit_offsets(case.scores(case.rows), case.y, **case.options)
+    return result.predict(case.scores(case.test_rows))
+
+
+def offsets_from_shares(case):
+    shares = {label: np.mean(case.labels == label) for label in case.classes.tolist()}
+    if not case.situation.lean or case.situation.spared:
+        shares = case.shares
+    result = fb.fit_offsets(case.scores(case.rows), shares=shares, **case.options)
+    return result.predict(case.scores(case.test_rows))
+
+
+def thresholds(case):
+    one_group = np.zeros(len(case.rows), dtype=int)
+    model = fb.fairness.ThresholdOptimizer(
+        case.estimator, constraints="no_bias_amplification", random_state=0
+    )
+    options = dict(case.options)
+    model.set_params(cv=options.pop("cv", 5))
+    model.fit(case.X, case.y, sensitive_features=one_group, **options)
+    X = case.situation.as_X(case.test_rows)
+    return model.predict(X, sensitive_features=np.zeros(len(case.test_rows), dtype=int))
+
+
+def foreign(model):
+    """Return the model as another library's, which is no scikit-learn estimator."""
+    names = "predict", "decision_function", "predict_proba", "classes_"
+    return SimpleNamespace(**{name: getattr(model, name) for name in names if hasattr(model, name)})
+
+
+def run_code(report, **names):
+    return eval(
+        report.remedy.code, {"fb": fb, "np": np, "FrozenEstimator": FrozenEstimator} | names
+    )
+
+
+def model_remedy(wrap):
+    def run(case):
+        model = wrap(case.model)
+        report = fb.audit(model, case.X, case.y, **case.options)
+        if report.remedy.action == "scores":
+            raise ValueError(report.remedy.text)
+        if report.remedy.code is None:
+            return case.model.predict(case.test_rows)
+        fixed = run_code(report, model=model, X=case.X, y=case.y, **case.options)
+        if isinstance(fixed, fb.Offsets):
+            return fixed.predict(case.model.scores(case.test_rows))
+        return on_test_rows(fixed, case)
+
+    return run
+
+
+def logged(case, with_predictions):
+    predicted = case.model.predict(case.rows) if with_predictions else None
+    return fb.audit_predictions(case.y, predicted, y_score=case.scores(case.rows), **case.options)
+
+
+def logged_remedy(case):
+    report = logged(case, with_predictions=True)
+    if report.remedy.code is None:
+        return case.model.predict(case.test_rows)
+    fixed = run_code(report, y_score=case.scores(case.rows), y_true=case.y, **case.options)
+    return fixed.predict(case.scores(case.test_rows))
+
+
+def network(case):
+    """Return the model as a head, and the user's rows as its batches."""
+    torch = import_module("torch")
+    table = torch.tensor(case.model.table_)
+    head = torch.nn.Linear(table.shape[1] - 1, len(table), dtype=torch.float64)
+    head.load_state_dict({"weight": table[:, :-1], "bias": table[:, -1]})
+    codes = (case.labels[:, None] == case.model.classes_).argmax(axis=1)
+    return head, [(torch.tensor(case.rows), codes)]
+
+
+def deep_offsets(case):
+    added = fb.deep.offsets(*network(case), **case.options)
+    return case.model.classes_[(case.model.logits(case.test_rows) + added).argmax(axis=1)]
+
+
+def deep_debias(method):
+    def run(case):
+        head, _ = fb.deep.debias(*network(case), method=method, **case.options)
+        logits, _ = fb.deep.logits(head, [case.test_rows])
+        return case.model.classes_[logits.argmax(axis=1)]
+
+    return run
+
+
+def score_columns(case, rows):
+    scores = case.scores(rows)
+    values = as_array(scores).astype(float).reshape(len(rows), -1)
+    classes = case.model.classes_[-values.shape[1] :]
+    return column_names(scores) or [f"p_{label}" for label in classes], values
+
+
+def command(case):
+    names, values = score_columns(case, case.rows)
+    columns = {"truth": case.labels} | dict(zip(names, values.T, strict=True))
+    arguments = ["--truth", "truth", "--json", *(f"--score={name}" for name in names)]
+    for name, column in case.options.items():
+        columns[name] = np.broadcast_to(column, len(values))
+        arguments += [{"sample_weight": "--weight"}.get(name, f"--{name}"), name]
+    lines = [columns, *zip(*columns.values(), strict=True)]
+    output, errors = io.StringIO(), io.StringIO()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "log.csv"
+        path.write_text("\n".join(",".join(map(str, line)) for line in lines))
+        with (
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(errors),
+            contextlib.suppress(SystemExit),
+        ):
+            main(["audit", str(path), *arguments])
+    if not output.getvalue():
+        raise ValueError(errors.getvalue())
+    return json.loads(output.getvalue())
+
+
+def command_rule(case):
+    """Apply the rule as a program in another language would."""
+    report = command(case)
+    names, values = score_columns(case, case.test_rows)
+    if report["remedy"]["code"] is None:
+        return case.model.predict(case.test_rows)
+    if "threshold" in report:
+        is_for_first = report["pos_label"] == case.model.classes_[0]
+        return case.model.classes_[((values[:, 0] > report["threshold"]) != is_for_first) * 1]
+    if "log_offsets" in report:
+        values = np.log(values + report["floor"])
+    added = report.get("log_offsets") or report["offsets"]
+    # The situations that name their columns put the first one last.
+    is_named = column_names(case.scores(case.rows)) is not None
+    classes = np.roll(case.model.classes_, -1) if is_named else case.model.classes_
+    return classes[(values + [added[name] for name in names]).argmax(axis=1)]
+
+
+def from_report(make):
+    def run(case):
+        report = make(case)
+        if isinstance(report, dict):
+            return abs(report["bias"]), report["accuracy"]
+        return abs(report.bias), report.accuracy
+
+    return run
+
+
+def audit_in_folds(case):
+    options = {"cv": 5} | case.options
+    return fb.audit(case.estimator, case.X, case.y, **options)
+
+
+def metric(case):
+    return abs(fb.bias_amplification(case.y, case.model.predict(case.rows), **case.options)), None
+
+
+def table_by_class(case):
+    table = fb.class_bias(case.y, case.model.predict(case.rows), **case.options)
+    return np.abs(table.bias).sum() / 2, np.nansum(table.recall * table.true_share)
+
+
+def scorer(case):
+    return -fb.bias_scorer(case.model, case.X, case.y, **case.options), None
+
+
+SCORES = "scores frozen labels weights groups"
+FROZEN = "model X cells frozen labels weights groups"
+REFIT = "model X cells refit labels cv weights groups"
+NETWORK = "model frozen labels"
+
+# fmt: off
+REPAIRS = {
+    "fit_offsets": EntryPoint("fit_offsets", f"tuned {SCORES}", offsets),
+    "fit_offsets, no labels": EntryPoint("fit_offsets", "scores frozen weights", offsets_from_shares),
+    "OffsetClassifier, frozen": EntryPoint("OffsetClassifier", FROZEN, frozen(fb.OffsetClassifier)),
+    "OffsetClassifier": EntryPoint("OffsetClassifier", REFIT, refitted(fb.OffsetClassifier)),
+    "estimate_shares, then with_shares": EntryPoint("*_shares", REFIT, for_new_batch),
+    "DebiasedClassifier": EntryPoint("DebiasedClassifier", "X cells numbers refit labels cv weights groups", by_itself(fb.DebiasedClassifier)),
+    "SGDClassifier": EntryPoint("SGDClassifier", "two X cells numbers weights", by_itself(fb.SGDClassifier, loss="log_loss", alpha=0.05, average=True)),
+    "ExpertClassifier, frozen": EntryPoint("ExpertClassifier", "two model X cells numbers frozen labels", frozen(fb.ExpertClassifier)),
+    "ExpertClassifier": EntryPoint("ExpertClassifier", "two model X cells numbers refit labels", refitted(fb.ExpertClassifier)),
+    "ParityClassifier": EntryPoint("ParityClassifier", "two model X cells numbers refit labels", refitted(fb.ParityClassifier)),
+    "L1Classifier": EntryPoint("L1Classifier", "two X cells numbers labels", fitted(lambda case: fb.L1Classifier(fb.SGDClassifier("log_loss", alpha=0.05, average=True), random_state=0))),
+    "ThresholdOptimizer": EntryPoint("fairness.ThresholdOptimizer", f"two {REFIT}", thresholds),
+    "audit's remedy": EntryPoint("audit", FROZEN, model_remedy(lambda model: model)),
+    "audit's remedy, other library": EntryPoint("audit", FROZEN, model_remedy(foreign)),
+    "audit_predictions' remedy": EntryPoint("audit_predictions", SCORES, logged_remedy),
+    "the command's rule": EntryPoint("fastbias audit", SCORES, command_rule),
+    "deep.offsets": EntryPoint("deep.offsets", NETWORK, deep_offsets),
+    "deep.debias": EntryPoint("deep.debias", NETWORK, deep_debias("auto")),
+    "deep.debias, shift": EntryPoint("deep.debias", NETWORK, deep_debias("shift")),
+    "deep.debias, refit": EntryPoint("deep.debias", "frozen labels", deep_debias("refit")),
+}
+
+MEASURES = {
+    "bias_amplification": EntryPoint("bias_amplification", "frozen labels weights", metric),
+    "class_bias": EntryPoint("class_bias", "frozen labels weights", table_by_class),
+    "bias_scorer": EntryPoint("bias_scorer", "model X frozen labels weights", scorer),
+    "audit": EntryPoint("audit", FROZEN, from_report(lambda case: fb.audit(case.model, case.X, case.y, **case.options))),
+    "audit, in folds": EntryPoint("audit", REFIT, from_report(audit_in_folds)),
+    "audit_predictions": EntryPoint("audit_predictions", SCORES, from_report(lambda case: logged(case, with_predictions=True))),
+    "audit_predictions, scores alone": EntryPoint("audit_predictions", SCORES, from_report(lambda case: logged(case, with_predictions=False))),
+    "deep.audit": EntryPoint("deep.audit", NETWORK, from_report(lambda case: fb.deep.audit(*network(case), **case.options))),
+    "the command": EntryPoint("fastbias audit", SCORES, from_report(command)),
+}
+
+# These answer one question from the same scores, so their predictions must be the same.
+ALIKE = ["fit_offsets", "OffsetClassifier, frozen", "deep.offsets", "deep.debias, shift"]
+
+# Public names that are in neither table, and why.
+LEFT_OUT = {
+    "is a result, and no way in": "ClassBias Expert Grid Offsets Remedy Report ShareEstimate deep.LabelReports deep.LayerStatistics deep.NetworkExpert",
+    "is checked against brute force, on every kind of X": "search_expert score_grid",
+    "collects or differentiates, and decides nothing": "deep.features deep.logits deep.influence deep.layer_statistics",
+    "compares groups, words or data sets, and takes no class scores": "fairness.* embeddings.* dataset_bias.* theory.*",
+    "reads files or draws": "datasets.* plot.*",
+}
+# fmt: on

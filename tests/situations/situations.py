@@ -1,0 +1,195 @@
+"""The situations that users are in. A new one is one line of SITUATIONS."""
+
+# ruff: noqa: E501
+
+from importlib import import_module
+
+import numpy as np
+from scipy.special import expit, log_expit
+from sklearn.model_selection import KFold
+
+from tests.optional import pd
+
+from .world import TEST_ROWS, NoBaseScore, Situation
+
+
+def from_one(n_classes):
+    return np.arange(1, n_classes + 1)
+
+
+def words(n_classes):
+    return ["cat", "dog", "wild_cat", "bird", "ant"][:n_classes]
+
+
+def without(code):
+    return lambda codes: np.flatnonzero(codes != code)
+
+
+def one_row_of(*rare):
+    def pick(codes):
+        firsts = [np.argmax(codes == code) for code in rare]
+        return np.union1d(np.flatnonzero(~np.isin(codes, rare)), firsts)
+
+    return pick
+
+
+def by_class(codes):
+    return np.argsort(codes, kind="stable")
+
+
+def frame(library, columns):
+    module = import_module(library)
+    return module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+
+
+def rows_in(library):
+    return lambda X: frame(library, {f"x{j}": column for j, column in enumerate(X.T)})
+
+
+def named(pattern, library="pandas", spell=str):
+    """Name each column of scores after its class, and put the first one last."""
+
+    def as_scores(scores, classes):
+        order = np.roll(np.arange(len(classes)), -1)
+        return frame(library, {pattern.format(spell(classes[j])): scores[:, j] for j in order})
+
+    return as_scores
+
+
+def with_dates(library):
+    def as_X(X):
+        days = np.datetime64("2020-01-01", "ms") + np.arange(len(X)) * np.timedelta64(1, "D")
+        return frame(library, {"day": days} | {f"x{j}": X[:, j] for j in range(1, X.shape[1])})
+
+    return as_X
+
+
+def cells(X):
+    """Return an AnnData. That of the test rows has its genes in another order."""
+    names = {"x": [f"x{j}" for j in range(X.shape[1])]}
+    data = import_module("anndata").AnnData(X, var=pd.DataFrame(names).set_index("x"))
+    return data[:, ::-1].copy() if len(X) == TEST_ROWS else data
+
+
+def tensor(values, *_, dtype="float32"):
+    torch = import_module("torch")
+    return torch.tensor(values).to(getattr(torch, dtype)).requires_grad_()
+
+
+def lazy(values):
+    """Return a Dask array that does not know its own length."""
+    array = import_module("dask.array").from_array(values, chunks=100)
+    return array[array == array]
+
+
+def string_dtype(labels):
+    if not hasattr(np.dtypes, "StringDType"):  # before NumPy 2
+        return labels
+    return labels.astype(np.dtypes.StringDType())
+
+
+def weights(case):
+    return {"sample_weight": case.random.uniform(0.5, 2, len(case.labels))}
+
+
+def pairs_of_rows(case):
+    return {"groups": np.arange(len(case.labels)) // 2}
+
+
+def first_class_in_one_group(case):
+    is_first = case.labels == case.classes[0]
+    return {"groups": np.where(is_first, -1, np.arange(len(case.labels)))}
+
+
+def three_groups_a_class(case):
+    return {"groups": 3 * case.labels + case.random.integers(3, size=len(case.labels))}
+
+
+def given(**options):
+    return lambda case: options
+
+
+PROBABLE = {"output": "probabilities"}
+BACKWARDS = {"backwards": True}
+NOT_THE_SCORES = "do not reproduce|threshold is unknown"
+
+# fmt: off
+SITUATIONS = {
+    "two classes": Situation(n_classes=2),
+    "three classes": Situation(),
+    "200 classes": Situation(n_classes=200, n_rows=3000, distance=6, lean=14),
+    "no bias, two classes": Situation(n_classes=2, lean=0),
+    "no bias, ten classes": Situation(n_classes=10, n_rows=200, distance=8, lean=0),
+    "no bias, 100 classes": Situation(n_classes=100, n_rows=1000, distance=8, lean=0),
+    "classes far apart": Situation(n_classes=2, n_rows=200, distance=8, lean=30),
+
+    "labels from 1": Situation(labels=from_one),
+    "labels -1 and 1": Situation(n_classes=2, labels=lambda n: [-1, 1]),
+    "boolean labels": Situation(n_classes=2, labels=lambda n: [False, True]),
+    "text labels": Situation(labels=words),
+    "two text labels": Situation(n_classes=2, labels=words),
+    "labels in StringDType": Situation(labels=words, as_y=string_dtype),
+    "labels in a pandas category": Situation(labels=words, as_y=lambda y: pd.Series(y, dtype="category")),
+    "labels in Polars": Situation(labels=words, as_y=lambda y: frame("polars", {"y": y})["y"]),
+    "labels in Arrow": Situation(labels=words, as_y=lambda y: frame("pyarrow", {"y": y})["y"]),
+    "labels in Dask": Situation(n_classes=2, as_y=lazy),
+    "unsorted classes": Situation("model", labels=words, model=BACKWARDS),
+    "two unsorted classes": Situation("model", n_classes=2, labels=words, model=BACKWARDS),
+    "unsorted classes, by probabilities": Situation("model", model=BACKWARDS | PROBABLE),
+
+    "probabilities": Situation(n_classes=5, model=PROBABLE),
+    "probabilities of two classes": Situation(n_classes=2, model=PROBABLE),
+    "rounded probabilities": Situation("scores", model=PROBABLE, as_scores=lambda s, _: s.round(3), rounding=0.005),
+    "one probability": Situation("scores", n_classes=2, as_scores=lambda s, _: expit(s)),
+    "bfloat16 scores": Situation("scores", as_scores=lambda s, _: tensor(s, dtype="bfloat16"), rounding=0.005),
+    "margins from predict_proba": Situation("model", n_classes=2, model={"output": "raw"}),
+    "an intercept_ without the base score": Situation("model", n_classes=2, kind=NoBaseScore),
+    "one against one": Situation("model", model={"output": "pairs"}, refusal="reproduce", may_pass=True),
+    "the winner's confidence": Situation("scores", n_classes=2, as_scores=lambda s, _: expit(abs(s)), refusal=NOT_THE_SCORES),
+    "a loss": Situation("scores", n_classes=2, as_scores=lambda s, _: -log_expit(s), refusal=NOT_THE_SCORES),
+    "one log probability": Situation("scores", n_classes=2, as_scores=lambda s, _: log_expit(s), refusal="threshold is unknown", may_pass=True),
+
+    "columns named by number": Situation("scores", as_scores=named("{}")),
+    "columns named p_cat": Situation("scores", labels=words, as_scores=named("p_{}")),
+    "columns named cat_prob": Situation("scores", labels=words, model=PROBABLE, as_scores=named("{}_prob")),
+    "columns named probCat": Situation("scores", labels=words, as_scores=named("prob{}", spell=str.capitalize)),
+    "columns named pcat": Situation("scores", labels=words, as_scores=named("p{}")),
+    "labels of two words": Situation("scores", labels=lambda n: ["spam", "not spam", "maybe spam"], as_scores=named("p_{}", spell=lambda label: label.replace(" ", "_"))),
+    "one column for the first class": Situation("scores", n_classes=2, labels=words, as_scores=lambda s, _: frame("pandas", {"p_cat": expit(-s)})),
+    "one column named not_cat": Situation("scores", n_classes=2, labels=words, as_scores=lambda s, _: frame("pandas", {"p_not_cat": expit(s)})),
+    "unnamed columns out of order": Situation("tuned scores", as_scores=lambda s, _: s[:, ::-1], refusal="classes="),
+    "coarse scores": Situation("scores", n_classes=10, distance=5, lean=8, as_scores=lambda s, _: 2 * (s / 2).round() + np.arange(10) / 1e3, rounding=0.15),
+    "named columns in Polars": Situation("scores", labels=from_one, as_scores=named("score{}", "polars")),
+    "named columns in Arrow": Situation("scores", labels=words, as_scores=named("{}", "pyarrow")),
+    "a named column with no rows": Situation("scores", n_classes=5, labels=from_one, pick=without(4), as_scores=named("p({})"), spared=(4,)),
+    "labels from 1, and none of the last": Situation("scores labels", n_classes=5, labels=from_one, pick=without(4), refusal="classes=", may_pass=True),
+
+    "a class with no rows": Situation("frozen labels", n_classes=10, distance=4, lean=5, pick=without(8), spared=(8,)),
+    "no rows of class 0": Situation("frozen labels", n_classes=10, distance=4, pick=without(0), lean=0, spared=(0,)),
+    "no rows of a class, by probabilities": Situation("frozen labels", n_classes=10, distance=4, lean=5, model=PROBABLE, pick=without(8), spared=(8,)),
+    "one-row classes": Situation("refit", n_classes=10, distance=14, lean=0, pick=one_row_of(7, 8), spared=(7, 8)),
+    "a class in one group": Situation("refit groups", n_classes=5, distance=4, lean=0, options=first_class_in_one_group, spared=(0,)),
+    "sorted rows": Situation(pick=by_class),
+    "sorted rows in three folds": Situation("cv", lean=0, pick=by_class, options=given(cv=KFold(3)), refusal="sorted by class"),
+    "sorted rows in twenty folds": Situation("cv", lean=0, pick=by_class, options=given(cv=KFold(20))),
+    "groups with stray copies": Situation("refit groups", n_classes=5, distance=4, lean=0, pick=lambda codes: np.r_[0:900, 0:60], options=three_groups_a_class),
+    "near copies": Situation("refit", n_classes=2, n_rows=400, copies=3),
+
+    "weights": Situation("weights", options=weights),
+    "weights, two classes": Situation("weights", n_classes=2, options=weights),
+    "groups": Situation("groups", options=pairs_of_rows),
+    "groups, two classes": Situation("groups", n_classes=2, options=pairs_of_rows),
+    "a misspelt argument": Situation(n_classes=2, options=given(sample_weights=1.0), refusal="sample_weights"),
+
+    "a pandas frame": Situation("X", n_classes=2, as_X=rows_in("pandas")),
+    "a Polars frame": Situation("X", n_classes=2, as_X=rows_in("polars")),
+    "an Arrow table": Situation("X", n_classes=2, as_X=rows_in("pyarrow")),
+    "an AnnData": Situation("X cells", n_classes=2, as_X=cells),
+    "an AnnData of three classes": Situation("X cells", as_X=cells),
+    "a list of rows": Situation("X", n_classes=2, as_X=np.ndarray.tolist),
+    "dates in pandas": Situation("numbers", n_classes=2, as_X=with_dates("pandas"), refusal="'day'.*dates"),
+    "dates in Polars": Situation("numbers", n_classes=2, as_X=with_dates("polars"), refusal="'day'.*dates"),
+    "dates in Arrow": Situation("numbers", n_classes=2, as_X=with_dates("pyarrow"), refusal="'day'.*dates"),
+    "a tensor with a gradient": Situation("numbers", n_classes=2, as_X=tensor),
+}
+# fmt: on

@@ -1,0 +1,50 @@
+"""Replicates of one patient must share a fold, and rows that are merely alike must not."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits, make_blobs
+from sklearn.linear_model import LogisticRegression
+
+import fastbias as fb
+from fastbias._utils.copies import copy_groups
+
+
+def replicates(n_patients=60, n_copies=3, n_columns=2000, noise=0.3):
+    rng = np.random.default_rng(0)
+    patients = rng.permutation(np.arange(n_patients).repeat(n_copies))
+    X = rng.normal(size=(n_patients, n_columns))[patients]
+    return X + noise * rng.normal(size=X.shape), patients
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"n_copies": 2}, {"n_copies": 20}, {"n_columns": 40, "noise": 0.1}, {"n_patients": 2100}],
+    ids=str,
+)
+def test_replicates_are_found(settings):
+    X, patients = replicates(**{"n_columns": 300} | settings)
+    groups = copy_groups(X)
+    assert len(set(zip(groups, patients, strict=True))) == len(set(groups)) == len(set(patients))
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        replicates(n_copies=1)[0],
+        replicates(n_patients=6, n_copies=40)[0],
+        load_digits().data,
+        make_blobs(300, 100, centers=5, random_state=0)[0],
+    ],
+    ids=["noise", "kinds of row", "digits", "classes"],
+)
+def test_other_rows_stand_alone(X):
+    assert copy_groups(X) is None
+
+
+def test_noise_in_replicates_is_not_mistaken_for_signal():
+    X, patients = replicates()
+    y = patients % 2
+    assert fb.audit(LogisticRegression(), X, y, cv=5).accuracy < 0.65
+    assert fb.DebiasedClassifier(random_state=0).fit(X, y).oof_accuracy_ < 0.7
+    naming = fb.dataset_bias.name_that_dataset({"a": X[y == 0], "b": X[y == 1]}, random_state=0)
+    assert naming.accuracy < 0.65
