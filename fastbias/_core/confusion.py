@@ -1,12 +1,12 @@
 """The weighted confusion matrix, from which every share and every bias is read."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels import confusion as kernel
 from .._utils.aliases import Floats, Integers
 from .._utils.target import Target
 
@@ -28,30 +28,12 @@ class Confusion:
     @classmethod
     def of(cls, target: Target, predicted: NDArray[Any], by: Integers | None = None) -> Self:
         """Count the `predicted` codes, or booleans. `by` numbers each row's fold or group."""
-        n_classes = len(target.classes)
-        wrong = np.flatnonzero(predicted != target.codes)
-        true_cells = target.codes
-        false_cells = predicted[wrong].astype(np.intp, copy=False)
-        shape: tuple[int, ...] = (n_classes,)
-        if by is not None:
-            shape = (int(by.max()) + 1, n_classes)
-            true_cells = true_cells + n_classes * by
-            false_cells = false_cells + n_classes * by[wrong]
-
-        def add_up(cells: Integers, weights: Floats | None) -> Floats:
-            return np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(np.float64)
-
-        def sums(weights: Floats | None) -> tuple[Floats, Floats, Floats]:
-            errors = None if weights is None else weights[wrong]
-            totals = add_up(true_cells, weights)
-            return totals, add_up(false_cells, errors), add_up(true_cells[wrong], errors)
-
-        totals, false, missed = sums(target.weights)
-        hits = (totals - missed).clip(min=0)
+        hits, missed, false = _add_up(target, predicted, by, target.weights)
         if target.weights is None:
-            return cls(hits, false, missed, totals.sum(axis=-1), false + missed)
-        squares, false_squares, missed_squares = sums(np.square(target.weights))
-        return cls(hits, false, missed, squares.sum(axis=-1), false_squares + missed_squares)
+            return cls(hits, false, missed, (hits + missed).sum(axis=-1), false + missed)
+        squares = _add_up(target, predicted, by, np.square(target.weights))
+        all_squares = (squares[0] + squares[1]).sum(axis=-1)
+        return cls(hits, false, missed, all_squares, squares[1] + squares[2])
 
     @classmethod
     def of_cells(cls, tn: Any, fp: Any, fn: Any, tp: Any) -> Self:
@@ -116,6 +98,24 @@ class Confusion:
 
     def _share(self, weight: Floats) -> Floats:
         return divide(weight, np.expand_dims(self.total, -1))
+
+
+def _add_up(
+    target: Target, predicted: NDArray[Any], by: Integers | None, weights: Floats | None
+) -> Floats:
+    """Return the weight of each class's hits, misses and false positives."""
+
+    def column(values: NDArray[Any] | None, dtype: type) -> Any:
+        if values is None:
+            return None
+        return np.require(np.broadcast_to(values, len(target)), dtype, ["C", "A"])
+
+    n_parts = 1 if by is None else int(by.max()) + 1
+    sums = np.zeros((n_parts, len(target.classes), 3))
+    codes = [column(values, np.intp) for values in (target.codes, predicted, by)]
+    if not kernel.add_up(codes[0], codes[1], codes[2], column(weights, np.float64), sums):
+        raise ValueError("A prediction is not one of the classes.")
+    return np.moveaxis(sums[0] if by is None else sums, -1, 0).copy()
 
 
 def divide(numerator: Any, denominator: Any) -> Any:

@@ -26,7 +26,6 @@ class Walker:
     def __init__(
         self,
         columns: _Array,
-        ranks: _Array | None,
         weights: _Array,
         n_alpha: int,
         n_beta: int,
@@ -35,10 +34,15 @@ class Walker:
     ) -> None: ...
     @property
     def table_lines(self) -> int: ...
-    def summarise(self, X: _Array, buffer: _Array | None, tables: _Array) -> None: ...
+    def find_lines(self, lines: _Array) -> None: ...
+    def summarise(self, X: _Array, rows: _Array, buffer: _Array | None, tables: _Array) -> None: ...
+    def estimate(
+        self, X: _Array, rows: _Array, lines: _Array, coef: _Array, tables: _Array
+    ) -> None: ...
     def sums_at(
         self,
         X: _Array,
+        rows: _Array,
         buffer: _Array | None,
         tables: _Array,
         side: int,
@@ -48,6 +52,8 @@ class Walker:
     def count(
         self,
         X: _Array,
+        rows: _Array,
+        buffer: _Array | None,
         tables: _Array,
         positive: _Array,
         tiles: Round,

@@ -7,6 +7,9 @@ _Array: TypeAlias = NDArray[Any]
 def count_cells(
     alpha_sums: _Array, beta_sums: _Array, positive: _Array, counts: _Array, isa: int
 ) -> None: ...
+def any_near_tie(
+    alpha_sums: _Array, beta_sums: _Array, alphas: _Array, betas: _Array, slack: _Array
+) -> bool: ...
 def sift(
     tiles: _Array,
     counts: _Array,

@@ -49,7 +49,7 @@ def other_columns(frame: Any) -> dict[Any, Any]:
     if is_indexed(frame) and all(dtype.kind in "biuf" for dtype in _pandas_dtypes(frame)):
         return {}
     if nw.dependencies.is_polars_dataframe(frame):
-        kinds = set(map(type, frame.dtypes))
+        kinds: set[Any] = set(map(type, frame.dtypes))
         if all(kind.is_numeric() or kind.to_python() is bool for kind in kinds):
             return {}
     schema = nw.from_native(frame, eager_only=True).schema

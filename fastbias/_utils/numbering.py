@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from .._kernels import numbering as kernel
 from .aliases import Integers
 
-_MOST_SLOTS = 1 << 16  # in the hash table, which then stays in the cache
+# Slots of the hash table. The first is quick to clear, and the last still stays in the cache.
+_TABLE_SIZES = (1 << 10, 1 << 16)
 
 
 def number_values(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
@@ -23,9 +24,10 @@ def number_values(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     word = next(size for size in (8, 4, 1) if values.itemsize % size == 0)
     words = np.require(values, requirements=["C", "A"]).view(f"u{word}")
     words = np.require(words.reshape(len(values), -1), requirements="A")
-    slots = np.full(min(2 << len(values).bit_length(), _MOST_SLOTS), -1, dtype=np.intp)
-    if kernel.number_words(words, slots, codes):
-        return values[np.sort(slots[slots >= 0])], codes
+    for n_slots in _TABLE_SIZES:
+        firsts = kernel.number_words(words, np.zeros((n_slots, 3), np.uint64), codes)
+        if firsts is not None:
+            return values[firsts], codes
     return np.unique(values, return_inverse=True)
 
 
@@ -52,5 +54,6 @@ def number_series(series: Any) -> tuple[Any, Integers] | None:
 def in_sorted_order(distinct: NDArray[Any], codes: Integers) -> tuple[NDArray[Any], Integers]:
     """Sort the distinct values, and renumber `codes` in place to match."""
     ordered, places = np.unique(distinct, return_inverse=True)
-    kernel.renumber(codes, places)
+    if (places != np.arange(len(places))).any():
+        kernel.renumber(codes, places)
     return ordered, codes

@@ -62,6 +62,9 @@ class Target:
     @property
     def sizes(self) -> Integers:
         """The number of rows of each class."""
+        if len(self.classes) == 2:  # ten times quicker
+            n_positive = np.count_nonzero(self.codes)
+            return np.array([len(self) - n_positive, n_positive], dtype=np.intp)
         return np.bincount(self.codes, minlength=len(self.classes))
 
     @property

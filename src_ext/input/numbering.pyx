@@ -9,40 +9,48 @@ ctypedef fused word:
 
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL  # 2⁶⁴ / φ, which spreads neighbouring keys evenly
 
+# What a slot holds: a value's hash, its first row, and how many values were known once it was.
+cdef enum:
+    KEY, ROW, COUNT
 
-def number_words(const word[:, ::1] values, Py_ssize_t[::1] slots, Py_ssize_t[::1] codes):
-    """Number the rows of `values`. Return False if they would fill half of the hash table.
 
-    `slots` is that table: a power of two of −1s, which become the first row of each value.
+def number_words(const word[:, ::1] values, uint64_t[:, ::1] slots, Py_ssize_t[::1] codes):
+    """Number the rows of `values`, and return the first row of each number.
+
+    `slots` is a hash table of zeros, whose length is a power of two. Return None if half of it
+    fills.
     """
-    cdef Py_ssize_t row, k, slot, first, n_found = 0
-    cdef Py_ssize_t width = values.shape[1], last_slot = slots.shape[0] - 1
+    cdef Py_ssize_t row, k, slot, width = values.shape[1], last_slot = slots.shape[0] - 1
     cdef int shift = 64 - last_slot.bit_length()
-    cdef uint64_t key, differs
-    with nogil:
-        for row in range(values.shape[0]):
-            key = values[row, 0] * GOLDEN
-            for k in range(1, width):
-                key = (key ^ key >> 32 ^ values[row, k]) * GOLDEN
-            slot = key >> shift
-            first = slots[slot]
-            while first >= 0:
-                differs = values[first, 0] ^ values[row, 0]
-                for k in range(1, width):
-                    differs |= values[first, k] ^ values[row, k]
-                if not differs:
-                    break
-                slot = (slot + 1) & last_slot
-                first = slots[slot]
-            if first >= 0:
-                codes[row] = codes[first]
-                continue
-            slots[slot] = row
-            codes[row] = n_found
-            n_found += 1
-            if 2 * n_found > slots.shape[0]:
+    cdef uint64_t key
+    cdef list firsts = []
+    for row in range(values.shape[0]):
+        key = values[row, 0] * GOLDEN
+        for k in range(1, width):
+            key = (key ^ key >> 32 ^ values[row, k]) * GOLDEN
+        slot = key >> shift
+        while slots[slot, COUNT]:
+            # No two values of one word share a key.
+            if slots[slot, KEY] == key and (
+                width == 1 or are_equal(&values[row, 0], &values[slots[slot, ROW], 0], width)
+            ):
                 break
-    return 2 * n_found <= slots.shape[0]
+            slot = (slot + 1) & last_slot
+        if not slots[slot, COUNT]:
+            firsts.append(row)
+            if 2 * len(firsts) > slots.shape[0]:
+                return None
+            slots[slot, KEY], slots[slot, ROW], slots[slot, COUNT] = key, row, len(firsts)
+        codes[row] = slots[slot, COUNT] - 1
+    return firsts
+
+
+cdef inline bint are_equal(const word* one, const word* other, Py_ssize_t width) noexcept nogil:
+    cdef uint64_t differs = 0
+    cdef Py_ssize_t k
+    for k in range(width):
+        differs |= one[k] ^ other[k]
+    return not differs
 
 
 def number_objects(object[object, ndim=1] values, Py_ssize_t[::1] codes):

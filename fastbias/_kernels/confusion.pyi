@@ -1,0 +1,9 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+
+def add_up(
+    truth: _Array, predicted: _Array, parts: _Array | None, weights: _Array | None, sums: _Array
+) -> bool: ...
