@@ -1,4 +1,4 @@
-"""Time the CUDA kernels beside PyTorch, the CPU and a copy, as rows of docs/gpu.md's table.
+"""Time the CUDA kernels beside PyTorch, the CPU and a copy, for docs/gpu.md.
 
 `make bench-gpu` runs this, on machines that may lack pytest-benchmark.
 """

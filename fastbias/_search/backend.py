@@ -49,18 +49,6 @@ class Tiles:
         starts = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
         return starts, starts.searchsorted(corners)
 
-    def places(self) -> Positions:
-        """Return each tile's place, from 0 to 63, in the square between its checkpoints."""
-        return self.alphas % CHECKPOINT + self.betas % CHECKPOINT // PARTS
-
-    def families(self) -> Positions:
-        """Return the first tile of each run that lies in one such square, in rising places."""
-        is_first = np.ones(len(self.alphas), dtype=bool)
-        is_first[1:] = np.diff(self.places()) <= 0
-        is_first[1:] |= np.diff(self.alphas // CHECKPOINT) != 0
-        is_first[1:] |= np.diff(self.betas // CHECKPOINT) != 0
-        return is_first.nonzero()[0]
-
 
 class Backend(Protocol):
     """Labelled rows of X under one Ranking. NaN, infinity and overflow raise ValueError."""

@@ -88,7 +88,7 @@ class DenseBackend(LocalBackend):
         tables = self._tables(rows)
         sums = self._walk_to(rows, tables, alphas, betas)
         slack, sizes = (tables[:, line].ravel()[: len(sums[0])] for line in (_SLACK, _SIZE))
-        if slack.any() and grid.any_near_tie(*sums, alphas, betas, slack):
+        if slack.any() and grid.any_near_tie(sums[0], sums[1], alphas, betas, slack):
             self._summarise(rows, self._buffer(self.X.shape[1]), tables)
             sums = self._walk_to(rows, tables, alphas, betas)
         return [*sums, sizes]
@@ -177,8 +177,13 @@ def _in_blocks(tiles: Tiles) -> tuple[Tiles, NDArray[np.uint64], Positions]:
 
     Also return each one's parts, as bits, and the place among `tiles` of its first.
     """
-    firsts = tiles.families()
-    bits = np.bitwise_or.reduceat(1 << tiles.places(), firsts).view(np.uint64)
+    places = tiles.alphas % CHECKPOINT + tiles.betas % CHECKPOINT // PARTS
+    is_first = np.ones(len(places), dtype=bool)
+    is_first[1:] = np.diff(places) <= 0
+    is_first[1:] |= np.diff(tiles.alphas // CHECKPOINT) != 0
+    is_first[1:] |= np.diff(tiles.betas // CHECKPOINT) != 0
+    firsts = is_first.nonzero()[0]
+    bits = np.bitwise_or.reduceat(1 << places, firsts).view(np.uint64)
     alphas = tiles.alphas[firsts] & -CHECKPOINT
     betas = tiles.betas[firsts] & -CHECKPOINT
     return Tiles(PARTS, alphas, betas), bits, firsts

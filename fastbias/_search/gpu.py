@@ -1,10 +1,10 @@
 """The search's CUDA back end. X stays where it is; only counts come back to the host.
 
-One pass over X makes checkpoints of the sums. Coarse tiles are counted from those alone, and fine
-tiles from the few rows that they leave unsettled.
+One pass over X makes checkpoints of the sums, for every 8 terms and every 64. Tiles are counted
+from those alone, and single cells from the few rows that they leave unsettled.
 """
 
-from functools import cached_property
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import cupy
@@ -27,35 +27,37 @@ _MOST_ROWS_PER_WARP = 512  # few enough for their sums to stay in the L2 cache
 # Decoding bfloat16 and widening it makes up to this many bytes of temporaries a value.
 _DECODING_BYTES = 16
 
-# What search.cu is compiled with. Both are limited by a block's shared memory.
+# What search.cu is compiled with.
 SIZES = {
-    "SQUARE": 64,  # the side of the square that a block transposes
-    "SPAN": 1024,  # the rows that a block tests against the checkpoints
+    "SQUARE": 64,  # the side of the square that a block transposes in shared memory
+    "SPAN": 2048,  # the rows that a block tests against the checkpoints
+    "LOADS_IN_FLIGHT": 64,  # issued before the first is used, to hide their latency
 }
 
 
-class _Lines:
-    """The lines of a table of sums. Each starts at one of a side's `marks` and ends at the next.
+class _Terms:
+    """The ranking as search.cu takes it, and where its positions lie among the checkpoints."""
 
-    A side's last line is empty: it holds the whole sum, which repeats past the grid.
-    """
+    def __init__(self, ranking: Ranking) -> None:
+        sizes = [ranking.n_alpha, ranking.n_beta]
+        sizes.append(len(ranking.columns) - sum(sizes))
+        # A side of n terms has n + 1 positions.
+        padded = [CHECKPOINT * (size // CHECKPOINT + 1) for size in sizes]
+        self.firsts = np.cumsum([0, *padded])
+        pads = np.repeat(np.cumsum(sizes), np.subtract(padded, sizes))
+        self.columns = _upload(np.insert(ranking.columns, pads, 0))
+        self.weights = cupy.asarray(np.insert(ranking.weights(), pads, 0))
+        self.sides = _upload(self.firsts)
+        self.n_fine_lines = int(self.firsts[2]) // PARTS
+        self.n_lines = self.n_fine_lines + int(self.firsts[2]) // CHECKPOINT + 2
 
-    def __init__(self, ranking: Ranking, alphas: Positions, betas: Positions) -> None:
-        alpha_marks = np.union1d(alphas, [0, ranking.n_alpha])
-        beta_marks = np.union1d(betas, [0, ranking.n_beta])
-        self.marks = (alpha_marks, beta_marks)
-        self.count = len(alpha_marks) + len(beta_marks)
-        # The unranked columns follow, as one more line that no table keeps.
-        unranked = [ranking.n_alpha + ranking.n_beta, len(ranking.columns)]
-        self.sides = _upload([0, len(alpha_marks), self.count, self.count + 1])
-        self.terms = _upload(np.concatenate([alpha_marks, ranking.n_alpha + beta_marks, unranked]))
+    def fine_lines(self, side: int, positions: Positions) -> Positions:
+        return (self.firsts[side] + positions) // PARTS
 
-    def find(self, alphas: Positions, betas: Positions) -> Positions:
-        """Return the lines of [tile, part] positions, as [tile, side, part]."""
-        alpha_marks, beta_marks = self.marks
-        alpha_lines = alpha_marks[:-1].searchsorted(alphas)
-        beta_lines = len(alpha_marks) + beta_marks[:-1].searchsorted(betas)
-        return np.stack([alpha_lines, beta_lines], axis=1)
+    def coarse_lines(self, side: int, positions: Positions) -> Positions:
+        """Past the end of a side, this is the line that holds its total."""
+        terms = np.minimum(self.firsts[side] + positions, self.firsts[side + 1])
+        return self.n_fine_lines + side + terms // CHECKPOINT
 
 
 class CudaBackend:
@@ -67,102 +69,94 @@ class CudaBackend:
         self.device = X.values.device
         self.scratch_bytes = min(max(X.values.nbytes // 2, _LEAST_SCRATCH), _MOST_SCRATCH)
         self.strides = [stride // X.values.itemsize for stride in X.values.strides]
-        alphas = np.arange(0, ranking.n_alpha, CHECKPOINT)
-        betas = np.arange(0, ranking.n_beta, CHECKPOINT)
         with self.device:
-            self.positive = cupy.asarray(positive)
-            self.columns = cupy.asarray(ranking.columns)
-            self.weights = cupy.asarray(ranking.weights())
             self.not_finite = cupy.zeros(1, np.int32)
-            self.lines = _Lines(ranking, alphas, betas)
+            self.terms = _Terms(ranking)
+            self.checkpoints = None
+            # Where they would crowd the device, each round makes its own, a slab at a time.
+            if 2 * self._checkpoint_bytes() * len(positive) <= _free_bytes(self.device):
+                self.checkpoints = self._make_checkpoints(X.values)
+            self.positive = cupy.asarray(positive)  # while the device is busy
 
     def count_tiles(self, tiles: Tiles) -> Counts:
+        find = self.terms.fine_lines if tiles.step < CHECKPOINT else self.terms.coarse_lines
+        edges = tiles.step * np.arange(1 if tiles.step == 1 else PARTS + 1)
+        by_side = [find(0, tiles.alphas[:, None] + edges), find(1, tiles.betas[:, None] + edges)]
         with self.device:
+            lines = _upload(np.stack(by_side, axis=1))
             totals = cupy.zeros(tiles.shape, np.int32)
-            if tiles.step < CHECKPOINT:
-                self._count_from_rows(tiles, totals)
-            else:
-                parts = tiles.step * np.arange(PARTS)
-                starts = self.lines.find(
-                    tiles.alphas[:, None] + parts, tiles.betas[:, None] + parts
-                )
-                lines_per_part = tiles.step // CHECKPOINT
-                self._count_from_table(
-                    self.checkpoints, self.lines, self.positive, starts, lines_per_part, totals
-                )
+            for rows, checkpoints in self._each_slab(0):
+                if tiles.step == 1:
+                    self._count_from_rows(rows, checkpoints, lines, totals)
+                else:
+                    self._count_from_table(rows, checkpoints, lines, totals)
             return self._download(totals)
 
     def count_cells(self, alphas: Positions, betas: Positions) -> Counts:
-        # Any 8 α and any 8 β are counted as one tile.
-        alpha_parts = np.resize(alphas, (ceil_div(len(alphas), PARTS), PARTS))
-        beta_parts = np.resize(betas, (ceil_div(len(betas), PARTS), PARTS))
-        shape = (len(alpha_parts), len(beta_parts))
-        across, down = np.indices(shape).reshape(2, -1)
-        at_checkpoints = all(map(_are_among, (alphas, betas), self.lines.marks))
+        # The sums go in a table of their own, where any 8 α and any 8 β are counted as one tile.
+        shape = ceil_div(len(alphas), PARTS), ceil_div(len(betas), PARTS)
+        across, down = np.indices(shape).reshape(2, -1, 1) * PARTS + np.arange(PARTS + 1)
+        by_side = [across.clip(max=len(alphas) - 1), len(alphas) + down.clip(max=len(betas) - 1)]
         with self.device:
-            lines = self.lines if at_checkpoints else _Lines(self.ranking, alphas, betas)
-            starts = lines.find(alpha_parts[across], beta_parts[down])
-            totals = cupy.zeros((len(starts), 2, 1, PARTS, PARTS), np.int32)
-            if at_checkpoints:
-                self._count_from_table(self.checkpoints, lines, self.positive, starts, 1, totals)
-            else:
-                self._count_in_slabs(lines, starts, totals)
+            ends = _upload(np.concatenate([alphas, self.terms.firsts[1] + betas]))
+            lines = _upload(np.stack(by_side, axis=1))
+            totals = cupy.zeros((len(lines), 2, 1, PARTS, PARTS), np.int32)
+            for rows, checkpoints in self._each_slab(8 * len(ends)):
+                self._count_from_table(rows, self._sums_at(rows, checkpoints, ends), lines, totals)
             counts = self._download(totals)
         by_label = counts.reshape(*shape, 2, PARTS, PARTS).transpose(2, 0, 3, 1, 4)
-        return by_label.reshape(2, alpha_parts.size, -1)[:, : len(alphas), : len(betas)]
+        return by_label.reshape(2, PARTS * shape[0], -1)[:, : len(alphas), : len(betas)]
 
     def count_predictions(self, cells: list[Cell | None]) -> Counts:
         # Among many rows some score is always in doubt, so X is read again without asking.
         with self.device:
             return np.array([self._predict(self.ranking.pruned(cell)) for cell in cells])
 
-    @cached_property
-    def checkpoints(self) -> Any:
-        """Each row's first, least and greatest sum, for every CHECKPOINT positions."""
-        table = cupy.empty((3, self.lines.count, self.X.shape[0]), np.float64)
-        for rows in self._slabs(self._copy_bytes()):
-            self._fill(table, rows.start, self.lines, rows)
+    def _each_slab(self, row_bytes: int) -> Iterator[tuple[slice, Any]]:
+        """Yield rows and their checkpoints, for a caller that needs `row_bytes` of scratch."""
+        n_rows = self.X.shape[0]
+        if self.checkpoints is not None:
+            for rows in self._slabs(n_rows, row_bytes):
+                yield rows, self.checkpoints[:, :, rows]
+            return
+        # The caller still holds one slab's while the next are made.
+        row_bytes += self._copy_bytes() + 2 * self._checkpoint_bytes()
+        for rows in self._slabs(n_rows, row_bytes):
+            yield rows, self._make_checkpoints(self.X.values[rows])
+
+    def _make_checkpoints(self, X: Any) -> Any:
+        """Return each row's first, least and greatest sum over each line: [kind, line, row]."""
+        table = cupy.empty((3, self.terms.n_lines, len(X)), np.float64)
+        for rows in self._slabs(len(X), self._copy_bytes()):
+            self._launch(
+                "make_checkpoints",
+                (ceil_div(rows.stop - rows.start, BLOCK), 3),
+                *self._by_columns(X[rows]),
+                *(self.terms.columns, self.terms.weights),
+                *_table(table[:, :, rows]),
+                *(self.terms.sides, float(self.ranking.intercept), self.not_finite),
+            )
         return table
 
-    def _count_in_slabs(self, lines: _Lines, starts: Positions, totals: Any) -> None:
-        """Count cells from a table of their own, which may be too large to hold at once."""
-        for rows in self._slabs(self._copy_bytes() + 8 * lines.count):
-            table = cupy.empty((1, lines.count, rows.stop - rows.start), np.float64)
-            self._fill(table, 0, lines, rows)
-            self._count_from_table(table, lines, self.positive[rows], starts, 1, totals)
-            del table  # so that the next slab gets its memory
-
-    def _fill(self, table: Any, first_row: int, lines: _Lines, rows: slice) -> None:
-        """Write the sums of some rows of X to a table, from its `first_row` on."""
-        X = self.X.values[rows]
+    def _by_columns(self, X: Any) -> tuple[Any, int]:
+        """Return some rows with their columns contiguous, and the stride between those."""
+        if not self._copy_bytes():
+            return X, self.strides[1]
         n_rows, n_columns = X.shape
-        column_stride = self.strides[1]
-        if self._copy_bytes():
-            by_columns = cupy.empty((n_columns, n_rows), X.dtype)
-            n_squares = ceil_div(n_rows, SIZES["SQUARE"]) * ceil_div(n_columns, SIZES["SQUARE"])
-            self._launch("transpose", (n_squares,), X, *self.strides, *X.shape, by_columns)
-            X = by_columns
-            column_stride = n_rows
-        n_kinds, _, table_rows = table.shape
-        self._launch(
-            "prefix_sums",
-            (ceil_div(n_rows, BLOCK), 3),
-            *(X, column_stride, n_rows),
-            *(self.columns, self.weights, float(self.ranking.intercept)),
-            *(lines.sides, lines.terms),
-            *(n_kinds, table[:, :, first_row:], table_rows, self.not_finite),
-        )
+        copy = cupy.empty((n_columns, n_rows), X.dtype)
+        n_squares = ceil_div(n_rows, SIZES["SQUARE"]) * ceil_div(n_columns, SIZES["SQUARE"])
+        self._launch("transpose", (n_squares,), X, *self.strides, *X.shape, copy)
+        return copy, n_rows
 
-    def _count_from_table(
-        self,
-        table: Any,
-        lines: _Lines,
-        positive: Any,
-        starts: Positions,
-        lines_per_part: int,
-        totals: Any,
-    ) -> None:
-        n_rows = len(positive)
+    def _sums_at(self, rows: slice, checkpoints: Any, ends: Any) -> Any:
+        n_rows = rows.stop - rows.start
+        table = cupy.empty((1, len(ends), n_rows), np.float64)
+        grid = (len(ends) * ceil_div(n_rows, BLOCK),)
+        self._launch("sums_at", grid, *self._walk(rows, checkpoints), ends, len(ends), table)
+        return table
+
+    def _count_from_table(self, rows: slice, table: Any, lines: Any, totals: Any) -> None:
+        n_rows = rows.stop - rows.start
         n_tiles, _, n_kinds, _, _ = totals.shape
         rows_per_warp = WARP * ceil_div(n_rows * n_tiles * n_kinds, WARP * _ENOUGH_WARPS)
         rows_per_warp = min(rows_per_warp, _MOST_ROWS_PER_WARP)
@@ -170,23 +164,22 @@ class CudaBackend:
         self._launch(
             "count_from_table",
             (ceil_div(n_warps, BLOCK // WARP), n_kinds),
-            *(table, n_rows, lines.sides, positive),
-            *(_upload(starts), n_tiles, lines_per_part, rows_per_warp, totals),
+            *_table(table),
+            *(self.positive[rows], lines, n_tiles, rows_per_warp, totals),
         )
 
-    def _count_from_rows(self, tiles: Tiles, totals: Any) -> None:
-        n_rows = self.X.shape[0]
-        n_tiles, _, n_kinds, _, _ = totals.shape
-        firsts = tiles.families()
-        corners = np.column_stack([tiles.alphas, tiles.betas])
+    def _count_from_rows(self, rows: slice, checkpoints: Any, lines: Any, totals: Any) -> None:
         self._launch(
             "count_from_rows",
-            (len(firsts) * ceil_div(n_rows, SIZES["SPAN"]),),
-            *(self.X.values, *self.strides, n_rows, self.columns, self.weights),
-            *(self.lines.sides, self.lines.terms, self.checkpoints, self.positive),
-            *(_upload(corners), _upload(np.append(firsts, n_tiles)), len(firsts)),
-            *(tiles.step, n_kinds, totals),
+            (len(lines) * ceil_div(rows.stop - rows.start, SIZES["SPAN"]),),
+            *self._walk(rows, checkpoints),
+            *(self.positive[rows], lines, len(lines), totals),
         )
+
+    def _walk(self, rows: slice, checkpoints: Any) -> tuple[Any, ...]:
+        """Return what a kernel needs to go on from the checkpoints of some rows."""
+        terms = self.terms.columns, self.terms.weights
+        return self.X.values[rows], *self.strides, *terms, *_table(checkpoints)
 
     def _launch(self, name: str, grid: tuple[int, ...], *arguments: Any) -> None:
         launch(kernel("search.cu", name, VALUE=self.X.kind, **SIZES), grid, *arguments)
@@ -200,8 +193,13 @@ class CudaBackend:
         X = self.X.values
         # CuPy would copy the whole of an X that it must convert or that has gaps.
         as_is = X.dtype == coef.dtype and (X.flags.c_contiguous or X.flags.f_contiguous)
-        slabs = self._slabs(0 if as_is else _DECODING_BYTES * X.shape[1])
-        blocks = ((self.X.floats(rows), self.positive[rows]) for rows in slabs)
+        slabs = self._slabs(len(X), 0 if as_is else _DECODING_BYTES * X.shape[1])
+        # Its product of two dtypes is several times slower than converting first.
+        dtype = np.result_type(self.X.floats(slice(0)).dtype, coef.dtype)
+        coef = coef.astype(dtype, copy=False)
+        blocks = (
+            (self.X.floats(rows).astype(dtype, copy=False), self.positive[rows]) for rows in slabs
+        )
         intercept = self.ranking.intercept
         return count_blocks(blocks, cupy.asarray(coef), intercept, self._raise_not_finite)
 
@@ -211,9 +209,12 @@ class CudaBackend:
             return 0
         return self.X.shape[1] * self.X.values.itemsize
 
-    def _slabs(self, row_bytes: int) -> list[slice]:
-        """Cut the rows into even slabs that fit the scratch."""
-        n_rows = self.X.shape[0]
+    def _checkpoint_bytes(self) -> int:
+        """Return the room that one row's checkpoints take."""
+        return 3 * 8 * self.terms.n_lines
+
+    def _slabs(self, n_rows: int, row_bytes: int) -> list[slice]:
+        """Cut rows into even slabs that fit the scratch."""
         n_slabs = max(ceil_div(n_rows * row_bytes, self.scratch_bytes), 1)
         size = ceil_div(n_rows, n_slabs)
         if size > BLOCK:  # whole blocks keep the columns aligned
@@ -221,7 +222,7 @@ class CudaBackend:
         return [slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size)]
 
     def _raise_not_finite(self) -> NoReturn:
-        for rows in self._slabs(_DECODING_BYTES * self.X.shape[1]):
+        for rows in self._slabs(self.X.shape[0], _DECODING_BYTES * self.X.shape[1]):
             block = self.X.floats(rows)
             if not np.isfinite(block).all():
                 raise_not_finite(block.get())
@@ -232,5 +233,11 @@ def _upload(indices: ArrayLike) -> Any:
     return cupy.asarray(np.ascontiguousarray(indices, np.int32))
 
 
-def _are_among(positions: Positions, marks: Positions) -> bool:
-    return bool((marks[marks.searchsorted(positions)] == positions).all())
+def _table(table: Any) -> tuple[Any, int, int, int]:
+    """Return a table as the kernels take it: with its strides, and its number of rows."""
+    kind_stride, line_stride, _ = (stride // table.itemsize for stride in table.strides)
+    return table, kind_stride, line_stride, table.shape[2]
+
+
+def _free_bytes(device: Any) -> int:
+    return device.mem_info[0] + cupy.get_default_memory_pool().free_bytes()

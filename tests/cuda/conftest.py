@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-import fastbias
+import fastbias._search
 
 REAL_GPU = os.environ.get("FASTBIAS_TEST_GPU") == "1"
 
@@ -33,6 +33,7 @@ def cupy():
 
 def forget_cuda():
     vars(fastbias).pop("cuda", None)
+    vars(fastbias._search).pop("gpu", None)
     for name in list(sys.modules):
         if name.startswith(("fastbias.cuda", "fastbias._search.gpu")):
             del sys.modules[name]

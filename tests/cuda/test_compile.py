@@ -28,8 +28,8 @@ def compile_for(nvrtc, architecture, file, **macros):
 
     program, code = ctypes.c_void_p(), source(file, **macros).encode()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), code, file.encode(), 0, None, None) == 0
-    # CuPy adds -ftz=true to every compilation.
-    options = [*OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"]
+    # CuPy adds -ftz=true to every compilation. A result from NVRTC's cache would have no log.
+    options = [*OPTIONS, "-ftz=true", "--no-cache", f"-arch={architecture}", "--ptxas-options=-v"]
     encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     status = nvrtc.nvrtcCompileProgram(program, len(options), encoded)
 
@@ -58,7 +58,7 @@ def test_kernels_compile_to_exact_arithmetic(cupy, nvrtc, file, macros, kind, ar
     assert ".ftz" not in ptx
     assert not re.search(r"\b(atom|red)\.\S*f(32|64)", ptx)
     if file == "search.cu":
-        assert len(re.findall(r"\.entry", ptx)) == 4
+        assert len(re.findall(r"\.entry", ptx)) == 5
         # The assembler may still fuse an add and a multiply that name no rounding mode.
         assert not re.search(r"\b(fma\.rn|mad\.rn|add|mul)\.f64", ptx)
 

@@ -56,14 +56,25 @@ def test_tile_counts_are_the_cpus(cupy, step):
     assert_array_equal(gpu - gpu[:, :, :1, :1, :1], cpu - cpu[:, :, :1, :1, :1])
 
 
+@pytest.mark.parametrize("free", [0, 1 << 30], ids=["crowded", "roomy"])
 @pytest.mark.parametrize("scratch", [1, 5_000, 100_000])
-def test_many_slabs_long_spans_and_small_rounds(cupy, monkeypatch, scratch):
+def test_many_slabs_long_spans_and_small_rounds(cupy, monkeypatch, scratch, free):
     from fastbias._search import gpu
 
+    monkeypatch.setattr(gpu, "_free_bytes", lambda device: free)
     monkeypatch.setattr(gpu, "_MOST_SCRATCH", scratch)
     monkeypatch.setattr(gpu, "_ENOUGH_WARPS", 1)
     monkeypatch.setattr(gpu.CudaBackend, "max_tiles", 7)
     X, *rest = weak_signal(203, 70)
+    assert_same(fb.search_expert(cupy.asarray(X), *rest), fb.search_expert(X, *rest))
+    axes = {"alphas": [0, 9, 3], "betas": range(11)}
+    assert_same(fb.score_grid(cupy.asarray(X), *rest, **axes), fb.score_grid(X, *rest, **axes))
+
+
+def test_more_rows_than_a_block_takes(cupy, either_order):
+    from fastbias._search.gpu import SIZES
+
+    X, *rest = weak_signal(SIZES["SPAN"] + 300, 20)
     assert_same(fb.search_expert(cupy.asarray(X), *rest), fb.search_expert(X, *rest))
 
 
@@ -90,10 +101,13 @@ def test_bad_matrices(cupy, X, message):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
-def test_x_is_neither_copied_nor_sent_to_the_host(shim, to_cuda, monkeypatch, dtype):
+def test_a_crowded_device_neither_copies_x_nor_sends_it_to_the_host(
+    shim, to_cuda, monkeypatch, dtype
+):
     from fastbias._search import gpu
 
     monkeypatch.setattr(gpu, "_LEAST_SCRATCH", 1)
+    monkeypatch.setattr(shim.Device, "mem_info", (1 << 20, 1 << 30))
     X, *rest = weak_signal(8192, 300)
     X = torch.from_numpy(X).to(dtype)
     fb.search_expert(to_cuda(X), *rest)

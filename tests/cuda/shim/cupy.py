@@ -16,6 +16,7 @@ traffic = SimpleNamespace(to_host=0, largest_allocation=0)
 
 class Device:
     id = 0
+    mem_info = (1 << 30, 1 << 30)
 
     def __enter__(self):
         return self
@@ -87,6 +88,10 @@ class ndarray:
 
 
 ascontiguousarray, zeros = map(_on_device, (np.ascontiguousarray, np.zeros))
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=lambda: 0)
 
 
 def asarray(values):
