@@ -49,8 +49,9 @@ check-gpu:
 test-gpu bench-gpu:
 	bash .ci/check-gpu "$(PYTHON)" $(@:-gpu=)
 
+# BENCH holds options for pytest: "-k search" chooses, and --docs updates the manual.
 bench: .venv-all/installed
-	"$(ALL)/python" -m pytest benchmarks --benchmark-quiet -W default
+	"$(ALL)/python" -m pytest benchmarks --quiet -W default $(BENCH)
 
 bench-scale: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.scale

@@ -1,7 +1,4 @@
-"""Time the CUDA kernels beside PyTorch, the CPU and a copy, for docs/gpu.md.
-
-`make bench-gpu` runs this, on machines that may lack pytest-benchmark.
-"""
+"""Time the CUDA kernels beside PyTorch, the CPU and a copy, for docs/gpu.md."""
 
 import time
 

@@ -1,8 +1,6 @@
-"""The benchmarks' inputs, their timer, and the NumPy sweep that the search is compared with."""
+"""The benchmarks' inputs, and the NumPy sweep that the search is compared with."""
 
-import time
 from functools import lru_cache
-from timeit import timeit
 
 import numpy as np
 from scipy import sparse
@@ -10,25 +8,22 @@ from scipy import sparse
 import fastbias as fb
 from fastbias._sgd import papers_learner
 
+KINDS = {
+    "asymmetric": "Eq. 4",
+    "weak": "Eq. 4 with a weak standard deviation of 40",
+    "noisy": "labels that are 25% noise",
+    "untrained": "random weights",
+    "cancelling": "the worst case, pairs x and −x of equal weight",
+    "sparse": "sparse, with 100 values a row",
+}
 
-def measure(benchmark, group, call, peer=None):
-    """Time `call` at least three times, and for about a second.
 
-    `peer` is scikit-learn's call. The two take turns, so a busy spell on the host slows both.
-    """
-    peer_times = []
-
-    def time_peer():
-        if peer:
-            peer_times.append(timeit(peer, number=1))
-            benchmark.extra_info["peers"] = {"scikit-learn": float(np.median(peer_times))}
-
-    time.sleep(0.2)  # BLAS's threads spin for a while after the previous benchmark
-    benchmark.group = group
-    rounds = max(3, int(1 / timeit(call, number=1)))
-    if peer:
-        rounds = max(3, min(rounds, int(2 / timeit(peer, number=1))))
-    return benchmark.pedantic(call, setup=time_peer, rounds=rounds)
+def title(name):
+    """Word the name of a data set for a table."""
+    kind, *shape = name.split()
+    if kind not in KINDS:
+        return name
+    return "{:,} × {:,}, {}".format(*map(int, shape), KINDS[kind])
 
 
 @lru_cache(maxsize=1)

@@ -1,25 +1,27 @@
 """Whole calls to DebiasedClassifier.fit, beside logistic regression or, for words, a linear SVM."""
 
+from functools import partial
+
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
 import fastbias as fb
 from benchmarks.debiased_quality import PEERS, SUITE, TALL, WORD_COUNTS, suite_set, tall_set
-from benchmarks.inputs import dataset, measure
+from benchmarks.inputs import dataset, title
+from benchmarks.timing import duration, side_by_side, speed_up
+from fastbias._utils.blas import one_blas_thread
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-# NumPy and SciPy each bring a BLAS, and their two pools of threads can slow each other.
-BLAS_THREADS = {"fastbias": None, "peer": None, "peer on one BLAS thread": 1}
 SETS = [
     "arcene",
     "prostate",
     "pcmac",
     "madelon",
     "noisy 200 100000",
+    "noisy 1000 100",
     "noisy 20000 1000",
     "noisy 200000 20",
     *TALL,
@@ -27,18 +29,22 @@ SETS = [
 ]
 
 
-@pytest.mark.parametrize("who", BLAS_THREADS)
 @pytest.mark.parametrize("name", SETS)
-def test_fit(name, who, benchmark):
+def test_fit(name, tables):
     if name in TALL:
         X, _, y, _ = tall_set(name)
     else:
         X, y = suite_set(name) if name in SUITE else dataset(name)
-    if who == "fastbias":
-        fit = fb.DebiasedClassifier(random_state=0).fit
-    elif name in (*WORD_COUNTS, "pcmac"):
-        fit = PEERS["TF-IDF, linear SVM"]
+    if name in (*WORD_COUNTS, "pcmac"):
+        peer = partial(PEERS["TF-IDF, linear SVM"], X, y)
     else:
-        fit = make_pipeline(StandardScaler(), LogisticRegression()).fit
-    with threadpool_limits(BLAS_THREADS[who]):
-        measure(benchmark, f"DebiasedClassifier, {name}", lambda: fit(X, y))
+        peer = partial(make_pipeline(StandardScaler(), LogisticRegression()).fit, X, y)
+    ours = partial(fb.DebiasedClassifier(random_state=0).fit, X, y)
+    # NumPy and SciPy each bring a BLAS, and their two pools of threads can slow each other.
+    seconds = side_by_side({"ours": ours, "peer": peer, "alone": one_blas_thread()(peer)})
+    tables["debiased"][title(name)] = {
+        "shape": "{:,} × {:,}".format(*X.shape),
+        "classes": str(len(set(y))),
+        "time": duration(seconds["ours"]),
+        "against the peer": speed_up(seconds["ours"], min(seconds["peer"], seconds["alone"])),
+    }

@@ -3,10 +3,13 @@
 WEFE 1.0.1 needs older NumPy and SciPy, so it may want an environment of its own.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.stats import permutation_test
 
+from benchmarks.timing import side_by_side, speed_up
 from fastbias.embeddings import weat
 from tests.embeddings.glove import load_test, load_vectors
 
@@ -41,27 +44,23 @@ def wefe_run(vectors, sets, n_permutations):
     )
 
 
-@pytest.mark.parametrize("who", ["fastbias", "WEFE", "SciPy"])
 @pytest.mark.parametrize("number", [7, 1])
-def test_sampled_weat(benchmark, data_file, number, who):
+def test_sampled_weat(data_file, number, compare, tables):
     vectors, (sets, _) = load_vectors(data_file), load_test(data_file, number)
-    benchmark.group = f"WEAT, {len(sets[0])} + {len(sets[1])} words, {PERMUTATIONS:,} permutations"
-    if who == "WEFE":
-        benchmark.extra_info["scale"] = PERMUTATIONS / WEFE_PERMUTATIONS[number]
-        result = benchmark.pedantic(wefe_run(vectors, sets, WEFE_PERMUTATIONS[number]), rounds=1)
-        assert result["weat"] == pytest.approx(weat(vectors, *sets).statistic, abs=1e-5)
-    elif who == "SciPy":
-        assert benchmark(scipy_p_value, vectors, sets, PERMUTATIONS) < 0.05
-    else:
-        assert benchmark(weat, vectors, *sets, n_permutations=PERMUTATIONS).p_value < 0.05
+    row = f"`weat`, {len(sets[0])} + {len(sets[1])} words, {PERMUTATIONS:,} permutations"
+    ours = partial(weat, vectors, *sets, n_permutations=PERMUTATIONS)
+    compare("weat", row, ours, {"SciPy": partial(scipy_p_value, vectors, sets, PERMUTATIONS)})
+    assert ours().p_value < 0.05
+
+    wefe = wefe_run(vectors, sets, WEFE_PERMUTATIONS[number])
+    assert wefe()["weat"] == pytest.approx(ours().statistic, abs=1e-5)
+    seconds = side_by_side({"ours": ours, "WEFE": wefe})
+    whole = seconds["WEFE"] * PERMUTATIONS / WEFE_PERMUTATIONS[number]
+    tables["weat"][row]["against WEFE"] = speed_up(seconds["ours"], whole)
 
 
-@pytest.mark.parametrize("who", ["fastbias", "SciPy"])
-def test_exact_weat(benchmark, data_file, who):
+def test_exact_weat(data_file, compare):
     vectors, (sets, _) = load_vectors(data_file), load_test(data_file, 7)
-    benchmark.group = "WEAT, 8 + 8 words, exact"
-    runs = {
-        "fastbias": lambda: weat(vectors, *sets).p_value,
-        "SciPy": lambda: scipy_p_value(vectors, sets, np.inf),
-    }
-    assert benchmark(runs[who]) == runs["SciPy"]()
+    ours, theirs = partial(weat, vectors, *sets), partial(scipy_p_value, vectors, sets, np.inf)
+    compare("weat", "`weat`, 8 + 8 words, exact", ours, {"SciPy": theirs})
+    assert ours().p_value == theirs()

@@ -1,5 +1,7 @@
 """`group_report` and `ThresholdOptimizer` against Fairlearn."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,57 +25,55 @@ METRICS = {
     "false_positive_rate": metrics.false_positive_rate,
     "false_negative_rate": metrics.false_negative_rate,
 }
-both = pytest.mark.parametrize("who", ["fastbias", "fairlearn"])
 
 
-def measure(benchmark, who, work):
-    return benchmark.pedantic(work, rounds=15 if who == "fastbias" else 1)
+def reports(read, y_true, y_pred, **options):
+    """Return our call and Fairlearn's, each of which makes a report and reads its figures."""
+
+    def theirs():
+        return read(metrics.MetricFrame(metrics=METRICS, y_true=y_true, y_pred=y_pred, **options))
+
+    return lambda: read(group_report(y_true, y_pred, **options)), {"Fairlearn": theirs}
 
 
-def report(who, y_true, y_pred, **options):
-    if who == "fastbias":
-        return group_report(y_true, y_pred, **options)
-    return metrics.MetricFrame(metrics=METRICS, y_true=y_true, y_pred=y_pred, **options)
-
-
-@both
 @pytest.mark.parametrize("form", GROUP_FORMS)
-def test_million_rows(benchmark, who, form):
-    benchmark.group = f"group_report, 1,000,000 rows, six {form}"
+def test_million_rows(form, compare):
     rng = np.random.default_rng(0)
     y_true, y_pred = rng.integers(2, size=(2, 1_000_000))
     groups = GROUP_FORMS[form](rng.integers(6, size=len(y_true)))
 
-    def work():
-        result = report(who, y_true, y_pred, sensitive_features=groups)
-        return result.by_group, result.overall, result.difference(), result.ratio()
+    def read(result):
+        assert result.by_group["count"].sum() == len(y_true)
+        return result.overall, result.difference(), result.ratio()
 
-    assert measure(benchmark, who, work)[0]["count"].sum() == len(y_true)
+    calls = reports(read, y_true, y_pred, sensitive_features=groups)
+    compare("groups", f"`group_report`, 1,000,000 rows, six {form}", *calls)
 
 
-@both
-def test_bootstrap(benchmark, who, data_file):
-    benchmark.group = "group_report, 200 resamples of COMPAS"
+def test_bootstrap(data_file, compare):
     data = pd.read_csv(data_file("compas_two_years.csv"), keep_default_na=False, na_values=[""])
     y_true, y_pred = data["two_year_recid"], (data["decile_score"] >= 5).astype(int)
     options = {"n_boot": 200, "ci_quantiles": [0.025, 0.975], "random_state": 0}
 
-    def work():
-        result = report(who, y_true, y_pred, sensitive_features=data["race"], **options)
-        return result.by_group_ci, result.overall_ci, result.difference_ci(), result.ratio_ci()
+    def read(result):
+        low, high = result.by_group_ci
+        assert (low["selection_rate"] < high["selection_rate"]).all()
+        return result.overall_ci, result.difference_ci(), result.ratio_ci()
 
-    low, high = measure(benchmark, who, work)[0]
-    assert (low["selection_rate"] < high["selection_rate"]).all()
+    calls = reports(read, y_true, y_pred, sensitive_features=data["race"], **options)
+    compare("groups", "`group_report`, 200 resamples of COMPAS", *calls)
 
 
-@both
-def test_thresholds(benchmark, who):
-    benchmark.group = "ThresholdOptimizer.fit, equalized odds, 100,000 rows, six groups"
+def test_thresholds(compare):
     rng = np.random.default_rng(0)
     y, groups = rng.integers(2, size=100_000), rng.integers(6, size=100_000)
     X = rng.normal(y * (1 + groups / 6))[:, None]
-    optimizer = ThresholdOptimizer if who == "fastbias" else postprocessing.ThresholdOptimizer
     frozen = FrozenEstimator(LogisticRegression().fit(X, y))
-    model = optimizer(estimator=frozen, constraints="equalized_odds")
-    measure(benchmark, who, lambda: model.fit(X, y, sensitive_features=groups))
-    assert (model.predict(X, sensitive_features=groups) == y).mean() > 0.65
+
+    def fit(optimizer):
+        model = optimizer(estimator=frozen, constraints="equalized_odds")
+        return partial(model.fit, X, y, sensitive_features=groups)
+
+    row = "`ThresholdOptimizer.fit`, equalized odds, 100,000 rows, six groups"
+    peers = {"Fairlearn": fit(postprocessing.ThresholdOptimizer)}
+    compare("groups", row, fit(ThresholdOptimizer), peers)

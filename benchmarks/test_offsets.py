@@ -1,6 +1,6 @@
 """Whole calls that fit offsets, beside one softmax of the scores and scikit-learn's threshold."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pytest
@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import TunedThresholdClassifierCV
 
 import fastbias as fb
-from benchmarks.inputs import measure
 
 
 @lru_cache(maxsize=1)
@@ -24,47 +23,35 @@ def leaning_scores(n, k, dtype):
     return scores, np.bincount(y, minlength=k) / n
 
 
-@pytest.mark.parametrize("who", ["fastbias", "one softmax"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("n", "k"), [(1_000_000, 10), (50_000, 1000)])
-def test_known_shares(n, k, dtype, who, benchmark):
+def test_known_shares(n, k, dtype, compare):
     scores, shares = leaning_scores(n, k, dtype)
-    group = f"fit_offsets to known shares, {n:,} × {k:,} {dtype}"
-    if who == "fastbias":
-        result = measure(benchmark, group, lambda: fb.fit_offsets(scores, shares=shares))
-        predicted = np.bincount((scores + result.offsets).argmax(1), minlength=k) / n
-        assert np.abs(predicted - shares).sum() / 2 < 0.001
-    else:
-        measure(benchmark, group, lambda: softmax(scores, axis=1))
+    call = partial(fb.fit_offsets, scores, shares=shares)
+    floors = {"softmaxes": partial(softmax, scores, axis=1)}
+    compare("known-shares", f"{n:,} × {k:,}, {dtype}", call, floors=floors)
+    predicted = np.bincount((scores + call().offsets).argmax(1), minlength=k) / n
+    assert np.abs(predicted - shares).sum() / 2 < 0.001
 
 
-@pytest.mark.parametrize("who", ["fastbias", "OffsetClassifier", "TunedThresholdClassifierCV"])
-def test_two_classes(who, benchmark):
+def test_two_classes(compare):
     rng = np.random.default_rng(0)
     y = (rng.random(1_000_000) < 0.2).astype(int)
     X = rng.standard_normal((len(y), 5)) + 0.7 * y[:, None]
     model = LogisticRegression(class_weight="balanced").fit(X[:10_000], y[:10_000])
-    calls = {
-        "fastbias": lambda: fb.fit_offsets(model.decision_function(X), y),
-        "OffsetClassifier": lambda: fb.OffsetClassifier(FrozenEstimator(model)).fit(X, y),
-        "TunedThresholdClassifierCV": lambda: TunedThresholdClassifierCV(
-            model, cv="prefit", refit=False
-        ).fit(X, y),
-    }
-    benchmark.group = "score 1,000,000 rows and fit_offsets with labels"
-    benchmark.pedantic(calls[who], rounds=1 if who == "TunedThresholdClassifierCV" else 5)
+    ours = fb.OffsetClassifier(FrozenEstimator(model))
+    theirs = TunedThresholdClassifierCV(model, cv="prefit", refit=False)
+    peers = {"`TunedThresholdClassifierCV`": partial(theirs.fit, X, y)}
+    compare("offsets", "`OffsetClassifier.fit`, 1,000,000 rows", partial(ours.fit, X, y), peers)
 
 
-@pytest.mark.parametrize("who", ["fastbias", "predict_proba"])
-def test_many_samples(who, benchmark):
+def test_many_samples(compare):
     rng = np.random.default_rng(0)
     centres = rng.standard_normal((30, 100), "f4") / 3
     y = rng.integers(30, size=30_000)
     model = fb.DebiasedClassifier().fit(centres[y] + rng.standard_normal((len(y), 100), "f4"), y)
     y = np.concatenate([rng.choice(30, 5000, p=rng.dirichlet([0.5] * 30)) for _ in range(200)])
     X, by = centres[y] + rng.standard_normal((len(y), 100), "f4"), np.arange(len(y)) // 5000
-    group = "estimate_shares of 200 samples of 5,000 rows in 30 classes"
-    if who == "fastbias":
-        measure(benchmark, group, lambda: model.estimate_shares(X, by=by))
-    else:
-        measure(benchmark, group, lambda: model.predict_proba(X))
+    row = "`estimate_shares`, 200 samples of 5,000 rows in 30 classes"
+    floors = {"calls of `predict_proba`": partial(model.predict_proba, X)}
+    compare("offsets", row, partial(model.estimate_shares, X, by=by), floors=floors)

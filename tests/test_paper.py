@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.pages import update_page
 from benchmarks.paper import figures, protocol, table
-from benchmarks.paper.__main__ import with_tables
 from fastbias._cli.protocol import METHODS, Shift, real_splits, synthetic_split
 from fastbias.datasets import make_asymmetric
 
@@ -29,13 +29,17 @@ def test_exact_bias_agrees_with_test_rows():
     assert figures._bias(learner, 50, 64, 10, 0) == pytest.approx(expected, abs=0.01)
 
 
-def test_tables_fill_the_docs_and_name_absent_sets():
+def test_tables_fill_the_docs_and_name_absent_sets(tmp_path):
     split = real_splits(*make_asymmetric(40, 5, 1, random_state=0))
     tables = table.tables({"colon": split}, ["smokers"], range(2))
     assert "Absent: smokers." in tables["sets"] and "[58.5]" in tables["accuracy"]
     assert "mean of the eight" not in tables["accuracy"]
     page = (Path(__file__).parent.parent / "docs/results/paper.md").read_text(encoding="utf-8")
     assert set(re.findall(r"<!-- table: (\S+) -->", page)) == set(tables)
-    filled = with_tables(page, tables)
+    copy = tmp_path / "page.md"
+    copy.write_text(page, encoding="utf-8")
+    update_page(copy, tables)
+    filled = copy.read_text(encoding="utf-8")
     assert all(body in filled for body in tables.values())
-    assert with_tables(filled, tables) == filled
+    update_page(copy, {"sets": tables["sets"]})
+    assert copy.read_text(encoding="utf-8") == filled

@@ -1,15 +1,13 @@
 """Write the paper's table and figures to results/."""
 
 import argparse
-import re
 import shutil
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from . import figures, table
+from benchmarks.pages import ROOT, update_page
 
-ROOT = Path(__file__).parents[2]
+from . import figures, table
 
 
 def write_table(splits, absent, folder, docs):
@@ -19,18 +17,7 @@ def write_table(splits, absent, folder, docs):
     (folder / "table1.md").write_text(text, encoding="utf-8")
     print(text)
     if docs:
-        page = docs / "results" / "paper.md"
-        page.write_text(with_tables(page.read_text(encoding="utf-8"), tables), encoding="utf-8")
-
-
-def with_tables(page, tables):
-    """Replace what stands between each <!-- table: NAME --> and <!-- end --> in a page."""
-    return re.sub(
-        r"(<!-- table: (\S+) -->).*?(<!-- end -->)",
-        lambda found: f"{found[1]}\n\n{tables[found[2]]}\n\n{found[3]}",
-        page,
-        flags=re.DOTALL,
-    )
+        update_page(docs / "results" / "paper.md", tables)
 
 
 def write_figures(splits, folder, docs):

@@ -12,8 +12,7 @@ from .._core.tables import misplaced_classes, read_table
 from .._utils.aliases import Integers
 from .._utils.folds import group_codes, take_rows
 from .._utils.frames import as_array
-from .._utils.labels import as_labels, distinct_labels
-from .._utils.target import Target, encode
+from .._utils.target import Target
 from .groups import check_sensitive_features
 from .measurements import Measurements, audited
 from .report import Report, kind_setting, make_report, offset_settings
@@ -90,14 +89,14 @@ def audit_predictions(
     }
     target = Target.of(y_true, sample_weight, name="y_true", **columns)
     check_sensitive_features(sensitive_features, y_true=y_true, y_pred=y_pred, y_score=y_score)
-    labels = None if y_pred is None else as_labels(y_pred, "y_pred")
+    labels = None if y_pred is None else Target.of(y_pred, name="y_pred")
     if labels is not None:
-        target = target.in_order(all_classes(target.classes, distinct_labels(labels)))
+        target = target.in_order(all_classes(target.classes, labels.classes))
     scores = None
     if y_score is not None:
         scores = read_table(
             y_score,
-            target.labels,
+            target,
             classes=classes,
             kind=kind,
             predicted=labels,
@@ -105,7 +104,7 @@ def audit_predictions(
             name="y_score",
         )
         target = target.in_order(all_classes(target.classes, scores.classes))
-    predicted = None if labels is None else encode(labels, target.classes, "y_pred")
+    predicted = None if labels is None else labels.in_order(target.classes, "y_pred").codes
     units = None if groups is None else group_codes(groups, len(target))
     logged = HeldOut.of(target, scores, predicted, units)
     if predicted is not None and logged.scores is not None:

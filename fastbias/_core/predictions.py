@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._base import apply_transformers, is_linear, split_model
 from .._utils.frames import as_array
 from .._utils.labels import as_labels, check_aligned, distinct_labels
-from .._utils.target import encode
+from .._utils.target import Target, encode
 from .rows import Rows, naming_dates
 from .scores import ClassScores, check_scores, kind_of
 from .softmax import as_margins
@@ -79,7 +79,7 @@ def _score(model: Any, method: str, rows: Rows, labels: NDArray[Any]) -> ClassSc
     function = getattr(model, method)
     output = function(rows.X, **rows.options_for(function))
     if not hasattr(model, "classes_"):
-        return read_table(output, rows.target.labels, predicted=labels, name=method)
+        return read_table(output, rows.target, predicted=Target.of(labels), name=method)
     if np.shape(output)[1:] not in ((len(model.classes_),), (1,), ()):
         return None
     return _as_scores(output, as_array(model.classes_), method)

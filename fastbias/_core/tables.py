@@ -35,12 +35,12 @@ _SURE = 3  # standard errors by which one reading of the labels must beat anothe
 
 def read_table(
     scores: ArrayLike,
-    labels: NDArray[Any] | None,
+    labels: Target | None,
     *,
     classes: ArrayLike | None = None,
     kind: Kind | None = None,
     known: NDArray[Any] | None = None,
-    predicted: NDArray[Any] | None = None,
+    predicted: Target | None = None,
     second: Any = None,
     name: str = "scores",
 ) -> ClassScores:
@@ -51,7 +51,9 @@ def read_table(
     it is named after, or else for `second`, or else for the second of the sorted labels.
     """
     values = check_scores(scores, name)
-    seen = [column for column in (labels, known, predicted) if column is not None]
+    seen = [each.classes[each.sizes > 0] for each in (labels, predicted) if each is not None]
+    if known is not None:
+        seen.append(known)
     found = distinct_labels(*seen) if seen else np.arange(0)
     names = score_names(scores) if values.ndim == 2 else None
     if classes is not None:
@@ -227,7 +229,7 @@ def _given_classes(
 
 
 def _classes_by_position(
-    values: Scores, found: NDArray[Any], labels: NDArray[Any] | None
+    values: Scores, found: NDArray[Any], labels: Target | None
 ) -> NDArray[Any]:
     """Return the sorted labels if each has a column, or else 0, 1, 2 and so on if that is sure."""
     n_classes = class_count(values)
@@ -238,7 +240,7 @@ def _classes_by_position(
     numbers = np.arange(n_classes)
     may_be_numbered = set(found.tolist()) <= set(numbers.tolist()) and found.dtype.kind != "b"
     if may_be_numbered and (
-        labels is None or values.ndim == 1 or _count_from_zero(values, found, labels)
+        labels is None or values.ndim == 1 or _count_from_zero(values, found, labels.labels)
     ):
         return numbers
     raise ValueError(

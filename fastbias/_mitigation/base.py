@@ -1,6 +1,7 @@
 """What the mitigators share: they fit or unwrap a linear model, and keep some of its features."""
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from .._core.genes import model_input, read_cells
 from .._core.rows import Rows, naming_dates
 from .._sgd import SGDClassifier, papers_learner
 from .._utils.aliases import Integers, Matrix
+from .._utils.blas import one_blas_thread
 from .._utils.cells import Matched
 from .._utils.floats import as_floats
 from .._utils.folds import group_codes
@@ -27,7 +29,7 @@ from .._utils.names import check_columns
 from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .guard import guarded_repair
-from .linear_fit import LinearFit, fit_linear
+from .linear_fit import LinearFit, fit_linear, is_trained_in_place
 
 
 def _is_logistic(mitigator: "Mitigator") -> bool:
@@ -63,16 +65,12 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         """
         self._check_options()
         learner, rows = self._check_data(X, y, groups)
-        with naming_dates(X):
-            original, features = fit_linear(learner, rows)
-        if self.guard:
-            learner = None if is_frozen(self.estimator) else self._learner()
-            chosen, reason = guarded_repair(
-                original, self._repair, rows, features, learner, self.random_state, self.n_jobs
-            )
-        else:
-            chosen = self._repair(original, features, rows.target, None)
-            reason = "The guard is off."
+        # BLAS's threads spin between its calls, and would take the cores from those of the folds.
+        has_threads = self.guard and is_trained_in_place(learner, rows)
+        with one_blas_thread() if has_threads else nullcontext():
+            with naming_dates(X):
+                original, features = fit_linear(learner, rows)
+            chosen, reason = self._choose(original, rows, features)
         self.estimator_ = original.model
         self.transformers_ = original.transformers
         self.classes_ = rows.target.classes
@@ -83,6 +81,15 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         self.reason_ = reason
         self._describe(chosen, features, rows.target)
         return self
+
+    def _choose(self, original: LinearFit, rows: Rows, features: Matrix) -> tuple[LinearFit, str]:
+        """Return the weights to use, and why."""
+        if not self.guard:
+            return self._repair(original, features, rows.target, None), "The guard is off."
+        learner = None if is_frozen(self.estimator) else self._learner()
+        return guarded_repair(
+            original, self._repair, rows, features, learner, self.random_state, self.n_jobs
+        )
 
     @abstractmethod
     def _repair(
@@ -113,6 +120,8 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         if isinstance(features, Matched):
             features = features.filled()
         check_finite(features)
+        if isinstance(features, np.ndarray) and features.flags.c_contiguous:
+            return as_floats(features.compress(self.support_, axis=1))  # indexing is slower
         kept = as_floats(features[:, self.support_])
         return sparse.csr_matrix(kept) if sparse.isspmatrix(X) and sparse.issparse(kept) else kept
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base import split_model
+from .._base import linear_scores, split_model
 from .._core.held_out import HeldOut
 from .._core.rows import Rows
 from .._core.trials import FOLDS, Fold, Trials
@@ -15,7 +15,7 @@ from .._sgd import SGDClassifier
 from .._sgd.batch import train
 from .._utils.aliases import Floats, Integers, Matrix
 from .._utils.folds import split_units
-from .._utils.matrix import stored_values
+from .._utils.matrix import raise_not_finite, stored_values
 from .._utils.memory import fits_in_memory
 from .._utils.target import Target
 from .linear_fit import LinearFit, fit_linear, is_trained_in_place
@@ -101,29 +101,39 @@ class Folds:
             for learner, fold in zip(learners, self.trials.folds, strict=True)
         ]
         ends = train(self.features, jobs, self._n_jobs or learners[0].n_jobs)
-
-        def score(fold: Fold) -> FoldFit:
-            fit = self.original.with_weights(ends[fold.number].shown(), model=learners[fold.number])
-            scores = fit.scores(self.features)
-            return FoldFit.of(fit, scores[fold.train], scores[fold.test])
-
-        return self.trials.map(score)
+        fits = [
+            self.original.with_weights(end.shown(), model=learner)
+            for end, learner in zip(ends, learners, strict=True)
+        ]
+        by_fold = zip(fits, self._scores(fits), self.trials.folds, strict=True)
+        return [FoldFit.of(fit, own[fold.train], own[fold.test]) for fit, own, fold in by_fold]
 
     def try_repair(self, repair: Repair, fits: list[FoldFit]) -> HeldOut:
         """Repair each fold's model on its training rows, and score its test rows."""
+        is_refitted = fits[0].fit is not self.original
 
-        def score(fold: Fold) -> Floats:
+        def with_own_features(fold: Fold) -> Floats:
             fit = fits[fold.number].fit
-            is_refitted = fit is not self.original
-            if is_refitted and fit.transformers:  # which make features of their own
-                seen = self.rows.take(fold.train)
-                repaired = repair(fit, fit.features(seen), seen.target, None)
-                return repaired.scores(fit.features(self.rows.take(fold.test)))
-            among = fold.train if is_refitted else self._sample(fold.train)
-            repaired = repair(fit, self.features, self.rows.target, among)
-            return repaired.scores(self.features)[fold.test]
+            seen = self.rows.take(fold.train)
+            repaired = repair(fit, fit.features(seen), seen.target, None)
+            return repaired.scores(fit.features(self.rows.take(fold.test)))
 
-        return self.trials.run(score)
+        def in_place(fold: Fold) -> LinearFit:
+            among = fold.train if is_refitted else self._sample(fold.train)
+            return repair(fits[fold.number].fit, self.features, self.rows.target, among)
+
+        if is_refitted and self.original.transformers:
+            return self.trials.run(with_own_features)
+        by_fold = zip(self._scores(self.trials.map(in_place)), self.trials.folds, strict=True)
+        return self.trials.pool([scores[fold.test] for scores, fold in by_fold])
+
+    def _scores(self, fits: list[LinearFit]) -> Floats:
+        """Score all the rows by each fit, in one pass."""
+        coef = np.array([fit.coef for fit in fits])
+        scores = linear_scores(self.features, coef, np.concatenate([f.intercept for f in fits]))
+        if not np.isfinite(scores).all():
+            raise_not_finite(self.features)
+        return scores.T.astype(np.float64)
 
     def _sample(self, train: Integers) -> Integers:
         """Thin the rows of a large X evenly within each class, to save time."""

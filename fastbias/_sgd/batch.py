@@ -17,6 +17,8 @@ from .products import GRAM_SPEEDUP, gram_bytes, gram_matrix
 _MAX_GRAM_ROWS = 3000  # 72 MB
 _CACHED_BYTES = 2 << 20
 _MIN_GRAM_VALUES = 1 << 15  # below this an epoch's cost is not in reading X
+_THREADED_EPOCH_VALUES = 1 << 16  # with fewer, threads would mostly wait for the GIL
+_USUAL_EPOCHS = 20
 
 
 def train(X: Matrix, jobs: Sequence[Job], n_jobs: int | None) -> list[Weights]:
@@ -77,8 +79,9 @@ def _same_order(jobs: Sequence[Job]) -> bool:
 def _thread_count(
     jobs: Sequence[Job], last_epoch: float, epoch_work: int, n_jobs: int | None
 ) -> int:
-    # Threads need slices long enough that they seldom wait for the GIL.
-    epochs = min(last_epoch, jobs[0].settings.max_iter, 20) if epoch_work >= 1 << 17 else 0
+    if epoch_work < _THREADED_EPOCH_VALUES:
+        return 1
+    epochs = min(last_epoch, jobs[0].settings.max_iter, _USUAL_EPOCHS)
     return min(thread_count(n_jobs, len(jobs) * epochs * epoch_work), len(jobs))
 
 

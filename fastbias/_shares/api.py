@@ -24,7 +24,7 @@ from .._core.tune import Tuning, check_settings, check_shares, tune
 from .._core.unlabelled import tune_unlabelled
 from .._utils.aliases import Floats
 from .._utils.folds import group_codes
-from .._utils.labels import as_labels, as_weights, check_aligned, distinct_labels
+from .._utils.labels import as_labels, as_weights, check_aligned
 from .._utils.target import Target
 from .._utils.text import listed
 
@@ -206,22 +206,22 @@ def fit_offsets(
     # With no budget, the match is exact. Without labels there is then nothing left to guard.
     guard = guard and not exact and (y is not None or max_accuracy_loss == BUDGET)
     exact = max_accuracy_loss in (None, 1)
-    labels = None if y is None else as_labels(y)
+    target = None if y is None else Target.of(y, sample_weight)
     by_row = None if np.isscalar(sample_weight) else sample_weight
     check_aligned(scores=scores, y=y, sample_weight=by_row, groups=groups)
-    if labels is not None and len(distinct_labels(labels)) < 2:
+    if target is not None and len(target.classes) < 2:
         raise ValueError("Offsets need rows of two or more classes, but y has only one class.")
     named = None
     if hasattr(shares, "keys") and y is None:
         named = as_labels(list(shares.keys()), "shares")
-    table = read_table(scores, labels, classes=classes, kind=kind, known=named)
+    table = read_table(scores, target, classes=classes, kind=kind, known=named)
 
-    if y is None:
+    if target is None:
         weights = None if sample_weight is None else as_weights(sample_weight, len(table))
         wanted = check_shares(shares, table.classes)
         tuning = tune_unlabelled(table, wanted, weights, guard=guard, exact=exact, n_jobs=n_jobs)
     else:
-        target = Target.of(labels, sample_weight, classes=table.classes)
+        target = target.in_order(table.classes)
         asked = None if shares is None else check_shares(shares, table.classes, target)
         units = None if groups is None else group_codes(groups, len(target))
         held_out = HeldOut.of(target, table, units=units)

@@ -10,7 +10,14 @@ from scipy import sparse
 from .._utils.aliases import Integers
 from .._utils.cells import Matched
 from .._utils.folds import take_rows
-from .._utils.frames import as_array, column_names, each_column, frame_columns, is_frame
+from .._utils.frames import (
+    as_array,
+    column_names,
+    each_column,
+    frame_columns,
+    is_frame,
+    plain_values,
+)
 
 _RUN = 4
 _GLANCE_ROWS = 16  # show which columns of a wide array are mostly zeros
@@ -134,10 +141,24 @@ def _take(table: Any, rows: Integers, places: Integers) -> list[NDArray[Any]]:
         names = list(table)
         table = {names[place]: table[names[place]] for place in places}
     elif is_frame(table):
-        table = frame_columns(table, places)
+        part = _frame_part(table, rows, places)
+        numbers = plain_values(part)
+        return _columns(part) if numbers is None else list(numbers.T)
     else:
         return list(_take_numbers(table, rows, places).T)
-    return [_as_column(column) for column in each_column(take_rows(table, rows))]
+    return _columns(take_rows(table, rows))
+
+
+def _frame_part(frame: Any, rows: Integers, places: Integers) -> Any:
+    """Take some rows of some columns, in the order that copies less."""
+    n_rows, width = frame.shape
+    if len(rows) * width < n_rows * len(places):
+        return frame_columns(take_rows(frame, rows), places)
+    return take_rows(frame_columns(frame, places), rows)
+
+
+def _columns(table: Any) -> list[NDArray[Any]]:
+    return [_as_column(column) for column in each_column(table)]
 
 
 def _as_column(column: Any) -> NDArray[Any]:

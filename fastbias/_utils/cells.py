@@ -3,6 +3,7 @@
 anndata is never imported: whoever has such an object has the package, and pandas with it.
 """
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from .text import listed
 _MOST_MISSING = 0.5  # of the weights; with less than half, the means would decide
 _BLOCK_VALUES = 1 << 25  # of a backed matrix, counting its zeros, are read at a time
 _GLANCE_ROWS = 200  # show the scale of the values
+_GLANCE_VALUES = 1 << 17  # and of theirs, so many are enough
 _HIGH = 0.99  # a quantile of the non-zeros, which for logs differs by a tenth between protocols
 _TELLING_VALUES = 500  # non-zeros; fewer show only a gross difference of scale
 _MOST_LOG = 30  # larger values are no logarithms
@@ -40,7 +42,11 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, rows: Matrix) -> Self:
-        values = rows.data if sparse.issparse(rows) else rows
+        values = rows.data if sparse.issparse(rows) else rows.ravel("K")
+        step = 1 + len(values) // _GLANCE_VALUES
+        while math.gcd(step, math.prod(rows.shape)) > 1:  # or it would meet only some genes
+            step += 1
+        values = values[::step]
         values = values[(values != 0) & np.isfinite(values)]
         if not len(values):
             return cls(False, False, 0.0, 0)
@@ -97,7 +103,9 @@ class Genes:
             self._allow(missing, weights())
         matched = Matched(_source(cells), places, self.means)
         if self.scale is not None:
-            rows = matched.read(_glance(matched.shape[0]))[:, places[~missing]]
+            rows = matched.read(_glance(matched.shape[0]))
+            if not np.array_equal(places, np.arange(rows.shape[1])):
+                rows = rows[:, places[~missing]]
             found, trained = Scale.of(rows), Scale(*self.scale)
             if not found.is_like(trained):
                 raise ValueError(

@@ -69,7 +69,12 @@ def as_labels(y: ArrayLike | None, name: str = "y") -> NDArray[Any]:
 
 def factorize(y: ArrayLike | None, name: str = "y") -> tuple[NDArray[Any], Integers]:
     """Validate labels. Return the sorted classes, and each row's place among them."""
-    distinct, codes = number_series(y) or number_values(_as_column(y, name))
+    distinct: Any
+    if isinstance(y, list) and y and isinstance(y[0], str):  # NumPy is slow to measure them all
+        objects, codes = number_values(np.fromiter(y, object, len(y)))
+        distinct = objects.tolist()
+    else:
+        distinct, codes = number_series(y) or number_values(_as_column(y, name))
     return in_sorted_order(as_labels(distinct, name), codes)
 
 

@@ -73,16 +73,20 @@ class Target:
         totals = np.bincount(self.codes, self.weights, len(self.classes))
         return totals / totals.sum()
 
+    def has(self, label: Any) -> Mask:
+        """Say whether each row has this label."""
+        return (self.classes == label)[self.codes]
+
     def averaging(self, parts: NDArray[Any]) -> sparse.csr_array:
         """Return the matrix that adds up each class's rows, weighted by their `parts`."""
         shape = len(self.classes), len(self)
         return sparse.csr_array((parts, (self.codes, np.arange(len(self)))), shape=shape)
 
-    def in_order(self, classes: NDArray[Any]) -> Self:
+    def in_order(self, classes: NDArray[Any], name: str = "y") -> Self:
         """Return the same rows, coded by `classes`, which may hold more."""
         if np.array_equal(classes, self.classes):
             return self
-        return type(self)(classes, _places(self.classes, classes, "y")[self.codes], self.weights)
+        return type(self)(classes, _places(self.classes, classes, name)[self.codes], self.weights)
 
     def take(self, rows: Integers | Mask) -> Self:
         weights = None if self.weights is None else self.weights[rows]

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._utils.aliases import Integers
 from .._utils.frames import column_names
 from .._utils.labels import check_aligned
+from .._utils.numbering import in_sorted_order, number_series, number_values
 from .._utils.text import listed
 
 _FEW_VALUES = 20  # a numeric column with no more than this is never taken for a measurement
@@ -101,11 +103,21 @@ def split_columns(features: Any, name: str, **aligned: Any) -> list[tuple[Any, A
 def _as_array(values: Any, name: str) -> Any:
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return values
+    if numbered := _numbered_text(values):
+        distinct, codes = in_sorted_order(np.asarray(numbered[0]), numbered[1])
+        return pd.Categorical.from_codes(codes, distinct.tolist())
     # Through `object`, or NumPy would turn a NaN among strings into the group "nan".
     array = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
     if array.ndim == 0:
         raise ValueError(f"{name} must hold one value a row, such as a column, not {values!r}.")
     return array
+
+
+def _numbered_text(values: Any) -> tuple[Any, Integers] | None:
+    """Number a column of text that pandas would first turn into an object for each row."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U" and values.ndim == 1:
+        return number_values(values) if len(values) else None
+    return number_series(values)
 
 
 def _factorize(column: Any, name: str) -> tuple[NDArray[np.intp], Any]:

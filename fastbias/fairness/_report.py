@@ -12,13 +12,13 @@ from sklearn.utils import check_scalar
 from .._core.confusion import divide
 from .._utils.aliases import Floats
 from .._utils.labels import (
-    as_labels,
     as_weights,
     check_binary,
     distinct_labels,
     if_indexed,
     positive_label,
 )
+from .._utils.target import Target
 from ._checks import as_generator, as_numbers
 from ._groups import Groups, check_repeated, cross, encode_groups
 from ._intervals import Samples, View, errors, gap_limits, rate_limits, ratio_limits
@@ -92,7 +92,7 @@ def group_report(
     >>> report.by_group["bias_amplification"].to_dict()
     {'a': 0.5, 'b': 0.0}
     """
-    truth, predicted = as_labels(y_true, "y_true"), as_labels(y_pred, "y_pred")
+    truth, predicted = Target.of(y_true, name="y_true"), Target.of(y_pred, name="y_pred")
     weights = None if sample_weight is None else as_weights(sample_weight, len(truth))
     scores = None if y_score is None else as_numbers(y_score, "y_score")
     aligned: dict[str, Any] = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score}
@@ -103,7 +103,7 @@ def group_report(
         aligned["sensitive_features"] = if_indexed(sensitive_features)
         strata = encode_groups(control_features, "control_features", **aligned)
         check_repeated(strata, "control_features")
-    classes = distinct_labels(truth, predicted)
+    classes = distinct_labels(truth.classes, predicted.classes)
     check_binary(classes, allow_one=pos_label is not None)
     positive = positive_label(classes, pos_label)
     check_scalar(n_bins, "n_bins", Integral, min_val=1)
@@ -112,7 +112,7 @@ def group_report(
     cells = groups if strata is None else cross(strata, groups)
     counts = tally(
         cells,
-        (truth == positive) * np.uint8(2) + (predicted == positive),
+        truth.has(positive) * np.uint8(2) + predicted.has(positive),
         weights=weights,
         scores=scores,
         n_bins=n_bins,

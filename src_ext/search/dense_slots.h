@@ -17,7 +17,8 @@ typedef struct {
 #define N_SLOTS(tiles) ((tiles)->n_starts[0] + (tiles)->n_starts[1])
 #define SIDE_OF(tiles, slot) ((slot) >= (tiles)->n_starts[0])
 #define START_OF(tiles, slot) \
-    (SIDE_OF(tiles, slot) ? (tiles)->starts[1][(slot) - (tiles)->n_starts[0]] : (tiles)->starts[0][slot])
+    (SIDE_OF(tiles, slot) ? (tiles)->starts[1][(slot) - (tiles)->n_starts[0]] \
+                          : (tiles)->starts[0][slot])
 
 /* The least and greatest sums of eight rows, or of eight parts. Rounding them to floats keeps their
    order, ties aside. */
@@ -191,9 +192,10 @@ TARGET INLINE void NAME(walk_row)(int cells, const group_t *group, int r, const 
     }
     for (; n % CHAINS; n++) chosen[n] = chosen[0];
     const double *lane = table + r;
+    double *slots = room->slots;
     for (ptrdiff_t i = 0; i < n; i += CHAINS)
-        if (stride == 1) NAME(walk)(cells, x, 1, sides, lane, tiles, chosen + i, room->slots, ahead);
-        else NAME(walk)(cells, x, stride, sides, lane, tiles, chosen + i, room->slots, ahead);
+        if (stride == 1) NAME(walk)(cells, x, 1, sides, lane, tiles, chosen + i, slots, ahead);
+        else NAME(walk)(cells, x, stride, sides, lane, tiles, chosen + i, slots, ahead);
 }
 
 /* Replace the estimated bounds of one row's block, in its lane of the table, with walked ones. */

@@ -113,7 +113,8 @@ TARGET static int NAME(any_near_tie)(const entry_t *queue, ptrdiff_t n, const do
 TARGET INLINE int NAME(count_row)(int cells, const tiles_t *tiles, const scratch_t *room,
                                   ptrdiff_t n_open, int r, int label, double slack, tally_t to,
                                   ahead_t *ahead) {
-    const double *slots = room->slots + (tiles->step < BLOCK ? 0 : r * N_SLOTS(tiles) * SLOT_SIZE(0));
+    const ptrdiff_t first_slot = tiles->step < BLOCK ? 0 : r * N_SLOTS(tiles);
+    const double *slots = room->slots + first_slot * SLOT_SIZE(0);
     entry_t queue[QUEUE + 64 + LEAD];
     ptrdiff_t n = 0, n_queued = 0;
     for (ptrdiff_t k = 0; k < n_open; k++)
@@ -189,7 +190,8 @@ TARGET INLINE int NAME(count_with)(int cells, const group_t *group, int first, c
     }
     ahead_t ahead = {0};
     for (int r = first; r < group->rows && n_open; r++) {
-        if (tiles.step < BLOCK) NAME(walk_row)(cells, group, r, sides, table, &tiles, &room, &ahead);
+        if (tiles.step < BLOCK)
+            NAME(walk_row)(cells, group, r, sides, table, &tiles, &room, &ahead);
         if (slack[r] && NAME(count_row)(cells, &tiles, &room, n_open, r, 0, slack[r], to, &ahead))
             return r;
         NAME(count_row)(cells, &tiles, &room, n_open, r, positive[r], 0, to, &ahead);

@@ -177,7 +177,10 @@ cdef class Stepper:
     ):
         """Step through `rows` of a CSR matrix, and return how many were done."""
         cdef Py_ssize_t k = 0, n = rows.shape[0], start, count, ahead, count_ahead
-        cdef double dot, update, length = 0
+        cdef double dot, update = 1, length = 0
+        # The sum of a row's first `n_begun` terms, which was made beside the last row's.
+        cdef double begun = 0
+        cdef Py_ssize_t n_begun = 0, first, both
         # Fetching the same length of every row spares a mispredicted branch.
         cdef Py_ssize_t usual = min(data.shape[0] // (indptr.shape[0] - 1) + 1, 128)
         cdef bint rescaled = False
@@ -195,10 +198,22 @@ cdef class Stepper:
                 start = indptr[rows[k]]
                 count = indptr[rows[k] + 1] - start
                 ahead = indptr[rows[min(k + 1, n - 1)]]
-                count_ahead = indptr[rows[min(k + 1, n - 1)] + 1] - ahead if w_is_large else 0
-                dot = sparse_dot(
-                    &w[0], &data[start], &indices[start], count, &indices[ahead], count_ahead
+                count_ahead = indptr[rows[min(k + 1, n - 1)] + 1] - ahead
+                dot, first = begun, start + n_begun
+                # Each addition waits for the last, so a second sum is nearly free. It is of use
+                # if this step leaves w alone, which is likely if the last one did.
+                both = 0
+                if update == 0 and not self.l1_fraction:
+                    both = min(count - n_begun, count_ahead)
+                begun = add_beside(
+                    &dot, &w[0], &data[first], &indices[first], &data[ahead], &indices[ahead], both
                 )
+                first += both
+                dot = sparse_dot(
+                    dot, &w[0], &data[first], &indices[first], start + count - first,
+                    &indices[ahead + both], count_ahead - both if w_is_large else 0,
+                )
+                n_begun = both
                 if self.schedule >= PA1:
                     length = DOT[self.isa][self.single](&data[start], &data[start], count)
                 update = choose_update(self, rows[k], dot, length)
@@ -209,6 +224,7 @@ cdef class Stepper:
                 if rescaled:
                     rescale(self, w, average)
                 if update != 0:
+                    begun, n_begun = 0, 0
                     if self.average_factor != 0:
                         sparse_add(
                             &average[0], &data[start], &indices[start], count,
@@ -350,7 +366,27 @@ cdef void rescale(Stepper fit, floating[::1] w, floating[::1] average) noexcept 
     fit.average_factor = 0
 
 
+cdef inline double add_beside(
+    double* total,
+    const floating* w,
+    const floating* x,
+    const index* columns,
+    const floating* next_x,
+    const index* next_columns,
+    Py_ssize_t n,
+) noexcept nogil:
+    """Add n terms of a row to its total, and return the sum of the next row's first n."""
+    cdef Py_ssize_t j
+    cdef double own = total[0], following = 0
+    for j in range(n):
+        own += w[columns[j]] * x[j]
+        following += w[next_columns[j]] * next_x[j]
+    total[0] = own
+    return following
+
+
 cdef inline double sparse_dot(
+    double total,
     const floating* w,
     const floating* x,
     const index* columns,
@@ -358,9 +394,8 @@ cdef inline double sparse_dot(
     const index* next_columns,
     Py_ssize_t n_next,
 ) noexcept nogil:
-    """Sum in order, as scikit-learn does, while fetching the weights for the next row."""
+    """Add to a total in order, as scikit-learn does, while fetching the next row's weights."""
     cdef Py_ssize_t j, both = min(n, n_next)
-    cdef double total = 0
     for j in range(both):
         prefetch_to_l2(&w[next_columns[j]])
         total += w[columns[j]] * x[j]
