@@ -12,6 +12,7 @@ from .intervals import LEVEL, BiasEstimate, bias_correlation
 
 # Of many unbiased models, one in twenty shows some evidence, and hardly one in a thousand this.
 _BEYOND_DOUBT = 0.001
+_FEW_UNITS = 10  # groups of related rows; with fewer, even a gross bias may be chance
 _LEAST_SHARE = 1e-12  # stands in for a share of 0, so that its deviate is huge but finite
 
 
@@ -50,7 +51,11 @@ def bias_evidence(held_out: HeldOut, estimate: BiasEstimate | None = None) -> Ev
             p_value = min(p_value, _pooled_p_value(held_out, estimate))
         p_value *= 2
         errors = f"errors, which make a bias of {counts.bias:.1%},"
-    verdict = "more lopsided than chance" if p_value < 1 - LEVEL else "no evidence of bias"
+    verdict = "no evidence of bias"
+    if p_value < 1 - LEVEL:
+        verdict = "more lopsided than chance"
+    elif estimate.n_units[0] < min(_FEW_UNITS, len(held_out) / _FEW_UNITS):
+        verdict += ", but only because the rows are in too few groups to tell"
     reason = f"The model's {errors} in {counts.total:.0f} rows are {verdict}."
     return Evidence(min(float(p_value), 1.0), reason)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._utils.aliases import Integers, Mask, Matrix
 from .._utils.device import is_on_gpu
+from .._utils.frames import column_names, is_indexed
 from .._utils.matrix import check_matrix, check_shape, check_sides
 from .._utils.target import Target
 from .._utils.threads import check_n_jobs
@@ -37,6 +38,7 @@ def open_problem(
     X: Any, y: Any, coef: Any, intercept: Any, influence: Any, n_jobs: int | None
 ) -> Problem:
     check_n_jobs(n_jobs)
+    _check_names(X, coef=coef, influence=influence)
     is_dask = hasattr(X, "dask") and hasattr(X, "chunks")
     on_gpu = is_on_gpu(X)
     X = _check_dask(X) if is_dask else _check_gpu(X) if on_gpu else check_matrix(X)
@@ -89,6 +91,18 @@ def _open_chunk(chunk: Any, positive: Mask, ranking: Ranking, n_jobs: int) -> Ba
     if X.shape != expected:
         raise ValueError(f"A chunk of X has shape {X.shape}, but its Dask array says {expected}.")
     return _local_backend(X, positive, ranking, n_jobs)
+
+
+def _check_names(X: Any, **by_feature: Any) -> None:
+    """Refuse a series of weights that names a frame's columns in another order."""
+    for name, values in by_feature.items():
+        if not is_indexed(values) or (columns := column_names(X)) is None:
+            continue
+        names = column_names(values) or values.index.tolist()
+        if names != columns and set(names) == set(columns):
+            raise ValueError(
+                f"{name} is in another order than X's columns. Pass {name}[X.columns]."
+            )
 
 
 def _on_host(values: Any) -> Any:

@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, check_random_state, check_scalar
 
 from .aliases import Floats, Integers, Mask
 from .copies import copy_groups
-from .frames import frame_rows, is_frame
+from .frames import as_array, frame_rows, is_frame
 from .near_copies import join
 from .target import Target
 
@@ -167,7 +167,7 @@ def group_codes(groups: ArrayLike | None, n_rows: int) -> Integers:
     """
     if groups is None:
         return np.arange(n_rows)
-    values = np.asarray(groups, dtype=None if hasattr(groups, "dtype") else object)
+    values = as_array(groups) if hasattr(groups, "__array__") else np.asarray(groups, dtype=object)
     keys = values.tolist() if values.ndim == 1 else map(tuple, values.reshape(len(values), -1))
     numbers: dict[Any, int] = {}
     codes = np.array([numbers.setdefault(key, len(numbers)) for key in keys])

@@ -88,7 +88,7 @@ def each_column(X: Any) -> Iterator[Any]:
         if not isinstance(column, nw.Series):
             yield column
         elif column.dtype in (nw.Categorical, nw.Enum):
-            yield column.to_numpy().astype(str)
+            yield as_array(column.to_native()).astype(str)
         elif column.null_count():
             values = column.to_numpy()
             if values.dtype.kind == "O":
@@ -126,6 +126,10 @@ def as_array(values: Any) -> NDArray[Any]:
         values = values.detach().cpu()
         if values.is_floating_point() and values.itemsize < 4:  # NumPy has no bfloat16
             values = values.float()
+    if nw.dependencies.is_pyarrow_chunked_array(values):
+        values = values.combine_chunks()  # or a category's nulls would read as one of its values
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError("The input has masked (missing) values. Drop those rows, or fill them.")
     array = np.asarray(values)
     if array.dtype.name == "bfloat16":  # JAX's
         return array.astype(np.float32)

@@ -127,6 +127,8 @@ def distinct_labels(*columns: NDArray[Any]) -> NDArray[Any]:
 def check_same_kind(*columns: NDArray[Any]) -> None:
     if len({column.dtype.kind in "USO" for column in columns}) > 1:
         raise ValueError("The labels mix text and numbers.")
+    if len({isinstance(column.flat[0], bytes) for column in columns if column.size}) > 1:
+        raise ValueError("The labels mix text and bytes. Decode the bytes, with .astype(str).")
 
 
 def check_binary(classes: NDArray[Any], *, allow_one: bool = False) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._utils.aliases import Integers
-from .._utils.frames import column_names
+from .._utils.frames import as_array, column_names
 from .._utils.labels import check_aligned
 from .._utils.numbering import in_sorted_order, number_series, number_values
 from .._utils.text import listed
@@ -107,10 +107,10 @@ def _as_array(values: Any, name: str) -> Any:
         distinct, codes = in_sorted_order(np.asarray(numbered[0]), numbered[1])
         return pd.Categorical.from_codes(codes, distinct.tolist())
     # Through `object`, or NumPy would turn a NaN among strings into the group "nan".
-    array = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
+    array = as_array(values) if hasattr(values, "__array__") else np.asarray(values, dtype=object)
     if array.ndim == 0:
         raise ValueError(f"{name} must hold one value a row, such as a column, not {values!r}.")
-    return array
+    return array.astype(array.dtype.newbyteorder("="), copy=False)  # as pandas needs it
 
 
 def _numbered_text(values: Any) -> tuple[Any, Integers] | None:

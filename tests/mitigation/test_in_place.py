@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import fastbias as fb
@@ -14,9 +15,11 @@ from fastbias._mitigation import folds
 from fastbias._search import dense
 from fastbias._search.api import solve
 from fastbias._search.problem import local_problem
+from fastbias._sgd import papers_learner
 from fastbias._sgd.batch import train
 from fastbias._utils.matrix import check_matrix
 from fastbias._utils.target import Target
+from tests.optional import pd
 from tests.search.shared import assert_same
 
 KINDS = [fb.ExpertClassifier, fb.ParityClassifier, fb.L1Classifier]
@@ -97,3 +100,16 @@ def test_groups_reach_an_estimator_that_needs_them():
     search = GridSearchCV(fb.SGDClassifier(), {"alpha": [0.1, 1]}, cv=GroupKFold(2))
     model = fb.ExpertClassifier(search, random_state=0).fit(X, y, groups=np.arange(120) // 3)
     assert model.score(X, y) > 0.6
+
+
+def test_too_few_groups_are_named_as_the_cause():
+    X, y = fb.datasets.make_asymmetric(2000, 500, 3, random_state=0)
+    frozen = FrozenEstimator(papers_learner(0).fit(X[:100], y[:100]))
+    model = fb.ExpertClassifier(frozen).fit(X[100:], y[100:], groups=np.arange(1900) % 2)
+    assert "too few groups" in model.reason_
+
+
+def test_weights_named_in_another_order_are_refused():
+    X = pd.DataFrame({"a": [1.0, -1.0], "b": [1.0, 1.0]})
+    with pytest.raises(ValueError, match="another order"):
+        fb.search_expert(X, [1, 0], pd.Series({"b": 1.0, "a": 3.0}))

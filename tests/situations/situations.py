@@ -88,6 +88,11 @@ def string_dtype(labels):
     return labels.astype(np.dtypes.StringDType())
 
 
+def arrow_with_gap(labels):
+    column = import_module("pyarrow").chunked_array([[None, *labels[1:].tolist()]])
+    return column.dictionary_encode()
+
+
 def weights(case):
     return {"sample_weight": case.random.uniform(0.5, 2, len(case.labels))}
 
@@ -133,6 +138,8 @@ SITUATIONS = {
     "labels in Polars": Situation(labels=words, as_y=lambda y: frame("polars", {"y": y})["y"]),
     "labels in Arrow": Situation(labels=words, as_y=lambda y: frame("pyarrow", {"y": y})["y"]),
     "labels in Dask": Situation(n_classes=2, as_y=lazy),
+    "a gap in an Arrow category": Situation("y", labels=words, n_classes=2, as_y=arrow_with_gap, refusal="missing"),
+    "a masked label": Situation("y", n_classes=2, as_y=lambda y: np.ma.masked_array(y, np.arange(len(y)) == 5), refusal="missing"),
     "unsorted classes": Situation("model", labels=words, model=BACKWARDS),
     "two unsorted classes": Situation("model", n_classes=2, labels=words, model=BACKWARDS),
     "unsorted classes, by probabilities": Situation("model", model=BACKWARDS | PROBABLE),

@@ -19,6 +19,8 @@ HAS_TORCH = find_spec("torch") is not None
 
 def applies(entry, situation):
     takes = set(entry.takes.split())
+    if "labels" in takes and not re.match("deep|fastbias", entry.public_name):
+        takes.add("y")  # as the user gave it
     fits_classes = situation.n_classes == 2 or "two" not in takes
     return fits_classes and set(situation.concerns.split()) <= takes
 

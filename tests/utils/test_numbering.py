@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fastbias as fb
 from fastbias._core.confusion import Confusion
 from fastbias._utils.floats import as_floats, product
 from fastbias._utils.labels import factorize
@@ -62,3 +63,9 @@ def test_conversion_in_pieces(dtype, shape, order, eager_threads):
     assert_array_equal(by_rows := as_floats(X, by_rows=True), X)
     assert by_rows.flags.c_contiguous
     assert_allclose(product(X, weights), X.astype(float) @ weights, atol=1e-8)
+
+
+def test_bytes_are_not_taken_for_text():
+    y = np.array(["no", "yes"])
+    with pytest.raises(ValueError, match="text and bytes"):
+        fb.class_bias(y.astype("S"), y)
