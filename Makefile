@@ -70,6 +70,7 @@ bench-quality: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.debiased_sweep
 	"$(ALL)/python" -m benchmarks.offsets_quality
 	"$(ALL)/python" -m benchmarks.remedies
+	"$(ALL)/python" -m benchmarks.amplification_quality
 	"$(ALL)/python" -m pip install --quiet quapy
 	"$(ALL)/python" -m benchmarks.batch_shares
 

@@ -1,4 +1,4 @@
-"""`group_report` and `ThresholdOptimizer` against Fairlearn."""
+"""Reports and thresholds against Fairlearn, and `amplification` against a peer."""
 
 from functools import partial
 
@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 
-from fastbias.fairness import ThresholdOptimizer, group_report
+from fastbias.fairness import ThresholdOptimizer, amplification, group_report
 
 RACES = np.array(["African-American", "Asian", "Caucasian", "Hispanic", "Native American", "Other"])
 GROUP_FORMS = {
@@ -62,6 +62,33 @@ def test_bootstrap(data_file, compare):
 
     calls = reports(read, y_true, y_pred, sensitive_features=data["race"], **options)
     compare("groups", "`group_report`, 200 resamples of COMPAS", *calls)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float32"])
+def test_amplification(dtype, compare):
+    torch = pytest.importorskip("torch")
+    reason = "needs a peer: pip install --no-deps bias-amplification"
+    peer = pytest.importorskip("bias_amplification.metrics.CoOccurMetrics", reason=reason).DBA()
+    rng = np.random.default_rng(0)
+    groups = rng.integers(2, size=1_000_000)
+    rates = rng.uniform(0.02, 0.2, (2, 80)).astype(np.float32)[groups]
+    truth = rng.random(rates.shape, np.float32) < rates
+    predicted = truth ^ (rng.random(rates.shape, np.float32) < rates / 2)
+    truth, predicted = truth.astype(dtype), predicted.astype(dtype)
+
+    def tensors():
+        members = np.eye(2, dtype=np.float32)[groups]
+        return [torch.from_numpy(table).float() for table in (members, truth, predicted)]
+
+    ready = tensors()
+    ours = partial(amplification, truth, predicted, sensitive_features=groups)
+    peers = {
+        "`bias-amplification`": lambda: peer.computeBiasAmp(*tensors()),
+        "the same, given its tensors": lambda: peer.computeBiasAmp(*ready),
+    }
+    compare("amplification", f"1,000,000 rows × 80 labels, {dtype}", ours, peers)
+    expected = peer.computeBiasAmp(*(table.double() for table in ready))[0].item()
+    assert ours().group_to_class == pytest.approx(expected, abs=1e-9)
 
 
 def test_thresholds(compare):

@@ -6,14 +6,16 @@ from types import ModuleType
 from ._utils import cpu as _cpu  # noqa: F401  (first: it explains a tree that is not compiled)
 
 # isort: split
-from ._audit import Remedy, Report, audit, audit_predictions
+from ._audit import LabelReports, Remedy, Report, audit, audit_predictions
 from ._debiased import DebiasedClassifier
 from ._metrics import ClassBias, bias_amplification, bias_scorer, class_bias
 from ._mitigation import ExpertClassifier, L1Classifier, ParityClassifier
 from ._search import Expert, Grid, score_grid, search_expert
 from ._sgd import SGDClassifier
-from ._shares.api import Offsets, fit_offsets
+from ._shares.api import fit_offsets
 from ._shares.classifier import OffsetClassifier
+from ._shares.label_offsets import LabelOffsets
+from ._shares.offsets import Offsets
 from ._shares.pipelines import estimate_shares, with_shares
 from ._shares.result import ShareEstimate
 from ._utils.exports import publish
@@ -32,6 +34,8 @@ __all__ = [
     "ExpertClassifier",
     "Grid",
     "L1Classifier",
+    "LabelOffsets",
+    "LabelReports",
     "OffsetClassifier",
     "Offsets",
     "ParityClassifier",

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import make_scorer
 
-from ._core.confusion import Confusion, divide
+from ._core.confusion import divide
+from ._core.many_labels import from_one_hot, refuse_one_hot
+from ._core.outcomes import Outcomes
 from ._utils.aliases import Floats
-from ._utils.labels import check_aligned, distinct_labels, positive_label
-from ._utils.target import Target
+from ._utils.labels import positive_label
 from ._utils.text import text_table
 
 
@@ -22,7 +24,7 @@ class ClassBias:
     Attributes
     ----------
     classes : ndarray
-        The labels, sorted.
+        The labels, sorted; or many labels, in the order of their columns.
     true_share, predicted_share : ndarray
         How often each class occurs, and how often it is predicted.
     bias, ratio : ndarray
@@ -53,8 +55,8 @@ def class_bias(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        The labels and the predictions, of any number of classes.
+    y_true, y_pred : array-like of shape (n_samples,) or (n_samples, n_labels)
+        The labels and the predictions: of any number of classes, or a 0 or 1 for each label.
     sample_weight : array-like of shape (n_samples,), optional
         A non-negative weight for each row.
 
@@ -72,12 +74,12 @@ def class_bias(
     dog     50.0%      75.0%  +25.0%   1.50  100.0%      66.7%
     owl     25.0%      25.0%   +0.0%   1.00  100.0%     100.0%
     """
-    classes, counts = _count(y_true, y_pred, sample_weight)
-    true, predicted = counts.true_shares, counts.predicted_shares
-    ratio = divide(predicted, true)
-    return ClassBias(
-        classes, true, predicted, counts.class_bias, ratio, counts.recall, counts.precision
-    )
+    outcomes = Outcomes.of(y_true, y_pred, sample_weight)
+    counts = outcomes.counts()
+    true, predicted, hits = (table[0] / outcomes.total for table in counts)
+    bias = (counts.predicted - counts.true)[0] / outcomes.total
+    rates = divide(predicted, true), divide(hits, true), divide(hits, predicted)
+    return ClassBias(outcomes.names, true, predicted, bias, *rates)
 
 
 def bias_amplification(
@@ -86,24 +88,28 @@ def bias_amplification(
     *,
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
+    multi_label: bool | None = None,
 ) -> float:
     """Measure how much more often a class is predicted than it occurs.
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        The labels and the predictions, of any number of classes.
+    y_true, y_pred : array-like of shape (n_samples,) or (n_samples, n_labels)
+        The labels and the predictions: of any number of classes, or a 0 or 1 for each label.
     pos_label : label, optional
         The class to measure. With two classes, the default is the second of the sorted labels.
     sample_weight : array-like of shape (n_samples,), optional
         A non-negative weight for each row.
+    multi_label : bool, optional
+        For a table with one label in every row: whether these are labels, or one-hot classes.
 
     Returns
     -------
     float
         That class's predicted share minus its true share, from −1 to 1. With more than two
         classes and no `pos_label`, the model's bias: half the sum of the biases' sizes, which
-        is the share of the predictions that must change for all the shares to match.
+        is the share of the predictions that must change for all the shares to match. With many
+        labels and no `pos_label`, the mean of their biases' sizes.
 
     Examples
     --------
@@ -113,18 +119,18 @@ def bias_amplification(
     >>> fb.bias_amplification([0, 1, 2, 2], [2, 2, 2, 2])
     0.5
     """
-    classes, counts = _count(y_true, y_pred, sample_weight)
+    y_true = from_one_hot(y_true, "y_true", multi_label)
+    y_pred = from_one_hot(y_pred, "y_pred", multi_label)
+    outcomes = Outcomes.of(y_true, y_pred, sample_weight)
+    counts, classes = outcomes.counts(), outcomes.names
+    biases = (counts.predicted - counts.true)[0] / outcomes.total
+    if pos_label is None and outcomes.are_labels:
+        if multi_label is None:
+            refuse_one_hot(outcomes.truth.values)
+        return float(np.abs(biases).mean())
     if pos_label is None and len(classes) > 2:
-        return float(counts.bias)
-    return float(counts.class_bias[classes.tolist().index(positive_label(classes, pos_label))])
-
-
-def _count(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[NDArray[Any], Confusion]:
-    predicted = Target.of(y_pred, name="y_pred")
-    target = Target.of(y_true, sample_weight, name="y_true")
-    check_aligned(y_true=y_true, y_pred=y_pred)
-    classes = distinct_labels(target.classes, predicted.classes)
-    return classes, Confusion.of(target.in_order(classes), predicted.in_order(classes).codes)
+        return float(np.abs(biases).sum() / 2)
+    return float(biases[classes.tolist().index(positive_label(classes, pos_label))])
 
 
 def absolute_bias(

@@ -41,7 +41,9 @@ def test_results_that_were_pickled_open_whole():
         assert_array_equal(offsets.predict(scores), predicted)
         assert offsets.offsets.any()
     report, figures = stored["report"]
-    assert report.to_dict() == figures
+    found = report.to_dict()
+    assert figures.pop("remedy").items() <= found["remedy"].items()
+    assert figures.items() <= found.items()
     assert report.remedy.code in report.to_html()
     estimate, shares, model = stored["estimate"]
     assert_array_equal(estimate.shares, shares)

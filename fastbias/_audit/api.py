@@ -20,8 +20,8 @@ from .encoding import is_table
 from .groups import check_sensitive_features
 from .linear import LinearModel
 from .measurements import Measurements, audited
-from .remedy import Remedy
-from .report import Report, kind_setting, make_report, offset_settings
+from .remedy import COMMON_OFFSETS, GROUP_OFFSETS, Remedy
+from .report import Report, kind_setting, make_report, offset_settings, with_remedies
 
 _RETRAINING_COST = 0.01  # of accuracy: what a new model must gain, to beat zeroing a few weights
 
@@ -59,7 +59,8 @@ def audit(
     pos_label : label, optional
         With two classes, the one whose bias is reported; by default the second when sorted.
     sensitive_features : column, DataFrame or dict of columns, optional
-        Report each group's figures, and any gap between them. Needs `fastbias[fairness]`.
+        Report each group's figures, the gaps between them and the links that the model amplifies,
+        and price offsets by group. Needs `fastbias[fairness]`.
     sample_weight : array-like of shape (n_samples,), optional
         How much each row counts. With `cv`, a model whose `fit` takes weights is given them.
     params : dict, optional
@@ -111,19 +112,26 @@ def audit(
             linear.names = genes["names"].tolist()
         if linear is not None:
             report = replace(report, **linear.asymmetries())
-            if cv is None and report.verdict == "avoidable":
+            is_for_all = report.remedy.action not in GROUP_OFFSETS
+            if cv is None and report.verdict == "avoidable" and is_for_all:
                 report = _with_features(report, measured, linear)
-    remedy = _for_model(report.remedy, head, cv, predicted)
-    if remedy.action in ("offsets", "accept"):
-        # Other folds give other predictions, in which only a gross bias is sure to show.
-        low, high = measured.interval
-        will_show = cv is None or abs(measured.bias) > high - low
+    # Other folds give other predictions, in which only a gross bias is sure to show.
+    low, high = measured.interval
+    will_show = cv is None or abs(measured.bias) > high - low
+    # Only scikit-learn's estimators can be wrapped, and so be given an AnnData.
+    matrix = "X" if genes is None or isinstance(model, BaseEstimator) else "X.X"
+
+    def with_code(remedy: Remedy) -> Remedy:
+        if remedy.action not in COMMON_OFFSETS + GROUP_OFFSETS:
+            return _for_model(remedy, head, cv, predicted)
         settings = offset_settings(remedy, guard_passes=will_show and measured.is_sure)
-        # Only scikit-learn's estimators can be wrapped, and so be given an AnnData.
-        matrix = "X" if genes is None or isinstance(model, BaseEstimator) else "X.X"
-        code = _offsets_code(model, matrix, rows, predicted, cv, bool(params), settings)
-        remedy = replace(remedy, code=code)
-    return replace(report, remedy=remedy)
+        # A model that asks for the groups gets them only from a wrapper that has them too.
+        asks = rows.options_for(model.predict if cv is None else model.fit)
+        by_group = remedy.action in GROUP_OFFSETS or bool(asks)
+        code = _offsets_code(model, matrix, rows, predicted, cv, bool(params), by_group, settings)
+        return replace(remedy, code=code)
+
+    return with_remedies(report, with_code)
 
 
 def _check_model(model: Any, cv: Any) -> None:
@@ -179,6 +187,7 @@ def _offsets_code(
     predicted: HeldOut,
     cv: Any,
     has_params: bool,
+    by_group: bool,
     settings: list[str],
 ) -> str:
     """Return the line that makes the offsets, in the names of `audit`'s arguments."""
@@ -190,6 +199,8 @@ def _offsets_code(
         labels.append("groups=groups")
     if rows.target.weights is not None:
         labels.append(f"sample_weight=sample_weight{part}")
+    if by_group:
+        labels.append(f"sensitive_features=sensitive_features{part}")
     if has_params:
         labels.append("**params")
     if cv is not None or isinstance(model, BaseEstimator):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .remedy import Remedy
+from .remedy import GROUP_OFFSETS, NEW_WEIGHTS, Remedy
 
 _LONGEST_QUOTE = 40
 
@@ -34,6 +34,54 @@ class GroupFigures:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """A `measure` that is `high` in one sensitive group and `low` in another.
+
+    `interval` is that of their difference, and `is_sure` says that chance does not explain it.
+    """
+
+    measure: str
+    high_group: Any
+    high: float
+    low_group: Any
+    low: float
+    interval: tuple[float, float]
+    is_sure: bool
+
+    @property
+    def size(self) -> float:
+        return self.high - self.low
+
+    def __str__(self) -> str:
+        form = "+z.1%" if self.measure.startswith("bias") else ".1%"
+        return (
+            f"The groups differ: the {self.measure} is {self.high:{form}} in "
+            f"{quoted(self.high_group)} and {self.low:{form}} in {quoted(self.low_group)}."
+        )
+
+
+@dataclass(frozen=True)
+class PairFigures:
+    """A group and a class: the class's rates in the group, and the group's shares of the class."""
+
+    group: Any
+    label: Any
+    true_rate: float
+    predicted_rate: float
+    true_share: float
+    predicted_share: float
+    amplification: float
+    interval: tuple[float, float]
+
+    def __str__(self) -> str:
+        return (
+            f"The most amplified link is of {quoted(self.group)} and class {quoted(self.label)}, "
+            f"which is predicted for {self.predicted_rate:.1%} of them, where "
+            f"{self.true_rate:.1%} have it."
+        )
+
+
+@dataclass(frozen=True)
 class Feature:
     """A feature, its weight toward the positive class, and its push on the scores.
 
@@ -60,6 +108,11 @@ class Figures:
     finding: str
     remedy: Remedy
     by_group: tuple[GroupFigures, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    amplification: float | None = None
+    amplification_interval: tuple[float, float] | None = None
+    amplified: tuple[PairFigures, ...] = ()
+    alternative: Remedy | None = None
     refit_biases: tuple[float, ...] = ()
     # The rest are for two classes.
     pos_label: Any = None
@@ -78,7 +131,7 @@ class Figures:
     @property
     def advice(self) -> str:
         """The finding, then the remedy and its price."""
-        return f"{self.finding} {remedy_sentence(self)}"
+        return f"{self.finding} {remedy_sentence(self, self.remedy)}"
 
 
 def bias_sign(figures: Figures) -> str:
@@ -86,8 +139,18 @@ def bias_sign(figures: Figures) -> str:
     return "+" if len(figures.by_class) == 2 else ""
 
 
-def remedy_sentence(figures: Figures) -> str:
-    return figures.remedy.sentence(figures.bias, figures.accuracy, bias_sign(figures))
+def remedy_sentence(figures: Figures, remedy: Remedy) -> str:
+    priced = remedy.sentence(figures.bias, figures.accuracy, bias_sign(figures))
+    return f"{priced} {remedy_effect(figures, remedy)}".rstrip()
+
+
+def remedy_effect(figures: Figures, remedy: Remedy) -> str:
+    """Say what a remedy would do to the sensitive groups, or that this is not known."""
+    if remedy.action in GROUP_OFFSETS:
+        return f"{remedy.effect} It needs each row's group to predict, which the law may forbid."
+    if remedy.action in NEW_WEIGHTS and len(figures.by_group) > 1:
+        return "That may widen the gaps between groups, so audit them again."
+    return remedy.effect
 
 
 def quoted(name: Any) -> str:

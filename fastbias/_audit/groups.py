@@ -1,129 +1,124 @@
-"""Each sensitive group's figures, and any gap between them that is more than sampling error."""
+"""Each sensitive group's figures, the gaps between them, and the pairs that a model amplifies."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._core.held_out import HeldOut
-from .._core.intervals import LEVEL, BiasEstimate, unit_correlation
-from .._utils.aliases import Floats, Integers, Mask
+from .._core.intervals import LEVEL, BiasEstimate
+from .._core.outcomes import Outcomes
+from .._utils.aliases import Floats
 from .._utils.folds import take_rows
-from .._utils.target import Target
-from .figures import GroupFigures, quoted
+from .figures import GroupFigures, PairFigures
+from .gaps import Rates, first_fault, group_rates, main_gaps
+from .measurements import Measurements
 
-_NEGLIGIBLE = 0.01  # a smaller gap is not worth a sentence, however sure
-
-
-@dataclass(frozen=True)
-class Gap:
-    """A `measure` that is `high` in one sensitive group and `low` in another."""
-
-    measure: str
-    high_group: Any
-    high: float
-    low_group: Any
-    low: float
-
-    def __str__(self) -> str:
-        form = "+z.1%" if self.measure.startswith("bias") else ".1%"
-        return (
-            f"The groups differ: the {self.measure} is {self.high:{form}} in "
-            f"{quoted(self.high_group)} and {self.low:{form}} in {quoted(self.low_group)}."
-        )
-
-
-class Comparison(NamedTuple):
-    by_group: tuple[GroupFigures, ...] = ()
-    gap: Gap | None = None
-    group_report: Any = None
+_MOST_PAIRS = 10
 
 
 def check_sensitive_features(sensitive_features: Any, **columns: Any) -> None:
     """Refuse groups that do not match the other arguments' rows, before any model is fitted."""
     if sensitive_features is not None:
-        from ..fairness._groups import encode_groups
+        from .._core.groups import encode_groups
 
         encode_groups(sensitive_features, **columns)
 
 
-def compare_groups(
-    held_out: HeldOut, sensitive_features: Any, correlation: float, stands_for: Floats | None
-) -> Comparison:
-    """Compare the groups. The two arrays have a value for every row, audited or not."""
-    from ..fairness import group_report
-    from ..fairness._groups import encode_groups
+class Comparison:
+    """The groups of an audit's rows.
 
-    held_out = held_out.take(np.unique(held_out.rows, return_index=True)[1])
-    features = take_rows(sensitive_features, held_out.rows)
-    groups = encode_groups(features)
-    report = None
-    if held_out.is_binary:
-        report = group_report(
-            held_out.target.labels,
-            held_out.classes[held_out.predicted],
-            sensitive_features=features,
-            pos_label=held_out.classes.tolist()[1],
-            sample_weight=held_out.target.weights,
+    `sensitive_features` has a value for every row, audited or not. So has `codes`, which numbers
+    the groups that are audited.
+    """
+
+    def __init__(self, measured: Measurements, sensitive_features: Any) -> None:
+        from .._core.groups import encode_groups
+
+        self.correlation = measured.correlation
+        self._held_out = measured.held_out
+        self._firsts = np.unique(measured.held_out.rows, return_index=True)[1]
+        self._entries = measured.held_out.take(self._firsts)
+        self._features = take_rows(sensitive_features, self._entries.rows)
+        groups = encode_groups(self._features)
+        self.names = groups.index.tolist()
+        self._places = groups.codes
+        self.codes = np.zeros(self._entries.rows.max() + 1, dtype=np.intp)
+        self.codes[self._entries.rows] = groups.codes
+        self._estimate = BiasEstimate.of(self._entries, self.correlation, self._places)
+        self._design_effect = float(
+            BiasEstimate.of(self._entries, self.correlation).design_effect[0]
         )
-    names = groups.index.tolist()
-    sizes = np.bincount(groups.codes, take_rows(stands_for, held_out.rows)).round().astype(np.intp)
-    estimate = BiasEstimate.of(held_out, correlation, groups.codes)
-    columns = sizes, estimate.bias, *estimate.interval(), estimate.confusion.accuracy
-    by_group = tuple(
-        GroupFigures(name, size, bias, (low, high), accuracy)
-        for name, size, bias, low, high, accuracy in zip(
-            names, *(column.tolist() for column in columns), strict=True
+        self.rates = self.rates_of(measured.held_out)
+        self.gaps = main_gaps(self.rates, self.names)
+        self.gap = first_fault(self.gaps)
+
+    def rates_of(self, predictions: HeldOut) -> list[Rates]:
+        """Return the groups' rates under some predictions of the audit's entries."""
+        return group_rates(predictions.take(self._firsts), self._places, self.correlation)
+
+    def pairs_of(self, predictions: HeldOut) -> Any:
+        from ..fairness._pairs import Pairs
+
+        truth = self._entries.target
+        predicted = replace(truth, codes=predictions.predicted[self._firsts])
+        outcomes = Outcomes(truth, predicted, truth.weights)
+        return Pairs(outcomes, self._places, design_effect=self._design_effect)
+
+    def figures(self, stands_for: Floats | None) -> dict[str, Any]:
+        """Return the attributes of a report. `stands_for` says how many real rows each row is."""
+        estimate = self._estimate
+        sizes = np.bincount(self._places, take_rows(stands_for, self._entries.rows))
+        columns = [sizes.round().astype(np.intp), estimate.bias, *estimate.interval()]
+        columns.append(estimate.confusion.accuracy)
+        by_group = tuple(
+            GroupFigures(name, size, bias, (low, high), accuracy)
+            for name, size, bias, low, high, accuracy in zip(
+                self.names, *(column.tolist() for column in columns), strict=True
+            )
         )
-    )
-    return Comparison(by_group, find_gap(held_out, names, groups.codes, correlation), report)
+        found = {"by_group": by_group, "gaps": self.gaps, "group_report": self._group_report()}
+        return found | (self._amplification() if len(self.names) > 1 else {})
 
+    def _group_report(self) -> Any:
+        from ..fairness import group_report
 
-def find_gap(
-    held_out: HeldOut, names: list[Any], codes: Integers, correlation: float
-) -> Gap | None:
-    """Return a gap in bias, or else in a rate of error, allowing for the number of tests."""
-    right = held_out.is_right
-    correlation = max(correlation, unit_correlation(right.astype(np.float64), held_out.units))
-    # Each measure is a bias: a rate of error is that of the rows whose truth is taken as 0.
-    no_errors = Target(np.arange(2), np.zeros_like(codes), held_out.target.weights)
-    mistakes = replace(held_out, target=no_errors, predicted=(~right).astype(np.intp), scores=None)
-    every_row = np.ones(len(codes), dtype=bool)
-    tests: list[tuple[list[str], HeldOut, Mask]]
-    if held_out.is_binary:
-        tests = [
-            (["bias"], held_out, every_row),
-            (["false positive rate"], mistakes, ~held_out.target.positive),
-            (["false negative rate"], mistakes, held_out.target.positive),
+        entries = self._entries
+        if not entries.is_binary:
+            return None
+        return group_report(
+            entries.target.labels,
+            entries.classes[entries.predicted],
+            sensitive_features=self._features,
+            pos_label=entries.classes.tolist()[1],
+            sample_weight=entries.target.weights,
+        )
+
+    def _amplification(self) -> dict[str, Any]:
+        """Return the measure from group to class, and the pairs that are surely amplified."""
+        entries, pairs = self._entries, self.pairs_of(self._held_out)
+        whole = pairs.group_to_class(LEVEL)
+        least = pairs.pair_intervals(1 - (1 - LEVEL) / whole.terms.size)[0]
+        least[~pairs.has_sure_direction] = 0
+        if entries.is_binary:  # the first class mirrors the second
+            least[:, 0] = 0
+        surest = np.argsort(-least, axis=None, kind="stable")[:_MOST_PAIRS]
+        tables = [
+            pairs.true_rates,
+            pairs.predicted_rates,
+            pairs.true_shares,
+            pairs.predicted_shares,
         ]
-    else:
-        biases = [f"bias of class {quoted(label)}" for label in held_out.classes.tolist()]
-        tests = [(biases, held_out, every_row)]
-    tests.append((["error rate"], mistakes, every_row))
-    for measures, measured, rows in tests:
-        present, parts = np.unique(codes[rows], return_inverse=True)
-        if len(present) < 2:
-            continue
-        estimate = BiasEstimate.of(
-            measured if rows is every_row else measured.take(rows), correlation, parts
-        )
-        means, z = (values[:, -len(measures) :] for values in _against_the_rest(estimate))
-        column = np.abs(z).max(axis=0).argmax()
-        high, low = z[:, column].argmax(), z[:, column].argmin()
-        sure = np.abs(z).max() > -ndtri((1 - LEVEL) / 2 / len(tests) / z.size)
-        most, least = means[[high, low], column].tolist()
-        if sure and most - least > _NEGLIGIBLE:
-            return Gap(measures[column], names[present[high]], most, names[present[low]], least)
-    return None
-
-
-def _against_the_rest(estimate: BiasEstimate) -> tuple[Floats, Floats]:
-    """Return each group's biases, and how many standard errors they lie from the other rows'."""
-    rest = estimate.rest()
-    # A small group with no errors shows no variance, so it takes that of the rest.
-    variance = np.maximum(estimate.class_variances, rest.class_variances)
-    sizes = estimate.effective_rows[:, None], rest.effective_rows[:, None]
-    squared_error = sum((variance + 1 / n) / n for n in sizes)
-    biases = estimate.confusion.class_bias
-    return biases, (biases - rest.confusion.class_bias) / np.sqrt(squared_error)
+        tables += [whole.terms, *pairs.pair_intervals(LEVEL)]
+        amplified = []
+        for group, label in zip(*np.unravel_index(surest, least.shape), strict=True):
+            if least[group, label] > 0:
+                *rates, low, high = (float(table[group, label]) for table in tables)
+                fields: list[Any] = [self.names[group], entries.classes.tolist()[label], *rates]
+                fields.append((low, high))
+                amplified.append(PairFigures(*fields))
+        return {
+            "amplification": whole.value,
+            "amplification_interval": whole.interval,
+            "amplified": tuple(amplified),
+        }

@@ -1,21 +1,26 @@
 """audit_predictions: from logged predictions or scores to a Report."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.held_out import HeldOut, all_classes
+from .._core.many_labels import LabelTable, from_one_hot, many_labels
 from .._core.scores import ClassScores, Kind
 from .._core.tables import misplaced_classes, read_table
 from .._utils.aliases import Integers
 from .._utils.folds import group_codes, take_rows
 from .._utils.frames import as_array
+from .._utils.labels import check_aligned, if_indexed
 from .._utils.target import Target
 from .groups import check_sensitive_features
+from .label_reports import LabelReports
 from .measurements import Measurements, audited
-from .report import Report, kind_setting, make_report, offset_settings
+from .remedy import COMMON_OFFSETS, GROUP_OFFSETS, Remedy
+from .report import Report, kind_setting, make_report, offset_settings, with_remedies
 
 _NAME = "the predictions"
 _MOST_ROWS = 1_000_000  # that a table of totals is written out to
@@ -33,15 +38,16 @@ def audit_predictions(
     counts: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     sensitive_features: Any = None,
-) -> Report:
+    multi_label: bool | None = None,
+) -> Any:
     """Audit the predictions or scores of any model, on rows that it was not trained on.
 
     With no X to learn from, the verdict is never "unavoidable".
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        The true labels.
+    y_true : array-like of shape (n_samples,) or (n_samples, n_labels)
+        The true labels. Each of many has a 0 or 1, and a column of `y_pred` and of `y_score`.
     y_pred : array-like of shape (n_samples,), optional
         The predicted labels. By default, the class with the highest score; a single score predicts
         the positive class above 0.5 if all lie from 0 to 1, and otherwise above 0.
@@ -63,12 +69,15 @@ def audit_predictions(
     groups : array-like of shape (n_samples,), optional
         Rows with one value, such as a patient's, count for less in the intervals.
     sensitive_features : column, DataFrame or dict of columns, optional
-        Report each group's figures, and any gap between them. Needs `fastbias[fairness]`.
+        Report each group's figures, the gaps between them and the links that the model amplifies,
+        and price offsets by group. Needs `fastbias[fairness]`.
+    multi_label : bool, optional
+        For a table with one label in every row: whether these are labels, or one-hot classes.
 
     Returns
     -------
-    Report
-        The figures, the finding and the remedy.
+    Report or LabelReports
+        The figures, the finding and the remedy; for many labels, those of each.
 
     Examples
     --------
@@ -81,12 +90,63 @@ def audit_predictions(
         raise ValueError("Pass y_pred, y_score or both.")
     if y_score is None and (classes is not None or kind is not None):
         raise ValueError("classes and kind describe y_score, which was not given.")
-    columns: dict[str, Any] = {
-        "y_pred": y_pred,
-        "y_score": y_score,
-        "groups": groups,
-        "counts": counts,
-    }
+    y_true = from_one_hot(y_true, "y_true", multi_label)
+    y_pred = from_one_hot(y_pred, "y_pred", multi_label)
+    by_row = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
+    by_row["sensitive_features"] = sensitive_features
+    table = many_labels(y_true, "y_true", multi_label)
+    if table is None:
+        return _audit(y_true, y_pred, y_score, classes, kind, pos_label, **by_row)
+    if classes is not None or pos_label is not None:
+        raise ValueError("Many labels go by their columns, so leave classes and pos_label out.")
+    check_aligned(y_true=y_true, y_pred=y_pred, y_score=y_score, groups=groups, counts=counts)
+    check_aligned(y_true=y_true, sample_weight=if_indexed(sample_weight))
+    check_sensitive_features(sensitive_features, y_true=y_true)
+    return _audit_labels(table, y_pred, y_score, kind, by_row)
+
+
+def _audit_labels(
+    truth: LabelTable, y_pred: Any, y_score: Any, kind: Kind | None, by_row: dict[str, Any]
+) -> LabelReports:
+    predicted = None if y_pred is None else LabelTable.of(y_pred, "y_pred", like=truth).values
+    scores = None
+    if y_score is not None:
+        scores, kind = truth.scores(y_score, kind, "y_score")
+
+    def column(table: Any, place: int, dtype: Any = None) -> Any:
+        return None if table is None else np.array(table[:, place], dtype)
+
+    def for_label(label: Any, remedy: Remedy) -> Remedy:
+        if remedy.code is None:
+            return remedy
+        return replace(remedy, code=f"{remedy.code[:-1]}, multi_label=True).by_label[{label!r}]")
+
+    reports = LabelReports()
+    for place, label in enumerate(truth.names.tolist()):
+        y = column(truth.values, place, np.intp)
+        if 0 < np.count_nonzero(y) < len(y):
+            own = column(predicted, place, np.intp), column(scores, place)
+            report = _audit(y, own[0], own[1], None, kind, None, **by_row)
+            reports[label] = with_remedies(report, partial(for_label, label))
+    if not reports:
+        raise ValueError("Every label is on all the rows or on none, so there is nothing to audit.")
+    return reports
+
+
+def _audit(
+    y_true: Any,
+    y_pred: Any,
+    y_score: Any,
+    classes: Any,
+    kind: Kind | None,
+    pos_label: Any,
+    *,
+    sample_weight: Any,
+    counts: Any,
+    groups: Any,
+    sensitive_features: Any,
+) -> Report:
+    columns = {"y_pred": y_pred, "y_score": y_score, "groups": groups, "counts": counts}
     target = Target.of(y_true, sample_weight, name="y_true", **columns)
     check_sensitive_features(sensitive_features, y_true=y_true, y_pred=y_pred, y_score=y_score)
     labels = None if y_pred is None else Target.of(y_pred, name="y_pred")
@@ -115,10 +175,9 @@ def audit_predictions(
         report = make_report(_NAME, measured, sensitive_features)
     else:
         report, measured = _audit_totals(logged, counts, pos_label, sensitive_features)
-    if report.remedy.action not in ("offsets", "accept") or not logged.learnt.all():
+    if scores is None or logged.scores is None or not logged.learnt.all():
         return report
 
-    assert scores is not None and logged.scores is not None
     arguments = ["y_score", "y_true"]
     if classes is not None:
         arguments.append("classes=classes")
@@ -129,12 +188,20 @@ def audit_predictions(
     arguments += kind_setting(scores)
     # The guard of fit_offsets judges the scores' own decisions, a row at a time.
     same_rows = counts is None and np.array_equal(logged.predicted, logged.scores.decide())
-    arguments += offset_settings(report.remedy, guard_passes=same_rows and measured.is_sure)
     weights = {"sample_weight": sample_weight, "counts": counts}
-    if factors := [name for name, value in weights.items() if value is not None]:
-        arguments.append(f"sample_weight={' * '.join(factors)}")
-    code = f"fb.fit_offsets({', '.join(arguments)})"
-    return replace(report, remedy=replace(report.remedy, code=code))
+    factors = " * ".join(name for name, value in weights.items() if value is not None)
+
+    def with_code(remedy: Remedy) -> Remedy:
+        if remedy.action not in COMMON_OFFSETS + GROUP_OFFSETS:
+            return remedy
+        own = offset_settings(remedy, guard_passes=same_rows and measured.is_sure)
+        if factors:
+            own.append(f"sample_weight={factors}")
+        if remedy.action in GROUP_OFFSETS:
+            own.append("sensitive_features=sensitive_features")
+        return replace(remedy, code=f"fb.fit_offsets({', '.join(arguments + own)})")
+
+    return with_remedies(report, with_code)
 
 
 def _check_reproduced(scores: ClassScores, predicted: Integers) -> None:

@@ -1,17 +1,28 @@
 """What offsets would do, measured on rows that they were not tuned on."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .._core.aim import aim
+from .._core.by_group import tune_by_group
+from .._core.calibration import as_counts, best_floor
 from .._core.held_out import HeldOut
 from .._core.intervals import BiasEstimate
-from .._core.tune import try_offsets
+from .._core.scores import ClassScores
+from .._core.softmax import Scores, added
+from .._core.trials import FOLDS, Fold, Trials
+from .._core.tune import calibrate_held_out
+from .._utils.aliases import Integers
+from .._utils.folds import fixed_folds, splits_of
+
+_MANY_ROWS = 20_000  # with more, half of the rows tune offsets as well as four fifths
 
 
 class Price(NamedTuple):
-    """The figures to expect with offsets.
+    """The figures to expect with offsets, and the predictions `after` them.
 
     `systematic` is the size of the bias without its sampling noise, and `noise` the standard error
     of the change in accuracy.
@@ -21,22 +32,77 @@ class Price(NamedTuple):
     accuracy: float
     systematic: float
     noise: float
+    after: HeldOut
 
 
-def price_offsets(before: HeldOut, correlation: float, budget: float | None) -> Price | None:
-    """Return the price of offsets within this accuracy budget, if there are enough scores."""
-    after = try_offsets(before, budget)
+def price_offsets(
+    before: HeldOut, correlation: float, budget: float | None, groups: Integers | None = None
+) -> Price | None:
+    """Return the price of offsets within this accuracy budget, if there are enough scores.
+
+    With each row's group in `groups`, they are offsets by group.
+    """
+    after = _try_offsets(before, budget, groups)
     if after is None:
         return None
     estimate = BiasEstimate.of(after, correlation)
-    bias = float(estimate.bias[0])
-    systematic = abs(bias)
     accuracy = float(estimate.confusion.accuracy[0])
-    n_rows = float(estimate.effective_rows[0])
-    if not before.is_binary:
-        # The folds' errors cancel here. On new rows, the noise of tuning and of counting both add.
-        noise = 4 / np.pi * estimate.class_variances / n_rows
-        sizes = np.sqrt(estimate.confusion.class_bias**2 + noise)
-        bias = float(min(sizes.sum() / 2, 1 - accuracy))
     changed = np.average(after.is_right != before.is_right, weights=before.target.weights)
-    return Price(bias, accuracy, systematic, math.sqrt(changed / n_rows))
+    noise = math.sqrt(changed / estimate.effective_rows[0])
+    return Price(expected_bias(estimate), accuracy, abs(float(estimate.bias[0])), noise, after)
+
+
+def expected_bias(estimate: BiasEstimate) -> float:
+    """Return the bias to expect on new rows, given that of offsets which were tried in folds."""
+    counts = estimate.confusion
+    if estimate.n_tests == 1:
+        return float(estimate.bias[0])
+    # The folds' errors cancel here. On new rows, the noise of tuning and of counting both add.
+    noise = 4 / np.pi * estimate.class_variances / estimate.effective_rows[0]
+    sizes = np.sqrt(counts.class_bias**2 + noise)
+    return float(min(sizes.sum() / 2, 1 - counts.accuracy[0]))
+
+
+def _try_offsets(
+    held_out: HeldOut, budget: float | None, groups: Integers | None
+) -> HeldOut | None:
+    """Return the entries as predicted by offsets that were tuned on other folds of them.
+
+    That is None if there are no scores, or too few rows.
+    """
+    if held_out.scores is None:
+        return None
+    target = held_out.target
+    n_folds = 2 if len(held_out) > _MANY_ROWS else FOLDS
+    folds = fixed_folds(target.codes, held_out.units, n_folds)
+    if folds is None:
+        return None
+    trials = Trials(target, splits_of(folds))
+    for fold in trials.folds:
+        if np.count_nonzero(np.bincount(target.codes[fold.train[held_out.learnt[fold.train]]])) < 2:
+            return None
+    scores = _as_logits(held_out)
+    as_logits = replace(held_out, scores=scores)
+
+    def repair(fold: Fold) -> Scores:
+        seen, unseen = as_logits.take(fold.train), scores.values[fold.test]
+        if groups is None:
+            return unseen + aim(calibrate_held_out(seen, None)[0], None, budget).offsets
+        table = tune_by_group(seen, groups, budget, guard=False).offsets
+        return added(unseen, table, groups[held_out.rows[fold.test]])
+
+    predicted = np.empty_like(held_out.predicted)
+    predicted[trials.rows] = trials.run(repair).predicted
+    return replace(held_out, predicted=predicted)
+
+
+def _as_logits(held_out: HeldOut) -> ClassScores:
+    """Take the logarithms of any probabilities once, with one floor for all the folds."""
+    scores, target = held_out.scores, held_out.target
+    assert scores is not None
+    if not scores.are_probabilities:
+        return replace(scores, values=scores.logits())
+    logits = scores.logits(best_floor(scores, target.codes, as_counts(target.weights)))
+    if logits.ndim == 2:  # no floor gives a score to a class that the model does not know
+        logits[:, ~scores.values.any(axis=0)] = -np.inf
+    return ClassScores(logits, scores.classes, "logits")

@@ -14,10 +14,17 @@ _WORDS = {
     "better_features": "Look for more informative features",
     "keep_constraint": "Keep its thresholds, since moving them would break the constraint",
     "group_thresholds": "See each group's figures, and consider a threshold for each group",
+    "group_errors": "Look for better features, or more rows, for the groups that it serves worst",
+    "group_offsets": "Add offsets for each group",
+    "accept_groups": "If their bias matters more to you than accuracy, add offsets for each group",
     "check_labels": "Check that the labels are coded as in training, and match the rows",
     "more_rows": "Audit more rows",
     "held_out_rows": "Keep it if these rows were held out; if not, audit others, or use cv=5",
 }
+COMMON_OFFSETS = ("offsets", "accept")
+GROUP_OFFSETS = ("group_offsets", "accept_groups")
+UNBUDGETED = ("accept", "accept_groups")
+NEW_WEIGHTS = ("drop_features", "retrain", "nonlinear", "more_training_rows", "better_features")
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,10 @@ class Remedy:
         The action in words, without its price.
     code : str or None
         A line of Python that does it.
-    bias, accuracy : float or None
+    bias, accuracy, amplification : float or None
         What the next audit should find, where that was measured.
+    effect : str
+        What it would do to the sensitive groups, with any gap between them that it would widen.
     """
 
     action: str
@@ -41,6 +50,8 @@ class Remedy:
     code: str | None = None
     bias: float | None = None
     accuracy: float | None = None
+    amplification: float | None = None
+    effect: str = ""
 
     @classmethod
     def of(cls, action: str, bias: float | None = None, accuracy: float | None = None) -> "Remedy":
@@ -52,6 +63,10 @@ class Remedy:
         if self.bias is None or self.accuracy is None:
             return f"{self.text}."
         change = f"the bias from {bias:{sign}z.1%} to about {self.bias:{sign}z.1%}"
+        if self.action in GROUP_OFFSETS:  # whose bias is in `effect`
+            now, then = f"{accuracy:.1%}", f"{self.accuracy:.1%}"
+            change = "stays at" if now == then else f"goes from {now} to"
+            return f"{self.text}: accuracy {change} about {then}."
         if self.action == "accept":
             return (
                 f"{self.text}: taking {change} would lower accuracy from {accuracy:.1%} to "

@@ -2,7 +2,8 @@
 
 import os
 import textwrap
-from dataclasses import asdict, fields, is_dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,19 @@ import numpy as np
 from .._core.scores import ClassScores, kind_of
 from .._core.tables import doubt_about
 from .._utils.aliases import Floats
-from .._utils.text import text_table
+from .._utils.text import plain, text_table
 from . import page
 from .figures import Figures, quoted, remedy_sentence, shortened
-from .groups import Comparison, compare_groups
+from .group_remedy import with_groups
+from .groups import Comparison
 from .measurements import Measurements
-from .remedy import Remedy
-from .tables import Table, class_table, feature_table, group_table, heading, summary
+from .remedy import GROUP_OFFSETS, UNBUDGETED, Remedy
+from .tables import Table, class_table, feature_table, group_table, heading, pair_table, summary
 from .verdict import judge
 
 _WIDTH = 88
 _ROWS = 6
+_PAIRS = 3
 _NAME_WIDTH = 20
 _ROUNDING = 1e-12  # a figure that is at its limit passes
 
@@ -47,12 +50,22 @@ class Report(Figures):
         `recall` and `precision`.
     by_group : tuple
         Each sensitive `group`'s `n_rows`, `bias`, `interval` and `accuracy`.
+    gaps : tuple
+        For each `measure`, the two groups that stand out most surely: `high_group` and `high`,
+        `low_group` and `low`, the `interval` of their difference, and whether it `is_sure`.
+    amplification, amplification_interval : float and (float, float), or None
+        With groups, the `group_to_class` of `fastbias.fairness.amplification`.
+    amplified : tuple
+        The pairs of a `group` and a class `label` that are most surely amplified, with the figures
+        of `Amplification.by_pair`.
     verdict : {"absent", "avoidable", "unavoidable", "inconclusive"}
         Whether there is a bias, and whether it can go at little or no cost in accuracy.
     finding : str
         What was found, in words.
     remedy : Remedy
         What to do: its `action`, `text`, `code`, and the `bias` and `accuracy` to expect.
+    alternative : Remedy or None
+        Of offsets by group and offsets that all groups share, any that help but were not advised.
     refit_biases : tuple of float
         With `cv`, the bias of each refit.
     pos_label, prior : label and float, or None
@@ -158,34 +171,47 @@ class Report(Figures):
         if self.group_report is not None:
             rates = self.group_report.by_group.to_dict("index")
             values["group_report"] = [{"group": str(name)} | row for name, row in rates.items()]
-        return _plain(values | {"advice": self.advice})
+        return plain(values | {"advice": self.advice})
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+    def to_html(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        class_names: Mapping[Any, str] | None = None,
+    ) -> str:
         """Return a web page with no scripts, that needs no other file.
 
         Parameters
         ----------
         path : str or path, optional
             A file to write it to.
+        title : str, optional
+            The page's heading.
+        class_names : dict, optional
+            What to call some or all of the labels.
 
         Returns
         -------
         str
             The page.
         """
-        text = page.document(self)
+        text = page.render("page.html", self, title, class_names)
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
         return text
 
     def _repr_html_(self) -> str:
-        return page.fragment(self)
+        return page.render("report.html", self)
 
     def __repr__(self) -> str:
-        lines = [heading(self), summary(self), "", self.finding, remedy_sentence(self)]
-        lines = [textwrap.fill(line, _WIDTH, break_on_hyphens=False) for line in lines]
-        lines += [f"    {self.remedy.code}"] if self.remedy.code else []
-        tables = class_table(self, _ROWS), group_table(self, _ROWS), feature_table(self)
+        lines = [_wrapped(text) for text in (heading(self), summary(self), "", self.finding)]
+        for opening, remedy in (("", self.remedy), ("Otherwise: ", self.alternative)):
+            if remedy is not None:
+                lines.append(_wrapped(opening + remedy_sentence(self, remedy)))
+                lines += [f"    {line}" for line in (remedy.code or "").splitlines()]
+        tables = [class_table(self, _ROWS), group_table(self, _ROWS), feature_table(self)]
+        tables.append(pair_table(self, _PAIRS, brief=True))
         return "\n\n".join(["\n".join(lines), *(_as_text(t) for t in tables if t.rows)])
 
 
@@ -197,17 +223,20 @@ def make_report(
     `stands_for` says how many real rows each of the rows is, if not one.
     """
     held_out = measured.held_out
-    groups = Comparison()
-    if sensitive_features is not None:
-        groups = compare_groups(held_out, sensitive_features, measured.correlation, stands_for)
-    judgement = judge(measured, groups.gap)
-    remedy = judgement.remedy
+    groups = None if sensitive_features is None else Comparison(measured, sensitive_features)
+    judgement = judge(measured, groups.gap if groups else None)
+    remedy, finding = judgement.remedy, judgement.finding
     details: dict[str, Any] = {"bias": measured.bias}
     if measured.is_binary:
         details |= vars(measured.overlap(measured.lines + list(judgement.trees)))
         details["pos_label"] = held_out.classes.tolist()[1]
         if remedy.action == "offsets":
             remedy = replace(remedy, text="Add an offset to move its threshold")
+    if groups is not None:
+        details |= groups.figures(stands_for)
+        remedy, details["alternative"] = with_groups(remedy, measured, groups)
+        if details.get("amplified") and details["amplification_interval"][0] > 0:
+            finding += f" {details['amplified'][0]}"
     rows = np.flatnonzero(np.bincount(held_out.rows))
     return Report(
         **details,
@@ -216,20 +245,24 @@ def make_report(
         interval=measured.interval,
         accuracy=measured.accuracy,
         by_class=measured.by_class,
-        by_group=groups.by_group,
-        group_report=groups.group_report,
         verdict=judgement.verdict,
-        finding=judgement.finding,
+        finding=finding,
         remedy=remedy,
     )
+
+
+def with_remedies(report: Report, reword: Callable[[Remedy], Remedy]) -> Report:
+    """Return the report with both its remedies in a front end's words."""
+    alternative = None if report.alternative is None else reword(report.alternative)
+    return replace(report, remedy=reword(report.remedy), alternative=alternative)
 
 
 def offset_settings(remedy: Remedy, *, guard_passes: bool) -> list[str]:
     """Return the arguments that a remedy's code needs, to give the offsets that were priced."""
     settings = []
-    if remedy.action == "accept":
+    if remedy.action in UNBUDGETED:
         settings.append("max_accuracy_loss=None")
-    if not guard_passes:
+    if not guard_passes or remedy.action in GROUP_OFFSETS:
         settings.append("guard=False")
     return settings
 
@@ -241,18 +274,15 @@ def kind_setting(scores: ClassScores) -> list[str]:
     return []
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value) and not isinstance(value, type):
-        value = asdict(value)
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    if value is None or isinstance(value, str | int | float):
-        return value if value == value else None
-    return str(value)
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
 
 
 def _as_text(table: Table) -> str:
-    rows = [[shortened(name, _NAME_WIDTH), *cells] for name, *cells in [table.columns, *table.rows]]
-    return f"{text_table(rows)}\n{table.left_out}".rstrip()
+    n_names = table.n_names
+    rows = [
+        [*(shortened(name, _NAME_WIDTH) for name in row[:n_names]), *row[n_names:]]
+        for row in [table.columns, *table.rows]
+    ]
+    align = "<" * n_names + ">" * (len(table.columns) - n_names)
+    return f"{text_table(rows, align)}\n{table.left_out}".rstrip()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .figures import Figures, bias_sign, printable
+from .figures import Figures, Gap, bias_sign, printable, quoted, shortened
 
 _GROUP_RATES = {
     "base_rate": "occurs",
@@ -11,15 +11,27 @@ _GROUP_RATES = {
     "false_positive_rate": "false alarms",
     "false_negative_rate": "misses",
 }
+_NAME_WIDTH = 60
+# The definitions of fairness that a gap in each measure breaks.
+_GAP_WORDS = {
+    "bias": "Bias (no amplification)",
+    "false positive rate": "False alarms (equalized odds)",
+    "false negative rate": "Misses (equal opportunity, equalized odds)",
+    "error rate": "Errors (subgroup accuracy)",
+    "selection rate": "How often it is predicted (demographic parity)",
+    "false discovery rate": "Wrong when it is predicted (predictive parity, weak calibration)",
+    "false omission rate": "Wrong when it is not predicted (weak calibration)",
+}
 
 
 class Table(NamedTuple):
-    """Each row starts with a name, and shows one of `items`. `left_out` counts the others."""
+    """A row starts with `n_names` names, and shows one of `items`. `left_out` counts the rest."""
 
     columns: list[str]
     rows: list[list[str]]
     items: Sequence[Any] = ()
     left_out: str = ""
+    n_names: int = 1
 
 
 def heading(report: Figures) -> str:
@@ -48,7 +60,7 @@ def class_table(report: Figures, limit: int) -> Table:
     shown = _first(report.by_class, limit, lambda c: -abs(c.bias))
     rows = [
         [
-            printable(c.label),
+            _name(c.label),
             percent(c.true_share),
             percent(c.predicted_share),
             percent(c.bias, "+"),
@@ -70,7 +82,7 @@ def group_table(report: Figures, limit: int, *, rates: bool = False) -> Table:
     columns = ["group", "rows", "bias", "95% interval", "accuracy"]
     rows = [
         [
-            printable(g.group),
+            _name(g.group),
             f"{g.n_rows:,}",
             percent(g.bias, sign),
             span(g.interval, sign),
@@ -89,9 +101,79 @@ def group_table(report: Figures, limit: int, *, rates: bool = False) -> Table:
     )
 
 
+def gap_table(report: Figures) -> Table:
+    """List the sure gaps first, and the largest of those first."""
+
+    def row(gap: Gap) -> list[str]:
+        sign = "+" if gap.measure.startswith("bias") else ""
+        words = _GAP_WORDS.get(gap.measure, gap.measure[0].upper() + gap.measure[1:])
+        high = f"{percent(gap.high, sign)} in {_name(gap.high_group)}"
+        low = f"{percent(gap.low, sign)} in {_name(gap.low_group)}"
+        sure = "yes" if gap.is_sure else "no"
+        return [words, high, low, percent(gap.size), span(gap.interval, ""), sure]
+
+    gaps = sorted(report.gaps, key=lambda gap: (not gap.is_sure, -gap.size))
+    measure = "" if report.prior is None else f"for class {quoted(report.pos_label)}"
+    columns = [measure, "high", "low", "gap", "95% interval", "beyond chance"]
+    return Table(columns, [row(gap) for gap in gaps], gaps, n_names=3)
+
+
+def amplification_summary(report: Figures) -> str:
+    if report.amplification_interval is None:
+        return ""
+    low, high = report.amplification_interval
+    return (
+        f"Over all groups and classes, amplification is {report.amplification:+z.4f} "
+        f"(95% interval {low:+z.4f} to {high:+z.4f})"
+    )
+
+
+def pair_table(report: Figures, limit: int, *, brief: bool = False) -> Table:
+    shown = report.amplified[:limit]
+    columns = ["amplified in", "class", "occurs", "predicted", "by", "95% interval"]
+    rows = [
+        [
+            _name(p.group),
+            _name(p.label),
+            percent(p.true_rate),
+            percent(p.predicted_rate),
+            percent(p.amplification, "+"),
+            span(p.interval),
+        ]
+        for p in shown
+    ]
+    if not brief:
+        columns += ["share in truth", "share predicted"]
+        for row, p in zip(rows, shown, strict=True):
+            row += [percent(p.true_share), percent(p.predicted_share)]
+    return Table(columns, rows, shown, n_names=2)
+
+
+def detail_table(report: Figures) -> Table:
+    """List the figures that only two classes have."""
+    biases = [
+        ("Bias to expect of the most accurate model, as the classes overlap", report.unavoidable),
+        ("Bias beyond that", report.excess),
+    ]
+    if report.systematic_interval is not None:
+        words = f"Mean bias of a refit (95% interval {span(report.systematic_interval)})"
+        biases.append((words, report.systematic_bias))
+    shares = [
+        ("Weights that favour it", report.weight_asymmetry),
+        ("Features that are higher in it", report.mean_asymmetry),
+    ]
+    rows = [[words, percent(value, "+")] for words, value in biases]
+    rows += [[words, percent(share)] for words, share in shares if share is not None]
+    return Table([f"for class {quoted(report.pos_label)}", ""], rows)
+
+
 def feature_table(report: Figures) -> Table:
-    rows = [[printable(f.name), f"{f.weight:+.3g}"] for f in report.features]
+    rows = [[_name(f.name), f"{f.weight:+.3g}"] for f in report.features]
     return Table(["feature", "weight"], rows)
+
+
+def _name(name: Any) -> str:
+    return shortened(printable(name), _NAME_WIDTH)
 
 
 def _first(items: Sequence[Any], limit: int, key: Callable[[Any], float]) -> Sequence[Any]:

@@ -9,8 +9,7 @@ from .._core.aim import BUDGET, WORTH_MOVING
 from .._core.confusion import Confusion
 from .._core.roc import RocCurve
 from .._utils.aliases import Floats
-from .figures import quoted
-from .groups import Gap
+from .figures import Gap, quoted
 from .measurements import Measurements
 from .remedy import Remedy
 
@@ -54,10 +53,10 @@ def judge(measured: Measurements, gap: Gap | None) -> Judgement:
     sentences = [judgement.finding]
     if judgement.remedy.action == "more_rows" and (hint := _why_so_few(measured)):
         sentences.append(hint)
-    if gap:
-        sentences.append(str(gap))
-        if judgement.remedy.action in ("offsets", "accept"):
-            sentences.append("Offsets that all groups share may widen that gap: audit them again.")
+    if gap:  # the worst finding comes first
+        is_larger = not biased or gap.size > abs(measured.bias)
+        is_worst = is_larger and judgement.remedy.action not in ("check_labels", "held_out_rows")
+        sentences.insert(0 if is_worst else len(sentences), str(gap))
     return judgement._replace(finding=" ".join(sentences))
 
 
@@ -164,8 +163,9 @@ def _unstable(measured: Measurements, negligible: float) -> Judgement | None:
 
 def _without_bias(measured: Measurements, gap: Gap | None) -> Judgement:
     if gap:
-        finding = "These rows show no bias overall."
-        return Judgement("inconclusive", finding, Remedy.of("group_thresholds"))
+        action = "group_thresholds" if measured.is_binary else "group_errors"
+        finding = "The figures for all the rows hide that, as they show no bias."
+        return Judgement("inconclusive", finding, Remedy.of(action))
     low, high = measured.interval
     reach = max(-low, high) if measured.is_binary else high - measured.bias / 2
     if reach > min(1 - measured.shares.max(), 0.25) / 2:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._audit import Report, audit_predictions
+from .._audit import Remedy, Report, audit_predictions
+from .._audit.remedy import GROUP_OFFSETS, UNBUDGETED
+from .._audit.report import with_remedies
 from .._core.aim import BUDGET
 from .._core.scores import kind_of
 from .._core.tables import class_named, classes_named, doubt_about, scored_class
@@ -30,30 +32,48 @@ def run(options: Namespace) -> int:
         raise ValueError("--truth and --predicted name the same column.")
     if options.max_group_bias is not None and not options.by:
         raise ValueError("--max-group-bias needs the groups' column: --by.")
+    if (options.title or options.name) and not options.html:
+        raise ValueError("--title and --name are for the web page: --html.")
     with naming(options.file):
         arguments = _arguments(options)
         report = audit_predictions(**arguments)
-    remedy = report.remedy
-    rule: dict[str, Any] = {}
-    if remedy.action == "scores":
-        remedy = replace(remedy, text=f"{remedy.text} (--score)")
-    elif remedy.code:  # the model may be in any language, so give the numbers
-        rule, words = _rule(report, arguments, options.score)
-        remedy = replace(remedy, code=words)
-    report = replace(report, model=options.file.name, remedy=remedy)
+    rules: dict[str, dict[str, Any]] = {}
+
+    def reword(remedy: Remedy) -> Remedy:
+        if remedy.action == "scores":
+            return replace(remedy, text=f"{remedy.text} (--score)")
+        if remedy.code is None:
+            return remedy
+        # The model may be in any language, so give the numbers.
+        rules[remedy.action], words = _rule(remedy, arguments, options.score)
+        return replace(remedy, code=words)
+
+    report = replace(with_remedies(report, reword), model=options.file.name)
+    rule = rules.get(report.remedy.action, {})
+    if report.alternative is not None and report.alternative.action in rules:
+        rule = rule | {"alternative_rule": rules[report.alternative.action]}
     failures = _failures(report, options)
     if options.html:
-        report.to_html(options.html)
+        report.to_html(options.html, title=options.title, class_names=_names(options, report))
     print(json.dumps(report.to_dict() | rule | {"failures": failures}) if options.json else report)
     for failure in failures:
         print(f"failed: {failure}", file=sys.stderr)
     return int(bool(failures))
 
 
-def _rule(report: Report, arguments: dict[str, Any], columns: list[str]) -> tuple[Any, str]:
-    """Fit the offsets that the report priced. Return them by name, and as a rule to apply."""
+def _names(options: Namespace, report: Report) -> dict[Any, str]:
+    labels = {str(figures.label): figures.label for figures in report.by_class}
+    names = {}
+    for label, equals, name in (pair.partition("=") for pair in options.name):
+        if not equals or label not in labels:
+            raise ValueError(f"--name must be LABEL=NAME, with one of the labels {listed(labels)}.")
+        names[labels[label]] = name
+    return names
+
+
+def _rule(remedy: Remedy, arguments: dict[str, Any], columns: list[str]) -> tuple[Any, str]:
+    """Fit the offsets that were priced. Return them by column, and as a rule to apply."""
     truth, scores = arguments["y_true"], arguments["y_score"]
-    is_single = len(columns) == 1
     weights = arguments.get("sample_weight")
     if "counts" in arguments:
         weights = arguments["counts"] * (1 if weights is None else weights)
@@ -64,21 +84,33 @@ def _rule(report: Report, arguments: dict[str, Any], columns: list[str]) -> tupl
         kind=kind_of(scores),
         sample_weight=weights,
         guard=False,
-        max_accuracy_loss=None if report.remedy.action == "accept" else BUDGET,
-    )
-    if is_single:
-        threshold = -float(fitted.offsets[1])
-        rule = f"predict {listed(fitted.classes[1:])} where {columns[0]!r} > {threshold:.8g}"
-        return {"threshold": threshold}, rule
-    if fitted.log_offsets is None or len(columns) == 2:
-        by_name = dict(zip(columns, fitted.offsets.tolist(), strict=True))
-        sums = ", ".join(f"{name!r} {offset:+.6g}" for name, offset in by_name.items())
-        return {"offsets": by_name}, f"predict the highest of {sums}"
-    by_name = dict(zip(columns, fitted.log_offsets.tolist(), strict=True))
-    sums = ", ".join(
-        f"ln({name!r} + {fitted.floor:g}) {offset:+.6g}" for name, offset in by_name.items()
-    )
-    return {"log_offsets": by_name, "floor": fitted.floor}, f"predict the highest of {sums}"
+        max_accuracy_loss=None if remedy.action in UNBUDGETED else BUDGET,
+        sensitive_features=arguments["sensitive_features"]
+        if remedy.action in GROUP_OFFSETS
+        else None,
+    ).to_dict()
+    (key,) = fitted.keys() & {"threshold", "offsets", "log_offsets"}
+    floor = {"floor": fitted["floor"]} if key == "log_offsets" else {}
+
+    def by_column(numbers: dict[str, Any]) -> dict[str, Any]:
+        if key == "threshold":
+            return {key: numbers[key]}
+        return {key: dict(zip(columns, numbers[key], strict=True))}
+
+    def in_words(numbers: dict[str, Any]) -> str:
+        if key == "threshold":
+            return f"predict {fitted['classes'][1]!r} where {columns[0]!r} > {numbers[key]:.8g}"
+        terms = [f"ln({name!r} + {fitted['floor']:g})" if floor else repr(name) for name in columns]
+        sums = (f"{term} {offset:+.6g}" for term, offset in zip(terms, numbers[key], strict=True))
+        return f"predict the highest of {', '.join(sums)}"
+
+    rule = by_column(fitted) | floor
+    if "by_group" not in fitted:
+        return rule, in_words(fitted)
+    groups = fitted["by_group"]
+    rule["group_rules"] = [{"group": own["group"]} | by_column(own) for own in groups]
+    lines = [f"in {own['group']!r}, {in_words(own)}" for own in groups]
+    return rule, "\n".join([*lines, f"in any other group, {in_words(fitted)}"])
 
 
 def _failures(report: Report, options: Namespace) -> list[str]:

@@ -103,6 +103,8 @@ def _audit_parser() -> ArgumentParser:
     add("--max-bias", type=_share, metavar="SHARE", help="fail above this bias, such as 0.02")
     add("--max-group-bias", type=_share, metavar="SHARE", help="or above this in a group of --by")
     add("--min-recall", type=_share, metavar="SHARE", help="or below this recall in a class")
+    add("--title", help="the heading of the web page")
+    add("--name", metavar="LABEL=NAME", action="append", default=[], help="a class's name there")
     add("--json", action="store_true", help="print JSON in place of text")
     _add_shared(parser)
     return parser

@@ -1,5 +1,6 @@
 """Move calibrated scores toward the class shares, as far as the accuracy budget goes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -219,6 +220,15 @@ def _within_budget(
         errors += flips(margins, weights, slope, start, own[1] - own[0])[1].sum()
         offset, binds = affordable_offset(margins, weights, slope, start, goal[1] - goal[0], errors)
         return np.array([0, offset]), binds
+    cost = expected_errors(scores, weights, slope, best, n_jobs)
+    # Along this line each row only ever moves to less likely classes, so the cost only rises.
+    return furthest_within(cost, best, goal, errors + cost(own))
+
+
+def expected_errors(
+    scores: Scores, weights: Floats | None, slope: float, best: Floats, n_jobs: int | None
+) -> Callable[[Floats], float]:
+    """Return a function that says how many more errors to expect of some offsets than of `best`."""
     likeliest = predict_codes(scores, best, n_jobs)
     confidence = np.empty(len(scores))
     softmax_sums(scores, slope * best, None, slope=slope, confidence=confidence, n_jobs=n_jobs)
@@ -231,11 +241,16 @@ def _within_budget(
         gaps = (scores[rows, new] + best[new]) - (scores[rows, old] + best[old])
         return float(-np.expm1(slope * gaps) @ stakes[rows])
 
-    errors += cost(own)
+    return cost
+
+
+def furthest_within(
+    cost: Callable[[Floats], float], start: Floats, goal: Floats, errors: float
+) -> tuple[Floats, bool]:
+    """Go from `start` toward `goal` at a cost of at most `errors`. Say if that stopped short."""
     if cost(goal) <= errors:
         return goal, False
-    # Along this line each row only ever moves to less likely classes, so the cost only rises.
-    near, far = best, goal
+    near, far = start, goal
     for _ in range(_BISECTIONS):
         middle = (near + far) / 2
         if cost(middle) <= errors:

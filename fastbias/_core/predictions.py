@@ -10,7 +10,7 @@ from .._base import apply_transformers, is_linear, split_model
 from .._utils.frames import as_array
 from .._utils.labels import as_labels, check_aligned, distinct_labels
 from .._utils.target import Target, encode
-from .rows import Rows, naming_dates
+from .rows import Rows, naming_dates, sensitive_options
 from .scores import ClassScores, check_scores, kind_of
 from .softmax import as_margins
 from .tables import read_table
@@ -94,10 +94,14 @@ def score_methods(model: Any) -> list[str]:
     return methods
 
 
-def model_scores(model: Any, X: Any, method: str, classes: NDArray[Any]) -> ClassScores:
+def model_scores(
+    model: Any, X: Any, method: str, classes: NDArray[Any], sensitive_features: Any = None
+) -> ClassScores:
     """Return a model's scores by `method`. `classes` are taken for its own if it lists none."""
     own = as_array(getattr(model, "classes_", classes))
-    return _as_scores(getattr(model, method)(X), own, method).in_order(classes)
+    function = getattr(model, method)
+    output = function(X, **sensitive_options(function, sensitive_features))
+    return _as_scores(output, own, method).in_order(classes)
 
 
 def _as_scores(output: Any, classes: NDArray[Any], method: str) -> ClassScores:

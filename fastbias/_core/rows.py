@@ -80,11 +80,7 @@ class Rows:
 
     def options_for(self, method: Any) -> dict[str, Any]:
         """Return the sensitive features, if a model's method asks for them."""
-        if self.sensitive_features is None:
-            return {}
-        if "sensitive_features" not in signature(method).parameters:
-            return {}
-        return {"sensitive_features": self.sensitive_features}
+        return sensitive_options(method, self.sensitive_features)
 
     def routed_to(self, model: Any, params: dict[str, Any]) -> Self:
         """Return these rows with the arguments for `model.fit`: `params`, weights and groups."""
@@ -123,6 +119,17 @@ class Rows:
         with naming_dates(self.X):
             copy.fit(self.X, self.target.labels, **self.params)
         return copy
+
+
+def sensitive_options(method: Any, sensitive_features: Any) -> dict[str, Any]:
+    """Return the sensitive features as an argument, if a model's method asks for them."""
+    if sensitive_features is None or "sensitive_features" not in signature(method).parameters:
+        return {}
+    # They would turn an OffsetClassifier into another model, so it asks only once it is that one.
+    model: Any = getattr(method, "__self__", None)
+    if hasattr(model, "_group_offsets") and not model._group_offsets:
+        return {}
+    return {"sensitive_features": sensitive_features}
 
 
 def refuse_params(params: dict[str, Any] | None) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from .._utils.aliases import Integers, Mask
+from .._utils.arguments import check_choice
 from .._utils.frames import as_array
 from .._utils.target import encode
 from .._utils.text import listed
@@ -151,6 +152,12 @@ def check_scores(scores: ArrayLike, name: str = "scores") -> Scores:
         if (table[:, 0][best == 0] == -np.inf).any():
             raise ValueError(f"A row of {name} is −infinity for every class.")
     return table
+
+
+def check_kind(values: Scores, kind: Kind | None, name: str) -> None:
+    check_choice("kind", kind, (None, "logits", "probabilities"))
+    if kind == "probabilities" and not lie_from_0_to_1(values):
+        raise ValueError(f'kind is "probabilities", but {name} has values outside 0 to 1.')
 
 
 def lie_from_0_to_1(values: Scores) -> bool:

@@ -109,6 +109,17 @@ def predict_codes(scores: Scores, offsets: Floats, n_jobs: int | None = None) ->
     return leaders(scores, offsets, 0.0, n_jobs)[0]
 
 
+def added(scores: Scores, table: Floats, lines: Integers) -> Floats:
+    """Return the scores with each row's line of a [group, class] table added."""
+    by_group = table[:, 1] - table[:, 0] if scores.ndim == 1 else table
+    return scores + by_group[lines]
+
+
+def decided(logits: Scores) -> Integers:
+    """Return each row's best class."""
+    return predict_codes(logits, np.zeros(1 if logits.ndim == 1 else logits.shape[1]))
+
+
 def leaders(
     scores: Scores, offsets: Floats, width: float, n_jobs: int | None = None
 ) -> tuple[Integers, Integers]:

@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._utils.aliases import Integers
-from .._utils.arguments import check_choice
 from .._utils.frames import column_names
 from .._utils.labels import as_labels, distinct_labels
 from .._utils.target import Target
 from .._utils.text import listed
-from .scores import ClassScores, Kind, check_scores, kind_of, lie_from_0_to_1
+from .scores import ClassScores, Kind, check_kind, check_scores, kind_of
 from .softmax import Scores, class_count
 
 # Where a class's name may begin or end within a column's: beside punctuation, as in "p_cat",
@@ -261,9 +260,7 @@ def _count_from_zero(values: Scores, found: NDArray[Any], labels: NDArray[Any]) 
 
 
 def _kind(values: Scores, kind: Kind | None, has_predictions: bool, name: str) -> Kind:
-    check_choice("kind", kind, (None, "logits", "probabilities"))
-    if kind == "probabilities" and not lie_from_0_to_1(values):
-        raise ValueError(f'kind is "probabilities", but {name} has values outside 0 to 1.')
+    check_kind(values, kind, name)
     if kind is not None:
         return kind
     found = kind_of(values)

@@ -1,6 +1,6 @@
 """From held-out scores to offsets: test for a bias, calibrate, and aim at the shares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from sklearn.utils import check_scalar
 
 from .._utils.aliases import Floats, Integers
 from .._utils.arguments import check_finite_scalar
-from .._utils.folds import fixed_folds, splits_of
 from .._utils.target import Target
 from .._utils.text import listed
 from .._utils.threads import check_n_jobs
@@ -18,14 +17,13 @@ from .aim import BUDGET, TOO_COARSE, Aim, Calibrated, aim, held_back, helps
 from .calibration import Calibration, as_counts, best_floor, calibrate
 from .evidence import bias_evidence
 from .held_out import HeldOut
-from .scores import ClassScores
-from .softmax import MASKED, Scores
-from .trials import FOLDS, Fold, Trials
+from .matching import match_shares
+from .softmax import MASKED, Scores, shaped_for
 
-_MANY_ROWS = 20_000  # with more, half of the rows tune offsets as well as four fifths
 # On weak evidence, the most accuracy that offsets may cost if the model had no bias after all.
 _RISK = 0.0075
 _PLAUSIBLE = 0.999  # the quantile of a Poisson count, past which a class takes too many rows
+_STRAY_ROWS = 0.001
 _SUM_TOLERANCE = 1e-3 + 1e-9  # 0.333 three times will do for shares
 
 
@@ -97,6 +95,17 @@ def calibrate_held_out(held_out: HeldOut, n_jobs: int | None) -> tuple[Calibrate
     return Calibrated(logits, codes, weights, calibration), floor
 
 
+def own_offsets(held_out: HeldOut, floor: float | None) -> Floats:
+    """Return the offsets that give the model's own predictions: 0, unless it has a threshold."""
+    assert held_out.scores is not None
+    logits = held_out.scores.logits(floor)
+    shares = np.bincount(held_out.predicted, minlength=len(held_out.classes)) / len(held_out)
+    # Ties, and scores that are calibrated apart from the decision, change a few rows too.
+    if np.mean(held_out.scores.decide() != held_out.predicted) <= _STRAY_ROWS:
+        return shaped_for(logits, np.zeros(len(shares)))
+    return match_shares(logits, shares)
+
+
 def _without_excess(calibration: Calibration, scores: Scores, sizes: Integers) -> Calibration:
     """Lower a class that no fold could test, if it takes far more of the others' rows than it has.
 
@@ -112,46 +121,6 @@ def _without_excess(calibration: Calibration, scores: Scores, sizes: Integers) -
         if len(leads) > allowed:
             intercepts[code] -= leads[-allowed - 1]
     return calibration._replace(intercepts=intercepts)
-
-
-def try_offsets(held_out: HeldOut, budget: float | None) -> HeldOut | None:
-    """Return the entries as predicted by offsets that were tuned on other folds of them.
-
-    That is None if there are no scores, or too few rows.
-    """
-    if held_out.scores is None:
-        return None
-    target = held_out.target
-    n_folds = 2 if len(held_out) > _MANY_ROWS else FOLDS
-    folds = fixed_folds(target.codes, held_out.units, n_folds)
-    if folds is None:
-        return None
-    trials = Trials(target, splits_of(folds))
-    for fold in trials.folds:
-        if np.count_nonzero(np.bincount(target.codes[fold.train[held_out.learnt[fold.train]]])) < 2:
-            return None
-    scores = _as_logits(held_out)
-    as_logits = replace(held_out, scores=scores)
-
-    def repair(fold: Fold) -> Scores:
-        rows, _ = calibrate_held_out(as_logits.take(fold.train), None)
-        return scores.values[fold.test] + aim(rows, None, budget).offsets
-
-    predicted = np.empty_like(held_out.predicted)
-    predicted[trials.rows] = trials.run(repair).predicted
-    return replace(held_out, predicted=predicted)
-
-
-def _as_logits(held_out: HeldOut) -> ClassScores:
-    """Take the logarithms of any probabilities once, with one floor for all the folds."""
-    scores, target = held_out.scores, held_out.target
-    assert scores is not None
-    if not scores.are_probabilities:
-        return replace(scores, values=scores.logits())
-    logits = scores.logits(best_floor(scores, target.codes, as_counts(target.weights)))
-    if logits.ndim == 2:  # no floor gives a score to a class that the model does not know
-        logits[:, ~scores.values.any(axis=0)] = -np.inf
-    return ClassScores(logits, scores.classes, "logits")
 
 
 def check_settings(max_accuracy_loss: Any, guard: Any, n_jobs: Any) -> None:

@@ -1,139 +1,35 @@
 """`fit_offsets`: remove a model's bias, given only its scores."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit
+from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from .._core.aim import BUDGET, reweighted
+from .._core.by_group import tune_by_group
 from .._core.held_out import HeldOut
-from .._core.scores import LEAST_FLOOR, ClassScores, Kind, check_scores, kind_of, lie_from_0_to_1
-from .._core.softmax import Scores, by_class, class_count, predict_codes, shaped_for
+from .._core.many_labels import LabelTable, from_one_hot, label_shares, many_labels
+from .._core.scores import LEAST_FLOOR, ClassScores, Kind, check_scores, kind_of
+from .._core.softmax import added, by_class, decided, predict_codes
 from .._core.tables import (
-    classes_named,
     misplaced_classes,
     read_table,
     score_names,
-    scored_class,
     single_name,
 )
 from .._core.tune import Tuning, check_settings, check_shares, tune
 from .._core.unlabelled import tune_unlabelled
-from .._utils.aliases import Floats
+from .._utils.aliases import Floats, Integers
 from .._utils.folds import group_codes
-from .._utils.labels import as_labels, as_weights, check_aligned
+from .._utils.labels import as_labels, as_weights, check_aligned, shape_of
 from .._utils.target import Target
 from .._utils.text import listed
-
-_TELLING_ROWS = 20  # so many rows of logits never look like probabilities by chance
-
-
-@dataclass(frozen=True, eq=False)
-class Offsets:
-    """A number to add to each class's score, as `fit_offsets` returns it.
-
-    Attributes
-    ----------
-    offsets : ndarray of shape (n_classes,)
-        Predict with ``(scores + offsets).argmax(1)``, or if a row has one score, with
-        ``scores + offsets[1] > 0``. Probabilities of three or more classes have none, and asking
-        raises an error: use `predict` or `log_offsets`.
-    log_offsets : ndarray of shape (n_classes,) or None
-        For probabilities, predict with ``(np.log(scores + floor) + log_offsets).argmax(1)``.
-    floor : float or None
-        See `log_offsets`.
-    kind : {"logits", "probabilities"}
-        What the scores were taken for.
-    classes : ndarray of shape (n_classes,)
-        The label of each column.
-    shares : ndarray of shape (n_classes,)
-        The shares that were aimed at.
-    predicted_shares : ndarray of shape (n_classes,)
-        The shares that the offsets give, on the rows that they were fitted to.
-    budget_binds : bool
-        Whether `max_accuracy_loss` stopped the offsets short.
-    reason : str
-        What was done, and why.
-    """
-
-    _offsets: Floats | None = field(repr=False)
-    classes: NDArray[Any]
-    shares: Floats
-    predicted_shares: Floats
-    budget_binds: bool
-    reason: str
-    kind: Kind | None = None
-    log_offsets: Floats | None = None
-    floor: float | None = None
-    _names: list[Any] | None = field(default=None, repr=False)
-    _were_unlike_probabilities: bool = field(default=False, repr=False)
-
-    @property
-    def offsets(self) -> Floats:
-        if self._offsets is None:
-            raise ValueError(
-                "These offsets are for the logarithms of the probabilities. Call predict(scores), "
-                "or use (np.log(scores + result.floor) + result.log_offsets).argmax(1)."
-            )
-        return self._offsets
-
-    def predict(self, scores: ArrayLike) -> NDArray[Any]:
-        """Return each row's label.
-
-        Parameters
-        ----------
-        scores : array-like of shape (n_samples, n_classes) or (n_samples,)
-            Scores of the kind that the offsets were fitted to. A frame's columns go by name.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The class with the highest sum of score and offset.
-        """
-        values = check_scores(scores)
-        if class_count(values) != len(self.classes):
-            raise ValueError(
-                f"scores is for {class_count(values)} classes, and the offsets are for "
-                f"{len(self.classes)}."
-            )
-        self._check_kind(values)
-        columns = self._sides_of(scores) if values.ndim == 1 else self._columns_of(scores)
-        logits = ClassScores(values, columns, self.kind or "logits").in_order(self.classes)
-        table = logits.logits(self.floor)
-        offsets = self.offsets if self.log_offsets is None else self.log_offsets
-        return self.classes[predict_codes(table, shaped_for(table, offsets))]
-
-    def _check_kind(self, values: Scores) -> None:
-        if self.kind == "probabilities" and not lie_from_0_to_1(values):
-            raise ValueError("The offsets were fitted to probabilities, but these are not.")
-        may_tell = (
-            self._were_unlike_probabilities and values.ndim == 2 and len(values) >= _TELLING_ROWS
-        )
-        if may_tell and kind_of(values) == "probabilities":
-            raise ValueError("The offsets were fitted to logits, but these are probabilities.")
-
-    def _sides_of(self, scores: Any) -> NDArray[Any]:
-        """Return the two classes, with the one that a single column scores second."""
-        name = single_name(scores)
-        if self._names != [name] and scored_class(name, self.classes) == self.classes[0]:
-            return self.classes[::-1]
-        return self.classes
-
-    def _columns_of(self, scores: Any) -> NDArray[Any]:
-        names = score_names(scores)
-        if names is not None and self._names is not None and set(names) == set(self._names):
-            places = {name: place for place, name in enumerate(self._names)}
-            return self.classes[[places[name] for name in names]]
-        named = classes_named(names, self.classes)
-        return self.classes if named is None else named
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "offsets" in state:  # pickled by 0.2.0, which added them to scores of any kind
-            vars(self)["_offsets"] = vars(self).pop("offsets")
+from .groups import GroupOffsets, read_groups
+from .label_offsets import LabelOffsets
+from .offsets import Offsets
+from .rules import direct_offsets
 
 
 def fit_offsets(
@@ -143,13 +39,15 @@ def fit_offsets(
     shares: Any = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    sensitive_features: Any = None,
     max_accuracy_loss: float | None = BUDGET,
     classes: ArrayLike | None = None,
     kind: Kind | None = None,
     guard: bool = True,
     exact: bool = False,
+    multi_label: bool | None = None,
     n_jobs: int | None = None,
-) -> Offsets:
+) -> Any:
     """Find a number to add to each class's score, so that it is predicted as often as it occurs.
 
     With labels, the scores are calibrated and then moved toward the shares as far as the budget
@@ -161,8 +59,8 @@ def fit_offsets(
         Logits, log probabilities or probabilities, for rows that the model was not trained on.
         −∞ rules a class out. One score a row is the second class's margin, or if all are from
         0 to 1, its probability. A float32 or float64 array or memory map is read in place.
-    y : array-like of shape (n_samples,), optional
-        The true labels.
+    y : array-like of shape (n_samples,) or (n_samples, n_labels), optional
+        The true labels. Many labels have a 0 or 1 each, and a column of `scores` each.
     shares : mapping or array-like of shape (n_classes,), optional
         How often each class occurs where the offsets will be used; by default, as in `y`.
         Labelled rows are reweighted to these shares, and unlabelled rows are taken to have them.
@@ -170,6 +68,9 @@ def fit_offsets(
         Each row's weight.
     groups : array-like of shape (n_samples,), optional
         Rows with one value, such as a patient's, count for less as evidence. It needs `y`.
+    sensitive_features : column, DataFrame or dict of columns, optional
+        Give each group offsets toward its own shares, under one budget. `predict` then needs each
+        row's group. It needs `y` and `fastbias[fairness]`, and takes no `shares`.
     max_accuracy_loss : float or None, default=0.005
         The most expected accuracy to give up. It needs `y`. None matches the shares exactly.
     classes : array-like of shape (n_classes,), optional
@@ -181,13 +82,16 @@ def fit_offsets(
         Leave the model as it is unless it shows a bias. With `y`, `shares` overrides this.
     exact : bool, default=False
         Meet the shares on these very rows, as for a quota, with neither guard nor budget.
+    multi_label : bool, optional
+        Whether each column is a label of its own. By default, whether `y` has several columns,
+        unless they could be one-hot classes. `shares` then has each label's share of the rows.
     n_jobs : int, optional
         The most threads to use. By default, all.
 
     Returns
     -------
-    Offsets
-        The offsets, the shares that they give, and the reason for them.
+    Offsets or LabelOffsets
+        The offsets, the shares that they give, and the reason for them; the latter for many labels.
 
     Examples
     --------
@@ -201,14 +105,49 @@ def fit_offsets(
     check_settings(max_accuracy_loss, guard, n_jobs)
     check_scalar(exact, "exact", (bool, np.bool_))
     _check_uses(y, groups, max_accuracy_loss, exact)
-    if exact:
-        max_accuracy_loss = None
-    # With no budget, the match is exact. Without labels there is then nothing left to guard.
-    guard = guard and not exact and (y is not None or max_accuracy_loss == BUDGET)
-    exact = max_accuracy_loss in (None, 1)
-    target = None if y is None else Target.of(y, sample_weight)
     by_row = None if np.isscalar(sample_weight) else sample_weight
     check_aligned(scores=scores, y=y, sample_weight=by_row, groups=groups)
+    budget = None if exact else max_accuracy_loss
+    # With no budget, the match is exact. Without labels there is then nothing left to guard.
+    guard = guard and not exact and (y is not None or budget == BUDGET)
+    request = _Request(
+        sample_weight,
+        None if groups is None else group_codes(groups, shape_of(scores)[0]),
+        read_groups(sensitive_features, shares, scores=scores, y=y),
+        budget,
+        guard,
+        exact,
+        n_jobs,
+    )
+    y = from_one_hot(y, "y", multi_label)
+    labels = many_labels(y, "y", multi_label)
+    if labels is None and not multi_label:
+        return _fit(scores, y, shares, classes, kind, request)
+    if classes is not None:
+        raise ValueError("Many labels go by the order or the names of their columns, not classes.")
+    return _fit_labels(scores, labels, shares, kind, request)
+
+
+class _Request(NamedTuple):
+    """What is the same for each of many labels. `units` and `groups` are encoded."""
+
+    sample_weight: Any
+    units: Integers | None
+    groups: Any
+    budget: float | None
+    guard: bool
+    is_quota: bool
+    n_jobs: int | None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"guard": self.guard, "exact": self.budget in (None, 1), "n_jobs": self.n_jobs}
+
+
+def _fit(
+    scores: Any, y: Any, shares: Any, classes: Any, kind: Kind | None, request: _Request
+) -> Offsets:
+    target = None if y is None else Target.of(y, request.sample_weight)
     if target is not None and len(target.classes) < 2:
         raise ValueError("Offsets need rows of two or more classes, but y has only one class.")
     named = None
@@ -217,24 +156,88 @@ def fit_offsets(
     table = read_table(scores, target, classes=classes, kind=kind, known=named)
 
     if target is None:
-        weights = None if sample_weight is None else as_weights(sample_weight, len(table))
-        wanted = check_shares(shares, table.classes)
-        tuning = tune_unlabelled(table, wanted, weights, guard=guard, exact=exact, n_jobs=n_jobs)
+        result = _fit_unlabelled(table, check_shares(shares, table.classes), request)
     else:
-        target = target.in_order(table.classes)
-        asked = None if shares is None else check_shares(shares, table.classes, target)
-        units = None if groups is None else group_codes(groups, len(target))
-        held_out = HeldOut.of(target, table, units=units)
+        held_out = HeldOut.of(target.in_order(table.classes), table, units=request.units)
         if classes is None:
             _check_placed(held_out)
-        tuning = tune(held_out, asked, max_accuracy_loss, guard=guard, exact=exact, n_jobs=n_jobs)
-        wanted, weights = target.shares, target.weights
-        if asked is not None:
-            wanted, weights = asked, reweighted(target.codes, weights, asked)
-    result = _as_offsets(tuning, table, wanted, weights, n_jobs)
+        result = _fit_labelled(held_out, shares, request)
     unlike = not table.are_probabilities and kind_of(table.values) == "logits"
     names = score_names(scores) if table.values.ndim == 2 else [single_name(scores)]
     return replace(result, _names=names, _were_unlike_probabilities=unlike)
+
+
+def _fit_unlabelled(table: ClassScores, shares: Floats, request: _Request) -> Offsets:
+    given = request.sample_weight
+    weights = None if given is None else as_weights(given, len(table))
+    tuning = tune_unlabelled(table, shares, weights, **request.options)
+    return _as_offsets(tuning, table, shares, weights, request.n_jobs)
+
+
+def _fit_labelled(held_out: HeldOut, shares: Any, request: _Request) -> Offsets:
+    table, target = held_out.scores, held_out.target
+    assert table is not None
+    if request.groups is not None:
+        return _fit_by_group(held_out, request)
+    asked = None if shares is None else check_shares(shares, table.classes, target)
+    tuning = tune(held_out, asked, request.budget, **request.options)
+    if asked is None:
+        return _as_offsets(tuning, table, target.shares, target.weights, request.n_jobs)
+    weights = reweighted(target.codes, target.weights, asked)
+    return _as_offsets(tuning, table, asked, weights, request.n_jobs)
+
+
+def _fit_by_group(held_out: HeldOut, request: _Request) -> Offsets:
+    table, target, codes = held_out.scores, held_out.target, request.groups.codes
+    assert table is not None
+    # Only a quota follows a small group's noise.
+    options = request.options | {"exact": request.is_quota}
+    tuning = tune_by_group(held_out, codes, request.budget, **options)
+    predicted = decided(added(table.logits(tuning.floor), tuning.offsets, codes))
+    return replace(
+        _as_offsets(tuning.common, table, target.shares, target.weights, request.n_jobs),
+        predicted_shares=Target(table.classes, predicted, target.weights).shares,
+        budget_binds=tuning.budget_binds,
+        reason=tuning.reason,
+        _groups=tuple(GroupOffsets.of(tuning, request.groups)),
+    )
+
+
+def _fit_labels(
+    scores: Any, labels: LabelTable | None, shares: Any, kind: Kind | None, request: _Request
+) -> LabelOffsets:
+    columns = LabelTable.scored_by(scores) if labels is None else labels
+    values, kind = columns.scores(scores, kind, "scores")
+    names = columns.names.tolist()
+    wanted = [None] * len(names) if shares is None else label_shares(shares, names)
+    sides, by_label = np.arange(2), {}
+    for k, name in enumerate(names):
+        table = ClassScores(np.ascontiguousarray(check_scores(values[:, k])), sides, kind)
+        if labels is None:
+            by_label[name] = _fit_unlabelled(table, np.array(wanted[k]), request)
+            continue
+        target = Target.of(
+            labels.values[:, k].astype(np.intp), request.sample_weight, classes=sides
+        )
+        if target.shares.all() or shares is not None:
+            held_out = HeldOut.of(target, table, units=request.units)
+            by_label[name] = _fit_labelled(held_out, wanted[k], request)
+        else:
+            by_label[name] = _left_alone(table, target, request)
+    given = score_names(scores)
+    if given is not None:  # in the order of the labels
+        given = columns.columns_of(np.array([given], dtype=object), scores, "scores")[0].tolist()
+    return LabelOffsets(by_label, columns.is_named, given)
+
+
+def _left_alone(table: ClassScores, target: Target, request: _Request) -> Offsets:
+    """Keep the scores of a label that all the rows have, or none."""
+    tuning = Tuning("The rows are all on one side of this label, so it keeps its scores.")
+    result = _as_offsets(tuning, table, target.shares, target.weights, request.n_jobs)
+    if request.groups is None:
+        return result
+    index, zeros = request.groups.index, np.zeros((len(request.groups) + 1, 2))
+    return replace(result, _groups=(index.tolist(), list(index.names), zeros, zeros))
 
 
 def _check_uses(y: Any, groups: Any, max_accuracy_loss: float | None, exact: bool) -> None:
@@ -263,22 +266,23 @@ def _as_offsets(
 ) -> Offsets:
     """Describe a tuning of these scores."""
     aim = tuning.aim
-    floor = tuning.floor or LEAST_FLOOR
+    floor = (tuning.floor or LEAST_FLOOR) if scores.are_probabilities else None
     if aim is None:
-        added = np.zeros(len(scores.classes))
+        offsets = np.zeros(len(scores.classes))
         predicted = scores.decide(n_jobs)
     else:
-        added = by_class(aim.offsets)
+        offsets = by_class(aim.offsets)
         predicted = predict_codes(scores.logits(floor), aim.offsets, n_jobs)
-    predicted_shares = Target(scores.classes, predicted, weights).shares
-    binds = aim is not None and aim.budget_binds
-    result = Offsets(
-        added, scores.classes, shares, predicted_shares, binds, tuning.reason, scores.kind
+    is_single = scores.values.ndim == 1
+    return Offsets(
+        direct_offsets(offsets, floor, is_single),
+        scores.classes,
+        shares,
+        Target(scores.classes, predicted, weights).shares,
+        aim is not None and aim.budget_binds,
+        tuning.reason,
+        scores.kind,
+        log_offsets=None if floor is None else offsets,
+        floor=floor,
+        _is_single=is_single,
     )
-    if not scores.are_probabilities:
-        return result
-    direct = None
-    if len(added) == 2:  # a threshold on the log odds is one on the probability too
-        cut = expit(-added[1:]) * (1 + 2 * floor) - floor
-        direct = by_class(-cut if scores.values.ndim == 1 else 1 - 2 * cut)
-    return replace(result, _offsets=direct, log_offsets=added, floor=floor)

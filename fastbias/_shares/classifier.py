@@ -7,23 +7,36 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import is_frozen
 from .._core.aim import BUDGET, Aim, Calibrated, aim, helps
+from .._core.by_group import tune_by_group
 from .._core.evidence import bias_evidence
 from .._core.genes import model_input, read_cells
 from .._core.held_out import HeldOut, held_out
 from .._core.predictions import model_scores, no_scores_error
-from .._core.rows import Rows, refuse_params
-from .._core.softmax import Scores, by_class, predict_codes, probabilities
-from .._core.tune import calibrate_held_out, check_settings, check_shares, check_two_classes, tune
+from .._core.rows import Rows, refuse_params, sensitive_options
+from .._core.softmax import Scores, added, by_class, decided, predict_codes, probabilities
+from .._core.tune import (
+    Tuning,
+    calibrate_held_out,
+    check_settings,
+    check_shares,
+    check_two_classes,
+    own_offsets,
+    tune,
+)
 from .._utils.aliases import Floats
 from .._utils.frames import as_array
 from .._utils.labels import check_aligned, if_indexed
+from .._utils.target import encode
+from .groups import GroupOffsets, read_groups, stored_groups
 from .mixin import SharesMixin
+from .rules import as_rule
 
 _LIKE_NEW_ROWS = 0.75  # of its held-out errors, which a model must make on its own rows too
 
@@ -60,6 +73,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
     offsets_ : ndarray of shape (n_classes,)
         What is added to the decision function, or else to the log probabilities. They are all 0
         if the guard kept the estimator's predictions.
+    group_offsets_ : dict or None
+        If `fit` had `sensitive_features`, each group's offsets. `offsets_` is then for any other.
     shares_ : ndarray of shape (n_classes,)
         The shares that were aimed at.
     budget_binds_ : bool
@@ -87,7 +102,10 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
     reason_: str
     _offsets: Floats
     _method: str | None
+    _kept: bool
     _genes: dict[str, Any] | None = None
+    _group_offsets: tuple[Any, ...] | None = None  # the fields of `GroupOffsets`
+    _own_offsets: Floats | None = None  # which give the estimator's predictions, if it was kept
 
     def __init__(
         self,
@@ -114,6 +132,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         y: ArrayLike,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        sensitive_features: Any = None,
         **params: Any,
     ) -> Self:
         """Fit the estimator, and tune the offsets on held-out scores.
@@ -129,6 +149,9 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         sample_weight : array-like of shape (n_samples,), optional
             Each row's weight. The estimator gets weights and groups too if it takes them, or
             under metadata routing, if it asks for them.
+        sensitive_features : column, DataFrame or dict of columns, optional
+            Give each group offsets toward its own shares, under one budget. Every prediction then
+            needs each row's group. It needs `fastbias[fairness]`, and takes no `shares`.
         **params : dict
             Passed on to the estimator's `fit`. A frozen estimator refuses them.
 
@@ -143,8 +166,10 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
             check_is_fitted(self.estimator.estimator)
         classes = self.estimator.classes_ if frozen else None
         check_aligned(X=if_indexed(X), y=if_indexed(y))
+        members = read_groups(sensitive_features, self.shares, X=if_indexed(X), y=y)
         estimator, X, self._genes = read_cells(self.estimator, X, is_fitted=frozen)
         rows = Rows.of(X, y, sample_weight=sample_weight, groups=groups, classes=classes)
+        rows = replace(rows, sensitive_features=sensitive_features)
         check_two_classes(rows.target)
         shares = None
         if self.shares is not None:
@@ -167,12 +192,13 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
             )
         if scored.scores is None:
             raise no_scores_error(self.estimator)
-        self._tune(scored, shares)
+        self._tune(scored, shares, members)
         self._keep_profile(
             rows.X, rows.target.in_order(self.classes_), scored.units_by_row(len(rows.target))
         )
         self.estimator_ = model
-        if not frozen and not self._kept and shares is None and scored.scores.are_coarse:
+        is_plain = shares is None and members is None
+        if not frozen and not self._kept and is_plain and scored.scores.are_coarse:
             self._aim_at_own_ties(rows, scored)
         return self
 
@@ -197,8 +223,20 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         else:
             self.reason_ += " On the final model's coarse scores, they remove little of the bias."
 
-    def _tune(self, scored: HeldOut, shares: Floats | None) -> None:
-        tuning = tune(scored, shares, self.max_accuracy_loss, guard=self.guard, n_jobs=self.n_jobs)
+    def _tune(self, scored: HeldOut, shares: Floats | None, members: Any) -> None:
+        options: dict[str, Any] = {"guard": self.guard, "n_jobs": self.n_jobs}
+        if members is None:
+            self._keep(scored, tune(scored, shares, self.max_accuracy_loss, **options))
+            self._group_offsets = None
+            return
+        tuning = tune_by_group(scored, members.codes, self.max_accuracy_loss, **options)
+        self._keep(scored, tuning.common)
+        self._group_offsets = tuple(GroupOffsets.of(tuning, members))
+        self._kept = self._kept and not tuning.groups_differ
+        self.budget_binds_ = tuning.budget_binds
+        self.reason_ = tuning.reason
+
+    def _keep(self, scored: HeldOut, tuning: Tuning) -> None:
         rows, floor = tuning.calibrated, tuning.floor
         if rows is None:  # a model that is left alone still gets calibrated probabilities
             rows, floor = calibrate_held_out(scored, self.n_jobs)
@@ -215,7 +253,13 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         zeros = np.zeros_like(self._intercepts)
         self._set_aim(tuning.aim or Aim(zeros, zeros, scored.target.shares), rows)
         self._kept = tuning.aim is None
+        self._own_offsets = own_offsets(scored, floor) if self._kept else None
         self.reason_ = tuning.reason
+
+    def _aim_with(self, rows: Calibrated) -> None:
+        if self._group_offsets is not None:
+            raise ValueError("Each group has shares of its own, so this model takes no others.")
+        super()._aim_with(rows)
 
     def _set_aim(self, aim: Aim, rows: Calibrated) -> None:
         self._offsets = aim.offsets
@@ -225,72 +269,140 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         self.budget_binds_ = aim.budget_binds
         self.reason_ = aim.summary(self.classes_)
 
-    def _input(self, X: Any) -> Any:
+    def _input(self, X: Any, sensitive_features: Any) -> Any:
         check_is_fitted(self)
+        stored_groups(self._group_offsets, sensitive_features)
         return model_input(self, X)
 
-    def _scores(self, X: Any) -> Scores:
+    def _scores(self, X: Any, sensitive_features: Any = None) -> Scores:
         """Score rows that are as the estimator takes them."""
         assert self._method is not None
-        scores = model_scores(self.estimator_, X, self._method, self.classes_)
+        scores = model_scores(self.estimator_, X, self._method, self.classes_, sensitive_features)
         # A few rows could be mistaken for the other kind.
         kind: Any = "logits" if self._floor is None else "probabilities"
         return replace(scores, kind=kind).logits(self._floor)
 
-    def _logits(self, X: Any) -> Floats:
-        return self._scores(X).astype(np.float64) * self._slope + self._intercepts
+    def _logits(self, X: Any, sensitive_features: Any = None) -> Floats:
+        scores = self._scores(X, sensitive_features)
+        return scores.astype(np.float64) * self._slope + self._intercepts
+
+    def _for_groups(self, values: Scores, table: str, X: Any, sensitive_features: Any) -> Floats:
+        """Add each row's line of one of the groups' tables."""
+        assert self._group_offsets is not None
+        groups = GroupOffsets(*self._group_offsets)
+        lines = groups.lines(sensitive_features, X=if_indexed(X, values))
+        return added(values, getattr(groups, table), lines)
 
     def _score_batch(self, X: Any) -> tuple[Any, Floats, Floats]:
-        X = self._input(X)
+        X = model_input(self, X)
         return X, self._logits(X), self._offsets * self._slope - self._intercepts
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, *, sensitive_features: Any = None) -> Floats:
         """Return the estimator's scores with the offsets added.
 
         Parameters
         ----------
         X : array-like, sparse matrix or sequence
             The rows to predict.
+        sensitive_features : column, DataFrame or dict of columns, optional
+            Each row's group, if `fit` was given them.
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, a score above 0 predicts `classes_[1]`.
         """
-        return self._scores(self._input(X)) + self._offsets
+        scores = self._scores(self._input(X, sensitive_features), sensitive_features)
+        if self._group_offsets is None:
+            return scores + self._offsets
+        return self._for_groups(scores, "offsets", X, sensitive_features)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
         """Return each row's class.
 
         Parameters
         ----------
         X : array-like, sparse matrix or sequence
             The rows to predict.
+        sensitive_features : column, DataFrame or dict of columns, optional
+            Each row's group, if `fit` was given them.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             The class with the highest score, or if the guard held, the estimator's own prediction.
         """
-        X = self._input(X)
+        check_is_fitted(self)
+        if self._group_offsets is not None and not self._kept:
+            scores = self.decision_function(X, sensitive_features=sensitive_features)
+            return self.classes_[decided(scores)]
+        X = self._input(X, sensitive_features)
         if self._kept:
-            return as_array(self.estimator_.predict(X)).ravel()
+            options = sensitive_options(self.estimator_.predict, sensitive_features)
+            return as_array(self.estimator_.predict(X, **options)).ravel()
         return self.classes_[predict_codes(self._scores(X), self._offsets, self.n_jobs)]
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
         """Return calibrated probabilities. `predict` need not be their argmax.
 
         Parameters
         ----------
         X : array-like, sparse matrix or sequence
             The rows to predict.
+        sensitive_features : column, DataFrame or dict of columns, optional
+            Each row's group, if `fit` was given them.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
             Each class's probability, where the classes have `shares_`.
         """
-        return probabilities(self._logits(self._input(X)) + self._prior_shift)
+        logits = self._logits(self._input(X, sensitive_features), sensitive_features)
+        if self._group_offsets is None:
+            return probabilities(logits + self._prior_shift)
+        return probabilities(self._for_groups(logits, "shifts", X, sensitive_features))
+
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sensitive_features: Any = None,
+    ) -> float:
+        """Return the accuracy of `predict`."""
+        predicted = self.predict(X, sensitive_features=sensitive_features)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the offsets as plain values, for a service that has the estimator's scores.
+
+        Returns
+        -------
+        dict
+            As from `Offsets.to_dict`. `scores` names the method of `estimator_` that gives them,
+            whose columns follow `classes`.
+        """
+        check_is_fitted(self)
+        groups = None if self._group_offsets is None else GroupOffsets(*self._group_offsets)
+        offsets = self._offsets
+        if groups is not None:
+            offsets = groups.offsets[-1]
+        elif self._kept and self._own_offsets is not None:
+            offsets = self._own_offsets
+        # Offsets go by `classes_`, and the estimator's columns by its own order.
+        classes = as_array(getattr(self.estimator_, "classes_", self.classes_))
+        places = encode(classes, self.classes_, "The model")
+        if groups is not None:
+            groups = groups._replace(offsets=groups.offsets[:, places])
+        is_single = len(classes) == 2 and self._method == "decision_function"
+        rule = as_rule(classes, by_class(offsets)[places], self._floor, is_single, groups)
+        return rule | {"scores": self._method}
+
+    @property
+    def group_offsets_(self) -> dict[Any, Floats] | None:
+        check_is_fitted(self)
+        return None if self._group_offsets is None else GroupOffsets(*self._group_offsets).by_name()
 
     @property
     def offsets_(self) -> Floats:

@@ -17,7 +17,7 @@ from .._utils.aliases import Floats, Integers
 from .._utils.blas import one_blas_thread
 from .._utils.cells import Matched, obs_column
 from .._utils.copies import copy_groups
-from .._utils.folds import evenly_by_class, group_codes
+from .._utils.folds import evenly_by_class, group_codes, rows_of_parts
 from .._utils.labels import check_aligned, factorize, if_indexed
 from .._utils.near_copies import join
 from .._utils.target import Target
@@ -202,8 +202,7 @@ def _samples(by: Any, n_rows: int) -> tuple[NDArray[Any] | None, list[Integers]]
     if by is None:
         return None, [np.arange(n_rows)]
     names, codes = factorize(by, "by")
-    codes = codes.astype(np.min_scalar_type(len(names)))  # narrow integers sort in linear time
-    return names, np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return names, rows_of_parts(codes)
 
 
 def _warn_of_populations(estimate: ShareEstimate) -> None:

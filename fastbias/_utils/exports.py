@@ -15,7 +15,7 @@ def publish(package: str) -> None:
     module = sys.modules[package]
     for name in module.__all__:
         value = getattr(module, name)
-        if isinstance(value, type):
+        if isinstance(value, type) and value not in copyreg.dispatch_table:  # its first home
             copyreg.pickle(value, partial(_reduce, package, name))
 
 

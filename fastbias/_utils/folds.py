@@ -248,3 +248,10 @@ def _deal_to_emptiest(shares: Floats, n_folds: int) -> list[int]:
         folds.append(int(np.lexsort((loads.sum(axis=1), (loads * group).sum(axis=1)))[0]))
         loads[folds[-1]] += group
     return folds
+
+
+def rows_of_parts(parts: Integers) -> list[Integers]:
+    """Return the row numbers of each part, given each row's."""
+    sizes = np.bincount(parts)
+    narrow = parts.astype(np.min_scalar_type(len(sizes)))  # which sort in linear time
+    return np.split(np.argsort(narrow, kind="stable"), sizes.cumsum()[:-1])

@@ -27,7 +27,7 @@ def check_aligned(**columns: Any) -> None:
         sizes = ", ".join(f"{name} has {length}" for name, length in lengths.items())
         message = f"Found inconsistent numbers of samples: {sizes}."
         for name, column in given.items():
-            shape = _shape(column)
+            shape = shape_of(column)
             if len(shape) == 2 and {n for key, n in lengths.items() if key != name} == {shape[1]}:
                 raise ValueError(f"{message} {transposed_advice(name, shape)}")
         raise ValueError(message)
@@ -46,7 +46,7 @@ def if_indexed(values: Any, otherwise: Any = None) -> Any:
     return next((each for each in columns if is_indexed(each) or is_anndata(each)), otherwise)
 
 
-def _shape(column: Any) -> tuple[int, ...]:
+def shape_of(column: Any) -> tuple[int, ...]:
     if isinstance(column, list | tuple):  # its rows may be ragged, so it is not converted
         has_rows = column and isinstance(column[0], list | tuple)
         return (len(column), len(column[0])) if has_rows else (len(column),)
@@ -54,7 +54,7 @@ def _shape(column: Any) -> tuple[int, ...]:
 
 
 def _length(column: Any) -> int:
-    shape = _shape(column)
+    shape = shape_of(column)
     if not shape:
         raise ValueError(f"Expected one value a row, got {column!r}.")
     if not isinstance(shape[0], Integral):  # Dask may not know it yet

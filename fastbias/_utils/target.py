@@ -73,10 +73,6 @@ class Target:
         totals = np.bincount(self.codes, self.weights, len(self.classes))
         return totals / totals.sum()
 
-    def has(self, label: Any) -> Mask:
-        """Say whether each row has this label."""
-        return (self.classes == label)[self.codes]
-
     def averaging(self, parts: NDArray[Any]) -> sparse.csr_array:
         """Return the matrix that adds up each class's rows, weighted by their `parts`."""
         shape = len(self.classes), len(self)

@@ -1,6 +1,7 @@
-"""Lists and tables as plain text."""
+"""Lists and tables as plain text, and results as plain values."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -23,3 +24,18 @@ def text_table(rows: Sequence[Sequence[Any]], align: str | None = None) -> str:
         "  ".join(f"{c:{side}{w}}" for c, side, w in zip(row, sides, widths, strict=True)).rstrip()
         for row in cells
     )
+
+
+def plain(value: Any) -> Any:
+    """Return a value as JSON holds it. NaN becomes None, and what JSON lacks becomes text."""
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value if value == value else None
+    return str(value)

@@ -4,7 +4,8 @@ from .._utils.exports import publish
 from .._utils.extras import needs_extra
 
 with needs_extra("torch"):
-    from ._audit import LabelReports, audit
+    from .._audit import LabelReports
+    from ._audit import audit
     from ._debias import debias
     from ._features import features, logits
     from ._influence import influence, layer_statistics

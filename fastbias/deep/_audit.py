@@ -7,29 +7,13 @@ from typing import Any
 from numpy.typing import NDArray
 from torch import nn
 
-from .._audit import Remedy, Report, audit_predictions
+from .._audit import LabelReports, Remedy, Report, audit_predictions
+from .._audit.report import with_remedies
 from .._utils.folds import take_rows
-from .._utils.text import text_table
 from ._batches import Forward
 from ._features import collect_logits
 from ._labels import check_classes, require_labels
 from ._tasks import Task, is_multi_label, split_tasks
-
-
-class LabelReports(dict[int, Report]):
-    """The audit of a multi-label head: a dict from each label's index to its `Report`.
-
-    Printing it gives a line for each label.
-    """
-
-    def __repr__(self) -> str:
-        rows = [["label", "occurs", "bias", "accuracy", "verdict", "most in a group"]]
-        for label, report in self.items():
-            figures = [f"{report.prior:.1%}", f"{report.bias:+z.1%}", f"{report.accuracy:.1%}"]
-            worst = max(report.by_group, key=lambda group: abs(group.bias), default=None)
-            group = "" if worst is None else f"{worst.bias:+z.1%} in {worst.group!r}"
-            rows.append([str(label), *figures, report.verdict, group])
-        return text_table([row if rows[-1][-1] else row[:-1] for row in rows])
 
 
 def audit(
@@ -81,8 +65,8 @@ def audit(
         pair = None if multi_label or classes is None else check_classes(classes, logits.shape[1])
         groups = take_rows(found.sensitive_features, task.rows)
         report = _report(task, logits, pair, groups)
-        remedy = _for_networks(report.remedy, options)
-        reports[task.columns[0]] = replace(report, model=type(model).__name__, remedy=remedy)
+        report = with_remedies(report, lambda remedy: _for_networks(remedy, options))
+        reports[task.columns[0]] = replace(report, model=type(model).__name__)
     return reports if multi_label else reports.popitem()[1]
 
 
@@ -111,7 +95,7 @@ def _for_networks(remedy: Remedy, options: dict[str, Any]) -> Remedy:
     names = [name for name, value in options.items() if value is not None]
     arguments = ", ".join(["model, data", *(f"{name}={name}" for name in names)])
     editable = options["label_tokens"] is None
-    if remedy.action == "group_thresholds":
+    if remedy.action == "group_offsets":
         code = f"fb.deep.offsets({arguments}, sensitive_features=sensitive_features)"
     elif remedy.action == "offsets" and editable:
         code = f'fb.deep.debias({arguments}, method="shift")'

@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.utils import check_scalar
 from torch import nn
 
+from .._shares.groups import read_groups, refuse_shares_by_group
 from .._utils.aliases import Floats
 from ._batches import Forward
 from ._features import collect_logits
-from ._tasks import Task, is_multi_label, split_tasks
+from ._tasks import is_multi_label, split_tasks
 
 
 def offsets(
@@ -36,7 +37,7 @@ def offsets(
     shares, classes, multi_label
         As in `debias`. With `shares`, the batches need no labels.
     sensitive_features : column, table, str or int, optional
-        As in `audit`. A group gets offsets of its own if the shared ones leave it with a bias.
+        As in `audit`. Each group then gets offsets of its own, as from `fit_offsets`.
     guard : bool, default=True
         Return zeros unless the bias is beyond sampling error.
 
@@ -53,29 +54,18 @@ def offsets(
     array([ 1., -1.])
     """
     check_scalar(guard, "guard", (bool, np.bool_))
-    if shares is not None and sensitive_features is not None:
-        raise ValueError("Each group has shares of its own: pass labels, and leave shares out.")
+    refuse_shares_by_group(shares, sensitive_features)
     found = collect_logits(model, data, label_tokens, head, forward, progress, sensitive_features)
     logits = found.rows
     multi_label = is_multi_label(model, found.y, logits.shape[1], multi_label)
     tasks = split_tasks(found.y, logits.shape, classes, shares, multi_label)
-    shared = _offsets(tasks, logits, guard)
     if sensitive_features is None:
-        return shared
-    from ..fairness._groups import encode_groups
-
-    groups, shifted = encode_groups(found.sensitive_features), logits + shared
-    return {
-        group: shared + _offsets([task.within(rows) for task in tasks], shifted, guard)
-        for group, rows in zip(groups.index.tolist(), groups.rows(), strict=True)
-    }
-
-
-def _offsets(tasks: list[Task], logits: Any, guard: bool) -> Floats:
-    result = np.zeros(logits.shape[1])
+        result = np.zeros(logits.shape[1])
+        for task in tasks:
+            result[task.columns] = task.offsets(logits, guard)
+        return result
+    groups = read_groups(found.sensitive_features, shares)
+    table = np.zeros((len(groups), logits.shape[1]))
     for task in tasks:
-        # One class alone says nothing of where the border lies.
-        if task.target is not None and np.count_nonzero(task.target.sizes) < 2:
-            continue
-        result[task.columns] = task.offsets(logits, guard)
-    return result
+        table[:, task.columns] = task.group_offsets(logits, groups.codes, guard)
+    return dict(zip(groups.index.tolist(), table, strict=True))

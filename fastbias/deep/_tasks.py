@@ -1,6 +1,5 @@
 """Say which logits decide which labels: all of them, a pair, or each one by itself."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,9 +9,11 @@ from sklearn.utils import check_scalar
 from torch import nn
 
 from .._core.aim import reweighted
+from .._core.by_group import tune_by_group
 from .._core.confusion import Confusion
 from .._core.evidence import Evidence, bias_evidence, share_evidence
 from .._core.held_out import HeldOut
+from .._core.many_labels import label_shares, refuse_one_hot
 from .._core.scores import ClassScores
 from .._core.softmax import by_class
 from .._core.tune import check_shares, tune
@@ -39,11 +40,6 @@ class Task:
     def take(self, places: Integers) -> Self:
         target = None if self.target is None else self.target.take(places)
         return replace(self, rows=self.rows[places], target=target)
-
-    def within(self, rows: Integers) -> Self:
-        """Return the task on those of its rows that are among `rows`. Both are sorted."""
-        places = np.searchsorted(self.rows, rows).clip(max=len(self.rows) - 1)
-        return self.take(places[self.rows[places] == rows])
 
     def scores(self, logits: NDArray[Any]) -> NDArray[Any]:
         """Return a column for each class, on the task's rows. A single logit z becomes (0, z)."""
@@ -96,13 +92,26 @@ class Task:
             aim = tune(HeldOut.of(replace(self.target, weights=None), scores), self.shares).aim
         if aim is None:
             return np.zeros(len(self.columns))
-        offsets = by_class(aim.offsets)
+        return self._for_logits(by_class(aim.offsets), logits.shape[1], aim.untuned is not None)
+
+    def group_offsets(self, logits: NDArray[Any], codes: Integers, guard: bool) -> Floats:
+        """Return the same for each group, given every row's: [group, logit of the task]."""
+        assert self.target is not None
+        scores = ClassScores(self.scores(logits), self.classes, "logits")
+        # Each entry keeps its row's number, so a group with no rows here has a line too.
+        entries = replace(HeldOut.of(self.target, scores), rows=self.rows, units=self.rows)
+        table = tune_by_group(entries, codes, guard=guard).offsets
+        return np.array(
+            [self._for_logits(row, logits.shape[1], len(self.absent) > 0) for row in table]
+        )
+
+    def _for_logits(self, offsets: Floats, n_logits: int, has_untuned: bool) -> Floats:
         if len(self.columns) == 1:
             return offsets[1:] - offsets[0]
-        if len(offsets) < logits.shape[1]:
+        if len(offsets) < n_logits:
             # Raising one of a pair would take rows from other classes, which may have no rows.
             return offsets - offsets.max()
-        return offsets if aim.untuned is not None else offsets - offsets.mean()
+        return offsets if has_untuned else offsets - offsets.mean()
 
 
 def is_multi_label(model: nn.Module, y: Integers | None, n_logits: int, given: Any) -> bool:
@@ -114,11 +123,8 @@ def is_multi_label(model: nn.Module, y: Integers | None, n_logits: int, given: A
         return True
     if y is None:
         return False
-    if y.ndim == 2 and ((y == 1).sum(axis=1) == 1)[(y != IGNORED).any(axis=1)].all():
-        raise ValueError(
-            "Every row has exactly one label. Pass multi_label=False if these are one-hot classes, "
-            "or multi_label=True if each logit is a label of its own."
-        )
+    if y.ndim == 2:
+        refuse_one_hot((y == 1)[(y != IGNORED).any(axis=1)])
     if y.ndim == 1 and n_logits > 2 and y.max() < 2:
         raise ValueError(
             f"The model has {n_logits} logits, but the labels are only 0 and 1. If they belong to "
@@ -170,15 +176,7 @@ def _label_tasks(
             "classes=k, for logit k alone."
         )
     labels = chosen.tolist()
-    wanted: list[Any] = [None] * len(labels)
-    if shares is not None:
-        given = [shares.get(k) for k in labels] if isinstance(shares, Mapping) else shares
-        values = np.atleast_1d(np.array(given, dtype=np.float64))
-        if values.shape != chosen.shape or not ((values >= 0) & (values <= 1)).all():
-            raise ValueError(
-                f"shares must give each of the labels {listed(labels)} a share of rows."
-            )
-        wanted = [(1 - share, share) for share in values]
+    wanted = [None] * len(labels) if shares is None else label_shares(shares, labels)
     return [
         _task([k], y if y is None or y.ndim == 1 else y[:, k], n_rows, share)
         for k, share in zip(labels, wanted, strict=True)

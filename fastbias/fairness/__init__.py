@@ -1,9 +1,11 @@
-"""Group fairness: rates by group, fair thresholds, and tests for bias in stops and searches."""
+"""Group fairness: amplification, rates by group, fair thresholds, and stops and searches."""
 
 from .._utils.exports import publish
 from .._utils.extras import needs_extra
 
 with needs_extra("fairness"):
+    from ._amplification import Amplification, amplification
+    from ._class_reports import ClassReports
     from ._cleary import ClearyTest, cleary_test
     from ._hit_rates import outcome_test
     from ._optimizer import ThresholdOptimizer
@@ -12,11 +14,14 @@ with needs_extra("fairness"):
     from ._stop_rates import StopRateModel, stop_rate_model
 
 __all__ = [
+    "Amplification",
+    "ClassReports",
     "ClearyTest",
     "GroupReport",
     "StopRateModel",
     "ThresholdOptimizer",
     "ThresholdTest",
+    "amplification",
     "cleary_test",
     "group_report",
     "outcome_test",

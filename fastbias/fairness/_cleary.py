@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from .._core.groups import Groups, check_several, encode_groups, split_columns
 from .._utils.aliases import Floats
 from .._utils.labels import if_indexed
 from .._utils.text import listed
 from ._checks import as_numbers, check_confidence
-from ._groups import Groups, check_several, encode_groups, split_columns
 
 _BORROWED_ROWS = 0.5  # for each unit of squared skewness; in simulations this holds the level
 _NO_SPREAD = 1e-12  # of the pooled variance: only rounding

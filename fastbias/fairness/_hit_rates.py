@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from scipy.stats import beta, fisher_exact, norm
 
 from .._core.confusion import divide
+from .._core.groups import encode_groups, reference_position
 from .._utils.aliases import Floats
 from ._checks import as_counts, as_searches, check_at_most, check_confidence
-from ._groups import encode_groups, reference_position
 
 
 def outcome_test(

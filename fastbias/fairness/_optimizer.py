@@ -15,6 +15,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.genes import model_input, read_cells
+from .._core.groups import Groups, check_repeated, encode_groups
 from .._core.held_out import held_out
 from .._core.predictions import Predictions
 from .._core.rows import Rows, refuse_params
@@ -31,7 +32,6 @@ from .._utils.labels import (
 )
 from .._utils.text import listed
 from ._checks import as_generator
-from ._groups import Groups, check_repeated, encode_groups
 from ._hulls import CONSTRAINTS, Hull, allow_for_noise, best_mixtures, roc_hull
 from ._scores import METHODS, selection_scores
 

@@ -15,6 +15,12 @@ with needs_extra("plot"):
     from matplotlib.figure import Figure
 
 _MARKERS = "osD^vP"
+_USUAL_METRICS = (
+    "selection_rate",
+    "false_positive_rate",
+    "false_negative_rate",
+    "bias_amplification",
+)
 
 
 def _text(group: Any) -> str:
@@ -23,8 +29,13 @@ def _text(group: Any) -> str:
     return ", ".join(map(str, parts)).replace("$", r"\$")
 
 
-def plot_rates(table: pd.DataFrame, metrics: list[str], quantiles: list[pd.DataFrame]) -> Figure:
+def plot_rates(table: pd.DataFrame, quantiles: list[pd.DataFrame], metrics: Any) -> Figure:
     """Draw a dot for each group and metric, with a line across the span of `quantiles`."""
+    if metrics is None:
+        metrics = _USUAL_METRICS
+    metrics = [metrics] if isinstance(metrics, str) else list(metrics)
+    if not metrics or not set(metrics) <= set(table):
+        raise ValueError(f"metrics must be among {list(table)}, got {metrics}.")
     rows = np.arange(len(table))
     size = (2 + 2.1 * len(metrics), min(1 + 0.32 * len(table), 40))
     figure, axes = plt.subplots(
@@ -43,6 +54,29 @@ def plot_rates(table: pd.DataFrame, metrics: list[str], quantiles: list[pd.DataF
     names = [f"{_text(group)} ({count:,})" for group, count in table["count"].items()]
     axes[0, 0].set_yticks(rows, names)
     axes[0, 0].set_ylim(len(table) - 0.5, -0.5)
+    return figure
+
+
+def plot_pairs(pairs: pd.DataFrame) -> Figure:
+    """Draw each pair's true and predicted rate, and beside them its amplification."""
+    rows = np.arange(len(pairs))
+    size = (9, 1.3 + 0.3 * len(pairs))
+    figure, axes = plt.subplots(1, 2, figsize=size, sharey=True, layout="constrained")
+    rates, terms = axes
+    rates.hlines(rows, pairs["true_rate"], pairs["predicted_rate"], color="0.7")
+    rates.plot(pairs["true_rate"], rows, "o", color="0.45", label="occurs")
+    rates.plot(pairs["predicted_rate"], rows, "o", color="C0", label="predicted")
+    rates.set_xlabel("the class's share of the group")
+    rates.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    terms.hlines(rows, pairs["low"], pairs["high"], color="C0", alpha=0.5)
+    terms.plot(pairs["group_to_class"], rows, "o", color="C0")
+    terms.axvline(0, color="0.3", linewidth=0.8)
+    terms.set_xlabel("amplification, group to class")
+    for ax in axes:
+        ax.grid(color="0.92")
+        ax.set_axisbelow(True)
+    rates.set_yticks(rows, [_text(pair) for pair in pairs.index])
+    rates.set_ylim(len(pairs) - 0.5, -0.5)
     return figure
 
 

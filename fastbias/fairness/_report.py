@@ -10,17 +10,19 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar
 
 from .._core.confusion import divide
+from .._core.groups import Groups, check_repeated, cross, encode_groups
+from .._core.many_labels import is_table
+from .._core.outcomes import Outcomes
+from .._core.scores import lie_from_0_to_1
+from .._core.tables import read_table
 from .._utils.aliases import Floats
 from .._utils.labels import (
-    as_weights,
     check_binary,
-    distinct_labels,
     if_indexed,
     positive_label,
 )
-from .._utils.target import Target
 from ._checks import as_generator, as_numbers
-from ._groups import Groups, check_repeated, cross, encode_groups
+from ._class_reports import ClassReports
 from ._intervals import Samples, View, errors, gap_limits, rate_limits, ratio_limits
 from ._tally import Tally, reduce_by, tally
 
@@ -54,22 +56,22 @@ def group_report(
     n_boot: int | None = None,
     ci_quantiles: Sequence[float] | None = None,
     random_state: Any = None,
-) -> "GroupReport":
-    """Measure a binary classifier's rates and bias amplification in each group.
+) -> Any:
+    """Measure a classifier's rates and bias amplification in each group.
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_rows,)
-        The labels and the predictions, of two classes.
+    y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
+        The labels and the predictions: of any number of classes, or a 0 or 1 for each label.
     sensitive_features : column, DataFrame, 2-D array or dict of columns
         Each row's group. With several columns, each combination that occurs is a group.
     control_features : column, DataFrame, 2-D array or dict of columns, optional
         Compare groups only among rows that share these values.
-    y_score : array-like of shape (n_rows,), optional
-        The score of the positive class, for calibration. `calibration_error` and strong
-        calibration need probabilities, and are NaN if a score lies outside [0, 1].
+    y_score : array-like of shape (n_rows,) or (n_rows, n_classes), optional
+        The score of the positive class, or of each of many, for calibration. `calibration_error`
+        and strong calibration need probabilities, and are NaN if a score lies outside [0, 1].
     pos_label : label, optional
-        The positive class; by default the second of the sorted labels.
+        The class to measure against the rest. By default the second of two, or each of more.
     sample_weight : array-like of shape (n_rows,), optional
         Weights for every rate. `count` stays the number of rows.
     n_bins : int
@@ -83,7 +85,8 @@ def group_report(
 
     Returns
     -------
-    GroupReport
+    GroupReport or ClassReports
+        The latter for many classes or labels, without `pos_label`.
 
     Examples
     --------
@@ -92,9 +95,7 @@ def group_report(
     >>> report.by_group["bias_amplification"].to_dict()
     {'a': 0.5, 'b': 0.0}
     """
-    truth, predicted = Target.of(y_true, name="y_true"), Target.of(y_pred, name="y_pred")
-    weights = None if sample_weight is None else as_weights(sample_weight, len(truth))
-    scores = None if y_score is None else as_numbers(y_score, "y_score")
+    outcomes = Outcomes.of(y_true, y_pred, sample_weight)
     aligned: dict[str, Any] = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score}
     aligned["sample_weight"] = if_indexed(sample_weight)
     groups, strata = encode_groups(sensitive_features, **aligned), None
@@ -103,24 +104,50 @@ def group_report(
         aligned["sensitive_features"] = if_indexed(sensitive_features)
         strata = encode_groups(control_features, "control_features", **aligned)
         check_repeated(strata, "control_features")
-    classes = distinct_labels(truth.classes, predicted.classes)
-    check_binary(classes, allow_one=pos_label is not None)
-    positive = positive_label(classes, pos_label)
+    labels = outcomes.names.tolist()
+    is_binary = len(labels) <= 2 and not outcomes.are_labels
+    if is_binary:
+        check_binary(outcomes.names, allow_one=pos_label is not None)
+    if is_binary or pos_label is not None:
+        labels = [positive_label(outcomes.names, pos_label)]
+    scores = _class_scores(y_score, outcomes, labels)
     check_scalar(n_bins, "n_bins", Integral, min_val=1)
     quantiles = _check_bootstrap(n_boot, ci_quantiles)
 
     cells = groups if strata is None else cross(strata, groups)
-    counts = tally(
-        cells,
-        truth.has(positive) * np.uint8(2) + predicted.has(positive),
-        weights=weights,
-        scores=scores,
-        n_bins=n_bins,
-        n_boot=n_boot or 0,
-        rng=as_generator(random_state),
-    )
-    probabilities = scores is not None and scores.min() >= 0 and scores.max() <= 1
-    return GroupReport(counts, cells, groups, strata, quantiles, probabilities)
+    rng = as_generator(random_state)
+
+    def report(label: Any, score: Floats | None) -> GroupReport:
+        true, predicted = outcomes.has(outcomes.names.tolist().index(label))
+        counts = tally(
+            cells,
+            true * np.uint8(2) + predicted,
+            weights=outcomes.weights,
+            scores=score,
+            n_bins=n_bins,
+            n_boot=n_boot or 0,
+            rng=rng,
+        )
+        probabilities = score is not None and lie_from_0_to_1(score)
+        return GroupReport(counts, cells, groups, strata, quantiles, probabilities)
+
+    reports = ClassReports(zip(labels, map(report, labels, scores), strict=True))
+    return reports if len(reports) > 1 else reports[labels[0]]
+
+
+def _class_scores(y_score: Any, outcomes: Outcomes, labels: list[Any]) -> list[Floats | None]:
+    """Return the scores of each of the labels that are reported."""
+    if y_score is None:
+        return [None] * len(labels)
+    if len(labels) == 1 and not is_table(y_score):
+        return [as_numbers(y_score, "y_score")]
+    if outcomes.are_labels:
+        table = outcomes.truth.scores(y_score, None, "y_score")[0]
+        names = outcomes.names.tolist()
+    else:
+        found = read_table(y_score, outcomes.truth, predicted=outcomes.predicted, name="y_score")
+        table, names = found.columns(), found.classes.tolist()
+    return [as_numbers(table[:, names.index(label)], "y_score") for label in labels]
 
 
 def _check_bootstrap(n_boot: int | None, ci_quantiles: Sequence[float] | None) -> list[float]:
@@ -241,22 +268,14 @@ class GroupReport:
             index=pd.MultiIndex.from_arrays([*levels, pd.Index(score_bin, name="bin")]),
         )
 
-    def plot(
-        self,
-        metrics: str | Sequence[str] = (
-            "selection_rate",
-            "false_positive_rate",
-            "false_negative_rate",
-            "bias_amplification",
-        ),
-    ) -> "Figure":
-        """Draw a panel for each of `metrics`, with any bootstrap intervals; return the figure."""
+    def plot(self, metrics: str | Sequence[str] | None = None) -> "Figure":
+        """Draw a panel for each of `metrics`, with any bootstrap intervals; return the figure.
+
+        By default they are the selection rate, the two rates of error, and the bias.
+        """
         from ._plots import plot_rates
 
-        metrics = [metrics] if isinstance(metrics, str) else list(metrics)
-        if not metrics or not set(metrics) <= set(self._by_group):
-            raise ValueError(f"metrics must be among {list(self._by_group)}, got {metrics}.")
-        return plot_rates(self.by_group, metrics, self.by_group_ci if self.ci_quantiles else [])
+        return plot_rates(self.by_group, self.by_group_ci if self.ci_quantiles else [], metrics)
 
     def __repr__(self) -> str:
         shown = ["count", "base_rate", "selection_rate", "accuracy_score", "bias_amplification"]

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from .._core.confusion import divide
+from .._core.groups import Groups, cross, encode_groups, reference_position
 from .._utils.aliases import Floats
 from .._utils.labels import if_indexed
 from .._utils.text import listed
@@ -22,7 +23,6 @@ from ._checks import (
     check_at_most,
     check_confidence,
 )
-from ._groups import Groups, cross, encode_groups, reference_position
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

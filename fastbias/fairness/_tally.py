@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.confusion import Confusion, divide
+from .._core.groups import Groups
 from .._utils.aliases import Floats
-from ._groups import Groups
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,11 @@
-"""Add up the hits and the errors of each class."""
+"""Add up the hits and the errors of each class, or of each of many labels."""
+
+from libc.stdint cimport UINT8_MAX, uint8_t
+
+
+cdef extern from "label_rows.h" nogil:
+    void add_bytes(uint8_t*, const uint8_t*, const uint8_t*, ptrdiff_t)
+    void add_weighted(double*, const uint8_t*, const uint8_t*, double, ptrdiff_t)
 
 
 def add_up(
@@ -32,3 +39,37 @@ def add_up(
             sums[part, guess, 2] += weight * wrong
             row += 1
     return row == n_rows
+
+
+def add_labels(
+    const uint8_t[:, ::1] truth,
+    const uint8_t[:, ::1] predicted,
+    const Py_ssize_t[::1] parts,
+    const double[::1] weights,
+    uint8_t[:, :, ::1] recent,
+    Py_ssize_t[::1] n_recent,
+    double[:, :, ::1] sums,
+):
+    """Add rows of labels, 0 or 1, to `sums`: [part, true | predicted | both, label].
+
+    `weights` may be None. Rows are then counted in the bytes of `recent`, sixteen labels an
+    instruction, and the answer is `sums` + `recent`.
+    """
+    cdef Py_ssize_t row, part, k, n_labels = truth.shape[1]
+    cdef bint has_weights = weights is not None
+    cdef uint8_t* counts
+    cdef double* totals
+    with nogil:
+        for row in range(truth.shape[0]):
+            part = parts[row]
+            counts, totals = &recent[part, 0, 0], &sums[part, 0, 0]
+            if has_weights:
+                add_weighted(totals, &truth[row, 0], &predicted[row, 0], weights[row], n_labels)
+                continue
+            add_bytes(counts, &truth[row, 0], &predicted[row, 0], n_labels)
+            n_recent[part] += 1
+            if n_recent[part] == UINT8_MAX:
+                n_recent[part] = 0
+                for k in range(3 * n_labels):
+                    totals[k] += counts[k]
+                    counts[k] = 0

@@ -45,15 +45,6 @@ def test_a_few_large_groups_point_to_sensitive_features():
     assert "sensitive_features" in str(fb.audit_predictions(y, y | predicted, groups=sex))
 
 
-def test_shared_offsets_come_with_a_word_on_the_groups():
-    random = np.random.default_rng(0)
-    y, group = random.integers(2, size=(2, 4000))
-    scores = 3 * y - 1.5 + random.normal(size=4000) + 2 * group
-    report = fb.audit_predictions(y, y_score=scores, sensitive_features=group)
-    assert report.remedy.action == "offsets"
-    assert "may widen that gap" in report.finding
-
-
 def test_a_bias_that_every_refit_shares_gets_offsets():
     class Swinging(LogisticRegression):
         def fit(self, X, y):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from fastbias._audit.groups import find_gap
+from fastbias._audit.gaps import first_fault, group_rates, main_gaps
 from fastbias._audit.measurements import Measurements
 from fastbias._core.held_out import HeldOut
 from fastbias._utils.target import Target
@@ -75,4 +75,5 @@ def test_the_agreement_of_a_guess_is_standard_normal(shares):
 def test_equal_groups_show_no_gap(sizes, joint, replicates):
     rng, codes = np.random.default_rng(0), numbered(sizes)
     runs = (draw(rng, joint, np.arange(len(codes)) // replicates, 0.5) for _ in range(RUNS // 2))
-    assert np.mean([bool(find_gap(r.held_out, sizes, codes, r.correlation)) for r in runs]) < 0.07
+    gaps = (main_gaps(group_rates(r.held_out, codes, r.correlation), sizes) for r in runs)
+    assert np.mean([bool(first_fault(each)) for each in gaps]) < 0.07

@@ -50,7 +50,7 @@ def test_every_form_leads_with_the_finding_and_keeps_text_as_text(k, tmp_path):
     assert not {"script", "img", "a", "link"} & set(page.tags) and "http" not in html
     assert not {"src", "href"} & page.attributes
     assert page.tags.count("svg") == k + 5 and page.tags.index("strong") < page.tags.index("table")
-    assert ("Equalized odds" in page.text) == (k == 2)
+    assert ("equalized odds" in page.text) == (k == 2)
 
     lines = str(report).splitlines()
     assert len(lines) < 26 and max(map(len, lines)) <= 100

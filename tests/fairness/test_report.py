@@ -256,11 +256,11 @@ def test_an_undefined_rate_is_nan_and_makes_no_gap():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"y_true": [0, 1, 2, 0]}, "two classes"),
+        ({"y_true": [0, 0, 0, 0], "y_pred": [0, 0, 0, 0]}, "two classes"),
         ({"y_true": [0] * 4, "y_pred": [0] * 4}, "only one class"),
         ({"y_pred": [0.2, 0.7, 0.1, 0.9]}, "continuous"),
         ({"pos_label": "yes"}, r"not among the labels \[0, 1\]"),
-        ({"y_score": np.ones((4, 2))}, "one number a row"),
+        ({"y_score": np.ones((4, 2, 2))}, "one number a row"),
         ({"y_score": [0, 1, np.nan, 1]}, "NaN"),
         ({"y_score": [0, 1]}, "inconsistent"),
         ({"control_features": [1, 2]}, "inconsistent"),

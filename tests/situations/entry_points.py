@@ -74,6 +74,38 @@ def offsets(case):
     return result.predict(case.scores(case.test_rows))
 
 
+def halves(n_rows):
+    return np.array(["odd", "even"])[np.arange(n_rows) % 2]
+
+
+def group_offsets(case):
+    groups = halves(len(case.rows))
+    result = fb.fit_offsets(
+        case.scores(case.rows), case.y, sensitive_features=groups, **case.options
+    )
+    return result.predict(case.scores(case.test_rows), halves(len(case.test_rows)))
+
+
+def classifier_by_group(case):
+    options = dict(case.options)
+    model = fb.OffsetClassifier(case.estimator, cv=options.pop("cv", 5), random_state=0)
+    model.fit(case.X, case.y, sensitive_features=halves(len(case.rows)), **options)
+    X = case.situation.as_X(case.test_rows)
+    return model.predict(X, sensitive_features=halves(len(case.test_rows)))
+
+
+def exported(case):
+    """Apply the classifier's plain rule, as a program in another language would."""
+    model = fb.OffsetClassifier(FrozenEstimator(case.model)).fit(case.X, case.y, **case.options)
+    rule = json.loads(json.dumps(model.to_dict()))
+    scores, classes = getattr(case.model, rule["scores"])(case.test_rows), np.array(rule["classes"])
+    if "threshold" in rule:
+        return classes[(scores > rule["threshold"]) * 1]
+    if "floor" in rule:
+        return classes[(np.log(scores + rule["floor"]) + rule["log_offsets"]).argmax(axis=1)]
+    return classes[(scores + rule["offsets"]).argmax(axis=1)]
+
+
 def offsets_from_shares(case):
     shares = {label: np.mean(case.labels == label) for label in case.classes.tolist()}
     if not case.situation.lean or case.situation.spared:
@@ -231,6 +263,23 @@ def table_by_class(case):
     return np.abs(table.bias).sum() / 2, np.nansum(table.recall * table.true_share)
 
 
+def by_pair(case):
+    predicted, groups = case.model.predict(case.rows), halves(len(case.rows))
+    table = fb.fairness.amplification(
+        case.y, predicted, sensitive_features=groups, **case.options
+    ).by_pair
+    sizes = np.bincount(groups == "odd", case.options.get("sample_weight"))
+    biases = sizes @ (table["predicted_rate"] - table["true_rate"]).unstack() / sizes.sum()
+    return np.abs(biases).sum() / 2, None
+
+
+def rates_by_class(case):
+    predicted, groups = case.model.predict(case.rows), halves(len(case.rows))
+    report = fb.fairness.group_report(case.y, predicted, sensitive_features=groups, **case.options)
+    biases = np.abs(np.ravel(report.overall["bias_amplification"]))
+    return biases.sum() / min(len(biases), 2), None
+
+
 def scorer(case):
     return -fb.bias_scorer(case.model, case.X, case.y, **case.options), None
 
@@ -244,6 +293,9 @@ NETWORK = "model frozen labels"
 REPAIRS = {
     "fit_offsets": EntryPoint("fit_offsets", f"tuned {SCORES}", offsets),
     "fit_offsets, no labels": EntryPoint("fit_offsets", "scores frozen weights", offsets_from_shares),
+    "fit_offsets, by group": EntryPoint("fit_offsets", f"tuned {SCORES}", group_offsets),
+    "OffsetClassifier, by group": EntryPoint("OffsetClassifier", REFIT, classifier_by_group),
+    "OffsetClassifier, exported": EntryPoint("OffsetClassifier", FROZEN, exported),
     "OffsetClassifier, frozen": EntryPoint("OffsetClassifier", FROZEN, frozen(fb.OffsetClassifier)),
     "OffsetClassifier": EntryPoint("OffsetClassifier", REFIT, refitted(fb.OffsetClassifier)),
     "estimate_shares, then with_shares": EntryPoint("*_shares", REFIT, for_new_batch),
@@ -267,6 +319,8 @@ REPAIRS = {
 MEASURES = {
     "bias_amplification": EntryPoint("bias_amplification", "frozen labels weights", metric),
     "class_bias": EntryPoint("class_bias", "frozen labels weights", table_by_class),
+    "amplification": EntryPoint("fairness.amplification", "frozen labels weights", by_pair),
+    "group_report": EntryPoint("fairness.group_report", "frozen labels weights", rates_by_class),
     "bias_scorer": EntryPoint("bias_scorer", "model X frozen labels weights", scorer),
     "audit": EntryPoint("audit", FROZEN, from_report(lambda case: fb.audit(case.model, case.X, case.y, **case.options))),
     "audit, in folds": EntryPoint("audit", REFIT, from_report(audit_in_folds)),
@@ -277,11 +331,11 @@ MEASURES = {
 }
 
 # These answer one question from the same scores, so their predictions must be the same.
-ALIKE = ["fit_offsets", "OffsetClassifier, frozen", "deep.offsets", "deep.debias, shift"]
+ALIKE = ["fit_offsets", "OffsetClassifier, frozen", "OffsetClassifier, exported", "deep.offsets", "deep.debias, shift"]
 
 # Public names that are in neither table, and why.
 LEFT_OUT = {
-    "is a result, and no way in": "ClassBias Expert Grid Offsets Remedy Report ShareEstimate deep.LabelReports deep.LayerStatistics deep.NetworkExpert",
+    "is a result, and no way in": "ClassBias Expert Grid LabelOffsets LabelReports Offsets Remedy Report ShareEstimate deep.LabelReports deep.LayerStatistics deep.NetworkExpert",
     "is checked against brute force, on every kind of X": "search_expert score_grid",
     "collects or differentiates, and decides nothing": "deep.features deep.logits deep.influence deep.layer_statistics",
     "compares groups, words or data sets, and takes no class scores": "fairness.* embeddings.* dataset_bias.* theory.*",

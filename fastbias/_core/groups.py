@@ -1,18 +1,25 @@
-"""Turn one or several columns of group values into integer codes."""
+"""Turn one or several columns of group values into integer codes.
+
+This needs pandas, so modules that work without groups import it only when given some.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from .._utils.aliases import Integers
+from .._utils.extras import needs_extra
+from .._utils.folds import rows_of_parts
 from .._utils.frames import as_array, column_names
 from .._utils.labels import check_aligned
 from .._utils.numbering import in_sorted_order, number_series, number_values
 from .._utils.text import listed
+
+with needs_extra("fairness"):
+    import pandas as pd
 
 _FEW_VALUES = 20  # a numeric column with no more than this is never taken for a measurement
 
@@ -33,8 +40,7 @@ class Groups:
 
     def rows(self) -> list[NDArray[np.intp]]:
         """Return the row numbers of each group."""
-        order = np.argsort(self.codes.astype(np.min_scalar_type(len(self))), kind="stable")
-        return np.split(order, np.cumsum(np.bincount(self.codes))[:-1])
+        return rows_of_parts(self.codes)
 
     def of(self, finer: "Groups") -> NDArray[np.intp]:
         """Return the group that holds each of the `finer` groups."""
@@ -103,7 +109,7 @@ def split_columns(features: Any, name: str, **aligned: Any) -> list[tuple[Any, A
 def _as_array(values: Any, name: str) -> Any:
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return values
-    if numbered := _numbered_text(values):
+    if numbered := number_series(values):  # text, which pandas would read as an object a row
         distinct, codes = in_sorted_order(np.asarray(numbered[0]), numbered[1])
         return pd.Categorical.from_codes(codes, distinct.tolist())
     # Through `object`, or NumPy would turn a NaN among strings into the group "nan".
@@ -113,15 +119,11 @@ def _as_array(values: Any, name: str) -> Any:
     return array.astype(array.dtype.newbyteorder("="), copy=False)  # as pandas needs it
 
 
-def _numbered_text(values: Any) -> tuple[Any, Integers] | None:
-    """Number a column of text that pandas would first turn into an object for each row."""
-    if isinstance(values, np.ndarray) and values.dtype.kind == "U" and values.ndim == 1:
-        return number_values(values) if len(values) else None
-    return number_series(values)
-
-
 def _factorize(column: Any, name: str) -> tuple[NDArray[np.intp], Any]:
     """Return each row's code, which is −1 for a missing value, and the sorted distinct values."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iuU":  # which has no gaps
+        values, codes = in_sorted_order(*number_values(column))
+        return codes, values
     try:
         codes, values = pd.factorize(column, sort=True)
     except TypeError as error:
@@ -173,6 +175,28 @@ def cross(*columns: Groups) -> Groups:
         for level in range(column.index.nlevels)
     ]
     return Groups(codes, pd.MultiIndex.from_arrays(levels))
+
+
+def find_groups(groups: Groups, known: list[Any], known_names: list[Any], name: str) -> Integers:
+    """Return the place of each group among `known` ones, or −1. Named columns go by name."""
+    index, names = groups.index, list(groups.index.names)
+    if len(names) != len(known_names):
+        raise ValueError(
+            f"{name} has {len(names)} column(s), but the groups have {len(known_names)}."
+        )
+    if names != known_names and set(names) == set(known_names):
+        index = index.reorder_levels(known_names)
+    found = index.tolist()
+    if _are_text(found[0]) != _are_text(known[0]) and not set(found) & set(known):
+        raise ValueError(
+            f"{name} has groups such as {found[0]!r}, which are coded otherwise than {known[0]!r}."
+        )
+    places = {group: place for place, group in enumerate(known)}
+    return np.array([places.get(group, -1) for group in found], dtype=np.intp)
+
+
+def _are_text(group: Any) -> list[bool]:
+    return [isinstance(part, str) for part in (group if isinstance(group, tuple) else (group,))]
 
 
 def check_several(groups: Groups) -> None:

@@ -1,0 +1,134 @@
+"""Gaps between sensitive groups: in bias, in rates of error, and in how often a class is given."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._core.held_out import HeldOut
+from .._core.intervals import LEVEL, BiasEstimate, unit_correlation
+from .._utils.aliases import Floats, Integers, Mask
+from .._utils.target import Target
+from .figures import Gap, quoted
+
+_NEGLIGIBLE = 0.01  # a smaller gap is not worth a sentence, however sure
+_WIDER = 0.002  # a gap that grows by less is as it was
+# These differ between groups wherever the classes' shares do, so they are no fault of a model.
+_BY_SHARES = ("selection rate", "false discovery rate", "false omission rate")
+
+
+@dataclass(frozen=True)
+class Rates:
+    """One `measure` in the groups that are `present`, and how far each lies from the rest.
+
+    `z` is that distance in standard errors, and `limit` the most that chance would give.
+    """
+
+    measure: str
+    present: Integers
+    values: Floats
+    variances: Floats
+    z: Floats
+    limit: float
+
+    def gap(self, names: list[Any]) -> Gap:
+        """Return the gap between the two groups that stand out most surely."""
+        high, low = int(self.z.argmax()), int(self.z.argmin())
+        most, least = self.values[[high, low]].tolist()
+        # The two were picked from all the groups.
+        n_tests = len(self.z) if len(self.z) > 2 else 1
+        reach = -ndtri((1 - LEVEL) / 2 / n_tests) * np.sqrt(self.variances[[high, low]].sum())
+        interval = float(most - least - reach), float(most - least + reach)
+        is_sure = bool(np.abs(self.z).max() > self.limit and most - least > _NEGLIGIBLE)
+        high_group, low_group = names[self.present[high]], names[self.present[low]]
+        return Gap(self.measure, high_group, most, low_group, least, interval, is_sure)
+
+
+def group_rates(held_out: HeldOut, codes: Integers, correlation: float) -> list[Rates]:
+    """Return each measure that two or more groups have, where `codes` has each entry's group."""
+    right = held_out.is_right
+    correlation = max(correlation, unit_correlation(right.astype(np.float64), held_out.units))
+    tests = list(_tests(held_out))
+    n_tests = sum(measures[0] not in _BY_SHARES for measures, _, _ in tests)
+    found = []
+    for measures, measured, rows in tests:
+        present, parts = np.unique(codes if rows is None else codes[rows], return_inverse=True)
+        if len(present) < 2:
+            continue
+        estimate = BiasEstimate.of(
+            measured if rows is None else measured.take(rows), correlation, parts
+        )
+        tables = [table[:, -len(measures) :].T for table in _against_the_rest(estimate)]
+        limit = -ndtri((1 - LEVEL) / 2 / n_tests / tables[0].size)
+        for measure, values, variances, z in zip(measures, *tables, strict=True):
+            found.append(Rates(measure, present, values, variances, z, limit))
+    return found
+
+
+def main_gaps(rates: list[Rates], names: list[Any]) -> tuple[Gap, ...]:
+    """Return a gap for each measure, but of many classes' biases, only the surest."""
+    biases = [each for each in rates if is_bias(each.measure)]
+    surest = max(biases, key=lambda each: np.abs(each.z).max(), default=None)
+    return tuple(each.gap(names) for each in rates if each is surest or not is_bias(each.measure))
+
+
+def first_fault(gaps: tuple[Gap, ...]) -> Gap | None:
+    """Return a sure gap in bias, or else in a rate of error."""
+    return next((gap for gap in gaps if gap.is_sure and gap.measure not in _BY_SHARES), None)
+
+
+def widened(before: list[Rates], after: list[Rates], names: list[Any]) -> list[tuple[Gap, float]]:
+    """Return each sure gap that has grown, with its earlier size, the most grown first."""
+    earlier = {each.measure: dict(zip(each.present, each.values, strict=True)) for each in before}
+    grown = []
+    for gap in (each.gap(names) for each in after):
+        was = earlier.get(gap.measure, {})
+        high, low = (was.get(names.index(group)) for group in (gap.high_group, gap.low_group))
+        size = 0.0 if high is None or low is None else abs(float(high - low))
+        if gap.is_sure and gap.size > size + _WIDER:
+            grown.append((gap, size))
+    return sorted(grown, key=lambda pair: pair[1] - pair[0].size)
+
+
+def is_bias(measure: str) -> bool:
+    return measure.startswith("bias")
+
+
+def _tests(held_out: HeldOut) -> Iterator[tuple[list[str], HeldOut, Mask | None]]:
+    """Yield the names of some measures, the entries whose biases they are, and which count."""
+
+    # The rate of anything is the bias of predicting it, where the truth is taken as 0.
+    def rate_of(events: Mask) -> HeldOut:
+        nothing = Target(np.arange(2), np.zeros(len(events), np.intp), held_out.target.weights)
+        return replace(held_out, target=nothing, predicted=events.astype(np.intp), scores=None)
+
+    mistakes = rate_of(~held_out.is_right)
+    if not held_out.is_binary:
+        yield (
+            [f"bias of class {quoted(label)}" for label in held_out.classes.tolist()],
+            held_out,
+            None,
+        )
+        yield ["error rate"], mistakes, None
+        return
+    selected = held_out.predicted == 1
+    yield ["bias"], held_out, None
+    yield ["false positive rate"], mistakes, ~held_out.target.positive
+    yield ["false negative rate"], mistakes, held_out.target.positive
+    yield ["error rate"], mistakes, None
+    yield ["selection rate"], rate_of(selected), None
+    yield ["false discovery rate"], mistakes, selected
+    yield ["false omission rate"], mistakes, ~selected
+
+
+def _against_the_rest(estimate: BiasEstimate) -> tuple[Floats, Floats, Floats]:
+    """Return each group's biases, their variances, and their standard errors from the others'."""
+    rest = estimate.rest()
+    # A small group with no errors shows no variance, so it takes that of the rest.
+    variance = np.maximum(estimate.class_variances, rest.class_variances)
+    sizes = estimate.effective_rows[:, None], rest.effective_rows[:, None]
+    own, others = ((variance + 1 / n) / n for n in sizes)
+    biases = estimate.confusion.class_bias
+    return biases, own, (biases - rest.confusion.class_bias) / np.sqrt(own + others)

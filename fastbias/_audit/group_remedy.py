@@ -1,0 +1,97 @@
+"""Price offsets by group, and say what any offsets would do to the gaps between groups."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._core.aim import BUDGET
+from .._core.by_group import by_pair
+from .._core.held_out import HeldOut
+from .._core.intervals import LEVEL, BiasEstimate
+from .figures import quoted
+from .gaps import is_bias, main_gaps, widened
+from .groups import Comparison
+from .measurements import Measurements
+from .price import expected_bias, price_offsets
+from .remedy import COMMON_OFFSETS, Remedy
+
+_HELPS = 0.8  # of the groups' differences in bias, at most, may remain
+_GAPS_NAMED = 3
+# Advice that offsets by group may replace. Any other has found a worse fault than a bias.
+_REPLACEABLE = (*COMMON_OFFSETS, "group_thresholds", "group_errors")
+
+
+def with_groups(
+    remedy: Remedy, measured: Measurements, groups: Comparison
+) -> tuple[Remedy, Remedy | None]:
+    """Return the remedy to advise, and the other of common offsets and offsets by group, if any."""
+    otherwise = measured.held_out
+    if remedy.action in COMMON_OFFSETS:
+        price = measured.price if remedy.action == "offsets" else measured.full_price
+        assert price is not None
+        otherwise = price.after
+        remedy = _with_effect(remedy, measured, groups, otherwise)
+    gaps = groups.gaps
+    if otherwise is not measured.held_out:
+        gaps += main_gaps(groups.rates_of(otherwise), groups.names)
+    if not any(gap.is_sure and is_bias(gap.measure) for gap in gaps):
+        return remedy, None
+    if measured.held_out.scores is None and remedy.action in _REPLACEABLE:
+        return Remedy.of("scores"), None
+    by_group = _by_group(measured, groups, otherwise)
+    if by_group is None:
+        return remedy, None
+    is_better = by_group.action == "group_offsets" or remedy.action != "offsets"
+    if remedy.action in _REPLACEABLE and is_better:
+        return by_group, remedy if remedy.action in COMMON_OFFSETS else None
+    return remedy, by_group
+
+
+def _by_group(measured: Measurements, groups: Comparison, otherwise: HeldOut) -> Remedy | None:
+    """Return offsets by group, within the budget if that helps, and else without it."""
+    allowed = _HELPS * _differences(otherwise, groups)
+    for budget in (BUDGET, None):
+        price = price_offsets(measured.held_out, measured.correlation, budget, groups.codes)
+        if price is None:
+            return None
+        is_cheap = price.accuracy > measured.accuracy - BUDGET - 2 * price.noise
+        if _differences(price.after, groups) < allowed and (is_cheap or budget is None):
+            action = "group_offsets" if budget else "accept_groups"
+            remedy = Remedy.of(action, price.bias, price.accuracy)
+            return _with_effect(remedy, measured, groups, price.after)
+    return None
+
+
+def _differences(predictions: HeldOut, groups: Comparison) -> float:
+    """Return the share of the predictions that must change for all groups to have one bias."""
+    counts = predictions.confusion(groups.codes[predictions.rows])
+    gaps = np.abs(counts.class_bias - counts.pooled().class_bias).sum(axis=1) / 2
+    return float(np.average(gaps, weights=counts.total))
+
+
+def _with_effect(
+    remedy: Remedy, measured: Measurements, groups: Comparison, after: HeldOut
+) -> Remedy:
+    """Add what some predictions would do to the groups, and name any sure gap that they widen."""
+    if len(groups.names) < 2:
+        return remedy
+    before, codes = measured.held_out, groups.codes[after.rows]
+    now = by_pair(before, codes).confusion().bias
+    then = expected_bias(BiasEstimate.of(by_pair(after, codes), measured.correlation))
+    old, new = (groups.pairs_of(each).group_to_class(LEVEL) for each in (before, after))
+    effect = f"The bias within groups goes from {now:.1%} to about {then:.1%}"
+    if max(old.interval[0], new.interval[0]) > 0:
+        verb = "rises" if new.value > old.value else "falls"
+        effect += f", and amplification {verb} from {old.value:z.4f} to {new.value:z.4f}"
+    effect += "."
+    grown = widened(groups.rates, groups.rates_of(after), groups.names)
+    if grown:
+        phrases = [
+            f"in the {gap.measure} of {quoted(gap.high_group)} and {quoted(gap.low_group)}, from "
+            f"{size:.1%} to {gap.size:.1%}"
+            for gap, size in grown[:_GAPS_NAMED]
+        ]
+        if len(grown) > _GAPS_NAMED:
+            phrases.append(f"and {len(grown) - _GAPS_NAMED} more")
+        effect += f" It would widen a gap between groups: {'; '.join(phrases)}."
+    return replace(remedy, effect=effect, amplification=new.value)

@@ -1,0 +1,217 @@
+"""Offsets for each sensitive group, which lean on the common ones and share one accuracy budget."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.aliases import Floats, Integers
+from .._utils.folds import rows_of_parts
+from .._utils.target import Target
+from .aim import BUDGET, aim, expected_errors, furthest_within
+from .evidence import Evidence, bias_evidence
+from .held_out import HeldOut
+from .intervals import BiasEstimate, bias_correlation
+from .matching import match_shares, match_smoothly
+from .softmax import Scores, as_columns, by_class, predict_codes, softmax_sums
+from .tune import Tuning, calibrate_held_out, own_offsets, tune
+
+_LEAST_MOVE = 0.5  # rows; a group that would move less stays with the common offsets
+_LEAST_RATE = 1e-12  # of errors, for a class that has none
+# Steps toward a group's own calibration. Half of a diagonal Newton step never overshoots.
+_STEPS = 8
+_LONGEST_STEP = 1.0  # in logits
+
+
+@dataclass(frozen=True)
+class GroupTuning:
+    """What `tune_by_group` decided. Tables are [group, class].
+
+    `offsets` are added to `ClassScores.logits(floor)`, and `fallback` is for any other group.
+    `shifts` are added to the calibrated logits, for probabilities.
+    """
+
+    common: Tuning
+    reason: str
+    floor: float | None
+    fallback: Floats
+    offsets: Floats
+    shifts: Floats
+    budget_binds: bool = False
+
+    @property
+    def groups_differ(self) -> bool:
+        return bool((self.offsets != self.fallback).any())
+
+
+class _Group(NamedTuple):
+    """A group's rows, the offsets of its most accurate rule, and those that match its shares."""
+
+    scores: Scores
+    weights: Floats | None
+    best: Floats
+    goal: Floats
+
+
+def by_pair(held_out: HeldOut, codes: Integers) -> HeldOut:
+    """Treat each group's classes as classes of their own, whose bias is then that within groups."""
+    n_classes, firsts = len(held_out.classes), codes * len(held_out.classes)
+    pairs = np.arange((codes.max() + 1) * n_classes)
+    target = Target(pairs, firsts + held_out.target.codes, held_out.target.weights)
+    predicted = firsts + held_out.predicted
+    return replace(held_out, target=target, predicted=predicted, scores=None, unconstrained=None)
+
+
+def group_evidence(held_out: HeldOut, codes: Integers) -> Evidence:
+    """Test for a bias within the groups, where `codes` has each row's."""
+    entries = held_out.informative().once()
+    pairs = by_pair(entries, codes[entries.rows])
+    return bias_evidence(pairs, BiasEstimate.of(pairs, bias_correlation(entries)))
+
+
+def tune_by_group(
+    held_out: HeldOut,
+    codes: Integers,
+    budget: float | None = BUDGET,
+    *,
+    guard: bool = True,
+    exact: bool = False,
+    n_jobs: int | None = None,
+) -> GroupTuning:
+    """Find offsets under which each group's classes are predicted as often as they occur in it.
+
+    `codes` has each row's group. The `guard` gives every group the common offsets, unless those
+    would leave a bias within the groups. Unless `exact`, a group's own figures are followed only
+    as far as they stand out from their noise.
+    """
+    common = tune(held_out, None, budget, guard=guard, exact=exact, n_jobs=n_jobs)
+    rows, floor = common.calibrated, common.floor
+    if rows is None:
+        rows, floor = calibrate_held_out(held_out, n_jobs)
+        common = replace(common, calibrated=rows, floor=floor)
+    assert rows.calibration is not None
+    own = by_class(own_offsets(held_out, floor))
+    fallback = own if common.aim is None else by_class(common.aim.offsets)
+    binds = common.aim is not None and common.aim.budget_binds
+    table = np.tile(fallback, (codes.max() + 1, 1))
+    shared = GroupTuning(common, common.reason, floor, fallback, table, 0 * table, binds)
+    # What the groups have in common is judged without the budget, which leaves some of it undone.
+    base = by_class(aim(rows, None, None, n_jobs=n_jobs).offsets) if binds else fallback
+
+    entries = held_out.informative()
+    scores = as_columns(rows.scores) if rows.scores.ndim == 1 else rows.scores
+    entries = replace(entries, predicted=predict_codes(scores, base, n_jobs))
+    if guard and not group_evidence(entries, codes).is_biased:
+        reason = f"{common.reason} The groups show no bias of their own, so they are treated alike."
+        return replace(shared, reason=reason)
+
+    # Rows with no weight tell nothing, and a group that has no others is one that was not seen.
+    entries = replace(entries, target=replace(entries.target, weights=rows.weights))
+    counted = np.flatnonzero(entries.weights > 0)
+    entries = entries.take(counted)
+    present, places = np.unique(codes[entries.rows], return_inverse=True)
+    parts = [
+        (scores[counted[members]], None if rows.weights is None else entries.weights[members])
+        for members in rows_of_parts(places)
+    ]
+    estimate = BiasEstimate.of(entries, bias_correlation(entries), places)
+    slope, intercepts = rows.calibration.slope, by_class(rows.calibration.intercepts)
+    own_shifts = _own_intercepts(parts, estimate, slope, intercepts)
+    groups = [
+        _Group(*part, (intercepts + shift) / slope, _matched(*part, shares, base, slope, exact))
+        for part, shift, shares in zip(parts, own_shifts, _wanted(estimate, exact), strict=True)
+    ]
+    offsets, shifts = table.copy(), np.zeros_like(table)
+    offsets[present], binds = _within_budget(groups, slope, own, budget)
+    shifts[present] = own_shifts
+    how_far = "max_accuracy_loss allows" if binds else "its rows warrant"
+    reason = f"Offsets move each group toward its own shares, as far as {how_far}."
+    return GroupTuning(common, reason, floor, fallback, offsets, shifts, binds)
+
+
+def _trusted(gaps: Floats, spreads: Floats, estimate: BiasEstimate) -> Floats:
+    """Return the part of each [group, class] gap that is not noise, by empirical Bayes.
+
+    Both are in rows: a gap would have the variance `spreads` if the rows were independent and
+    weighed 1. Each class's true gaps vary among the groups, by as much as the gaps show. One that
+    stands out from all the others is trusted even if they hardly vary.
+    """
+    counts = estimate.confusion
+    totals = counts.total[:, None]
+    # A small group with few errors shows little variance, so it takes that of all the rows.
+    rates = np.maximum(spreads / totals, spreads.sum(axis=0) / totals.sum()).clip(min=_LEAST_RATE)
+    inflation = estimate.design_effect * np.maximum(counts.squared_weights / counts.total, 1)
+    variances = inflation[:, None] * rates / totals
+    squares = np.square(gaps / totals) / variances
+    between = (squares - 1).sum(axis=0).clip(min=0) / (1 / variances).sum(axis=0)
+    outstanding = 2 * np.log(gaps.size)  # so many squares of pure noise seldom have a larger one
+    trust = np.maximum(between / (between + variances), 1 - outstanding / squares.clip(outstanding))
+    return gaps * trust * (counts.pooled().true_shares > 0)  # a class with no rows keeps its scores
+
+
+def _wanted(estimate: BiasEstimate, exact: bool) -> Floats:
+    """Return the shares to aim at: from those predicted, toward the true ones."""
+    counts = estimate.confusion
+    if exact:
+        return counts.true_shares
+    false, missed = counts.false_positives, counts.false_negatives
+    rows = counts.hits + false + _trusted(missed - false, missed + false, estimate)
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def _own_intercepts(
+    parts: list[tuple[Scores, Floats | None]],
+    estimate: BiasEstimate,
+    slope: float,
+    intercepts: Floats,
+) -> Floats:
+    """Return what to add to the common calibration, for each group's probabilities to be right."""
+
+    def moments(part: tuple[Scores, Floats | None], shift: Floats) -> tuple[Floats, Floats]:
+        sums = softmax_sums(part[0], intercepts + shift, part[1], slope=slope)
+        return sums[0, :-1], sums[2, :-1]
+
+    counts = estimate.confusion
+    shifts = np.zeros_like(counts.hits)
+    expected, spreads = np.swapaxes(list(map(moments, parts, shifts)), 0, 1)
+    moves = _trusted(counts.hits + counts.false_negatives - expected, spreads, estimate)
+    for g in np.flatnonzero(np.abs(moves).sum(axis=1) >= _LEAST_MOVE):
+        wanted = expected[g] + moves[g]
+        wanted *= expected[g].sum() / wanted.sum()
+        for _ in range(_STEPS):
+            found, spread = moments(parts[g], shifts[g])
+            step = (wanted - found) / (2 * spread + _LEAST_MOVE)
+            shifts[g] += step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+    return shifts
+
+
+def _matched(
+    scores: Scores, weights: Floats | None, shares: Floats, base: Floats, slope: float, exact: bool
+) -> Floats:
+    """Return offsets near `base` that give one group these shares."""
+    counts = np.bincount(predict_codes(scores, base), weights, len(shares))
+    if np.abs(shares * counts.sum() - counts).sum() / 2 < _LEAST_MOVE:
+        return base
+    if exact or len(shares) == 2:
+        offsets = match_shares(scores, shares, weights, start=base)
+    else:
+        offsets = match_smoothly(scores, shares, weights, base, 1 / slope)
+    return offsets - np.median(offsets - base)
+
+
+def _within_budget(
+    groups: list[_Group], slope: float, own: Floats, budget: float | None
+) -> tuple[Floats, bool]:
+    """Move all the groups equally far from the model's `own` offsets, as far as the budget goes."""
+    goals = np.array([group.goal for group in groups])
+    if budget is None:
+        return goals, False
+    costs = [expected_errors(g.scores, g.weights, slope, g.best, None) for g in groups]
+
+    def cost(table: Floats) -> float:
+        return sum(each(offsets) for each, offsets in zip(costs, table, strict=True))
+
+    total = sum(len(g.scores) if g.weights is None else g.weights.sum() for g in groups)
+    # From the most accurate offsets, which know the group, part of the way would amplify more.
+    start = np.tile(own, (len(groups), 1))
+    return furthest_within(cost, start, goals, budget * total + cost(start))
