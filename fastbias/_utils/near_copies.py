@@ -136,8 +136,9 @@ def _links(points: NDArray[np.float32], rows: Integers, most_copies: int) -> Int
     by_chance = (further / nearest[:, -1:]) ** 2
     before_gap = closer / further < np.minimum(_FAR_CLOSER, by_chance)
     reach = np.where(before_gap, closer, -np.inf).max(axis=1)
-    places, copies = np.nonzero(distances <= reach[:, None])
-    return np.array([rows[places], copies])
+    close = np.flatnonzero(reach > -np.inf)
+    places, copies = np.divmod(np.flatnonzero(distances[close] <= reach[close, None]), len(points))
+    return np.array([rows[close[places]], copies])
 
 
 def _without_whole_classes(groups: Integers, classes: Integers) -> Integers:

@@ -75,11 +75,10 @@ def test_one_budget_serves_all_the_groups():
     groups = rng.integers(2, size=60_000)
     scores = rng.normal(size=len(groups)) + np.where(groups, 1, -1)
     y = rng.random(len(groups)) < expit(scores)
-    accuracy = np.mean((scores > 0) == y)
     for budget in (0.002, 0.01):
         fitted = fb.fit_offsets(scores, y, sensitive_features=groups, max_accuracy_loss=budget)
-        loss = accuracy - np.mean(fitted.predict(scores, groups) == y)
-        assert fitted.budget_binds and loss == pytest.approx(budget, abs=0.002)
+        loss = np.mean(np.tanh(np.abs(scores) / 2) * (fitted.predict(scores, groups) != (scores > 0)))
+        assert fitted.budget_binds and loss == pytest.approx(budget, rel=0.3)
     quota = fb.fit_offsets(scores, y, sensitive_features=groups, exact=True)
     assert within_groups(y, quota.predict(scores, groups), groups) == 0
 
