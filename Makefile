@@ -56,6 +56,8 @@ bench: .venv-all/installed
 bench-scale: .venv-all/installed
 	"$(ALL)/python" -m benchmarks.scale
 	"$(ALL)/python" -m benchmarks.debiased_growth
+	"$(ALL)/python" -m pip install --quiet dask-ml
+	"$(ALL)/python" -m benchmarks.cluster
 
 bench-peers: .venv-all/installed
 	"$(ALL)/python" -m pip install --quiet snapml

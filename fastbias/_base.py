@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._utils.aliases import Floats, Matrix
 from ._utils.cells import Genes, Matched
 from ._utils.floats import as_floats, product
+from ._utils.lazy import by_chunks, computed, gathered, is_spread
 from ._utils.matrix import (
     check_finite,
     check_matrix,
@@ -42,6 +44,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     intercept_: NDArray[Any]
     _genes: dict[str, Any] | None = None  # the fields of `Genes`, if it was fitted on an AnnData
 
+    @by_chunks
     def decision_function(self, X: ArrayLike) -> NDArray[Any]:
         """Return each row's score, one a class if there are more than two.
 
@@ -67,6 +70,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise_not_finite(matrix)
         return scores
 
+    @by_chunks
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return each row's class, in the labels that `fit` was given.
 
@@ -83,8 +87,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of `predict`."""
+        y, predicted, weights = computed(y, self.predict(X), sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=weights))
+
     def _features(self, X: Any) -> Matrix | Matched:
         """Return the matrix that `coef_` applies to, which may hold integers."""
+        X = gathered(X, "This call", "Call it on each chunk, by map_blocks.")
         return match_genes(self, X) if is_anndata(X) else self._check_numbers(X, reset=False)
 
     def _keep_genes(self, genes: dict[str, Any]) -> None:
@@ -93,7 +103,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.n_features_in_ = len(genes["names"])
 
     def _check_X(self, X: Any, *, reset: bool, by_rows: bool = False) -> Matrix:
-        """Validate X, and record or compare its width and column names."""
+        """Validate X, and record or compare its width and column names. A `Spread` stays one."""
+        if is_spread(X):
+            self._genes = None if reset else self._genes
+            check_columns(self, X, reset=reset)
+            return X
         if is_anndata(X):
             if not reset:
                 return check_matrix(match_genes(self, X).filled(), by_rows=by_rows)

@@ -14,6 +14,7 @@ from .._core.predictions import SCORE_METHODS
 from .._core.rows import Rows, refuse_params
 from .._debiased import DebiasedClassifier
 from .._utils.labels import check_aligned, if_indexed
+from .._utils.lazy import as_spread, computed, gathered, is_spread
 from .._utils.threads import check_n_jobs
 from .baseline import Baseline
 from .encoding import is_table
@@ -86,6 +87,9 @@ def audit(
     """
     _check_model(model, cv)
     check_n_jobs(n_jobs)
+    X = as_spread(X) if cv is None else gathered(X, "cv", "Audit a fitted model on other rows.")
+    y, groups, sample_weight = computed(y, groups, sample_weight)
+    (sensitive_features,) = computed(sensitive_features)
     check_aligned(X=if_indexed(X), y=if_indexed(y))
     check_sensitive_features(sensitive_features, X=if_indexed(X), y=y)
     model, X, genes = read_cells(model, X, is_fitted=cv is None)
@@ -105,7 +109,7 @@ def audit(
 
     if cv is not None:
         report = _with_refits(report, measured)
-    if measured.is_binary and predicted.is_linear:
+    if measured.is_binary and predicted.is_linear and not is_spread(X):
         fitted = model if cv is None else rows.fit_copy(model)
         linear = LinearModel.of(fitted, rows, report.pos_label)
         if linear is not None and genes is not None:
@@ -195,8 +199,8 @@ def _offsets_code(
     if cv is None and not predicted.learnt.all():  # y has classes that the model never saw
         X, part = f"{X}[known := np.isin(y, model.classes_)]", "[known]"
     labels = [f"y{part}"]
-    if rows.groups is not None and cv is not None:
-        labels.append("groups=groups")
+    if rows.groups is not None and (cv is not None or by_group):
+        labels.append(f"groups=groups{part}")
     if rows.target.weights is not None:
         labels.append(f"sample_weight=sample_weight{part}")
     if by_group:

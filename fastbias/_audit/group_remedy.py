@@ -17,6 +17,7 @@ from .remedy import COMMON_OFFSETS, Remedy
 
 _HELPS = 0.8  # of the groups' differences in bias, at most, may remain
 _GAPS_NAMED = 3
+_MEASURES_NAMED = 6  # after those, which covers all that two classes have
 # Advice that offsets by group may replace. Any other has found a worse fault than a bias.
 _REPLACEABLE = (*COMMON_OFFSETS, "group_thresholds", "group_errors")
 
@@ -92,6 +93,11 @@ def _with_effect(
             for gap, size in grown[:_GAPS_NAMED]
         ]
         if len(grown) > _GAPS_NAMED:
-            phrases.append(f"and {len(grown) - _GAPS_NAMED} more")
+            others = [gap.measure for gap, _ in grown[_GAPS_NAMED:]]
+            phrases.append(f"and less so in the {', '.join(others[:_MEASURES_NAMED])}")
+            if len(others) > _MEASURES_NAMED:
+                phrases[-1] += f" and {len(others) - _MEASURES_NAMED} more"
         effect += f" It would widen a gap between groups: {'; '.join(phrases)}."
-    return replace(remedy, effect=effect, amplification=new.value)
+    return replace(
+        remedy, effect=effect, amplification=new.value, widens=tuple(gap for gap, _ in grown)
+    )

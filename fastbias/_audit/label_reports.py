@@ -1,33 +1,45 @@
 """The audit of many labels: a report for each."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from .._utils.text import plain, text_table
-from .report import Report
+from .report import MAX_BIAS, Report
 
 
 class LabelReports(dict[Any, Report]):
     """The audit of many labels: a dict from each label's name, or its index, to its `Report`.
 
-    Printing it gives a line for each label. A label that all the rows have, or none, has no report.
+    Printing it gives a line for each label. A label that all the rows have, or none, can have no
+    report: `constant` is a dict of the bias of each such label.
     """
 
-    def failures(self, *limits: float, **named: Any) -> list[str]:
+    constant: Mapping[Any, float] = MappingProxyType({})
+
+    def failures(self, max_bias: float = MAX_BIAS, **limits: Any) -> list[str]:
         """Return every label's `Report.failures`, under the same limits."""
-        return [
+        failures = [
             f"Label {label!r}: {failure}"
             for label, report in self.items()
-            for failure in report.failures(*limits, **named)
+            for failure in report.failures(max_bias, **limits)
+        ]
+        return failures + [
+            f"Label {label!r}: The bias is {bias:.2%}, past the limit of {max_bias:.2%}."
+            for label, bias in self.constant.items()
+            if abs(bias) > max_bias
         ]
 
-    def check(self, *limits: float, **named: Any) -> None:
+    def check(self, max_bias: float = MAX_BIAS, **limits: Any) -> None:
         """Raise AssertionError if there are any `failures`, for use in a test."""
-        if failures := self.failures(*limits, **named):
+        if failures := self.failures(max_bias, **limits):
             raise AssertionError("\n".join([*failures, "", repr(self)]))
 
     def to_dict(self) -> dict[str, Any]:
         """Return each label's report as plain values, in a list under `labels`."""
-        return {"labels": [{"label": plain(k)} | report.to_dict() for k, report in self.items()]}
+        labels = [{"label": plain(label)} | report.to_dict() for label, report in self.items()]
+        constant = [{"label": plain(label), "bias": bias} for label, bias in self.constant.items()]
+        return {"labels": labels + constant}
 
     def __repr__(self) -> str:
         rows = [["label", "occurs", "bias", "accuracy", "verdict", "most in a group"]]
@@ -36,4 +48,7 @@ class LabelReports(dict[Any, Report]):
             worst = max(report.by_group, key=lambda group: abs(group.bias), default=None)
             group = "" if worst is None else f"{worst.bias:+z.1%} in {worst.group!r}"
             rows.append([str(label), *figures, report.verdict, group])
-        return text_table([row if rows[-1][-1] else row[:-1] for row in rows])
+        has_groups = rows[-1][-1]
+        for label, bias in self.constant.items():
+            rows.append([str(label), "", f"{bias:+z.1%}", "", "on all rows or none", ""])
+        return text_table([row if has_groups else row[:-1] for row in rows])

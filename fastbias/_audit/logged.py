@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from .._core.held_out import HeldOut, all_classes
 from .._core.many_labels import LabelTable, from_one_hot, many_labels
-from .._core.scores import ClassScores, Kind
+from .._core.scores import ClassScores, Kind, check_scores
 from .._core.tables import misplaced_classes, read_table
 from .._utils.aliases import Integers
 from .._utils.folds import group_codes, take_rows
 from .._utils.frames import as_array
-from .._utils.labels import check_aligned, if_indexed
+from .._utils.labels import as_weights, check_aligned, if_indexed
 from .._utils.target import Target
 from .groups import check_sensitive_features
 from .label_reports import LabelReports
@@ -121,13 +121,19 @@ def _audit_labels(
             return remedy
         return replace(remedy, code=f"{remedy.code[:-1]}, multi_label=True).by_label[{label!r}]")
 
-    reports = LabelReports()
+    reports, constant = LabelReports(), {}
     for place, label in enumerate(truth.names.tolist()):
-        y = column(truth.values, place, np.intp)
+        y, decided = column(truth.values, place, np.intp), column(predicted, place, np.intp)
+        own = column(scores, place)
         if 0 < np.count_nonzero(y) < len(y):
-            own = column(predicted, place, np.intp), column(scores, place)
-            report = _audit(y, own[0], own[1], None, kind, None, **by_row)
+            report = _audit(y, decided, own, None, kind, None, **by_row)
             reports[label] = with_remedies(report, partial(for_label, label))
+            continue
+        if decided is None:
+            decided = ClassScores(check_scores(own), np.arange(2), kind or "logits").decide()
+        weights = as_weights(by_row["sample_weight"], len(y)) * as_weights(by_row["counts"], len(y))
+        constant[label] = float(np.average(decided - y, weights=weights))
+    reports.constant = constant
     if not reports:
         raise ValueError("Every label is on all the rows or on none, so there is nothing to audit.")
     return reports
@@ -199,6 +205,7 @@ def _audit(
             own.append(f"sample_weight={factors}")
         if remedy.action in GROUP_OFFSETS:
             own.append("sensitive_features=sensitive_features")
+            own += [] if groups is None else ["groups=groups"]
         return replace(remedy, code=f"fb.fit_offsets({', '.join(arguments + own)})")
 
     return with_remedies(report, with_code)

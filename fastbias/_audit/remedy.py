@@ -1,6 +1,7 @@
 """What to do about an audit's finding, as data."""
 
 from dataclasses import dataclass
+from typing import Any
 
 _WORDS = {
     "keep": "Keep the model as it is",
@@ -16,7 +17,7 @@ _WORDS = {
     "group_thresholds": "See each group's figures, and consider a threshold for each group",
     "group_errors": "Look for better features, or more rows, for the groups that it serves worst",
     "group_offsets": "Add offsets for each group",
-    "accept_groups": "If their bias matters more to you than accuracy, add offsets for each group",
+    "accept_groups": "Add offsets for each group, if bias matters more to you than accuracy",
     "check_labels": "Check that the labels are coded as in training, and match the rows",
     "more_rows": "Audit more rows",
     "held_out_rows": "Keep it if these rows were held out; if not, audit others, or use cv=5",
@@ -43,6 +44,8 @@ class Remedy:
         What the next audit should find, where that was measured.
     effect : str
         What it would do to the sensitive groups, with any gap between them that it would widen.
+    widens : tuple
+        Every significant gap that it would widen, as `Report.gaps` would then give it.
     """
 
     action: str
@@ -52,6 +55,7 @@ class Remedy:
     accuracy: float | None = None
     amplification: float | None = None
     effect: str = ""
+    widens: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, action: str, bias: float | None = None, accuracy: float | None = None) -> "Remedy":

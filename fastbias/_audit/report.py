@@ -22,6 +22,7 @@ from .remedy import GROUP_OFFSETS, UNBUDGETED, Remedy
 from .tables import Table, class_table, feature_table, group_table, heading, pair_table, summary
 from .verdict import judge
 
+MAX_BIAS = 0.02  # that a gate lets through, by default
 _WIDTH = 88
 _ROWS = 6
 _PAIRS = 3
@@ -87,7 +88,7 @@ class Report(Figures):
 
     def check(
         self,
-        max_bias: float = 0.02,
+        max_bias: float = MAX_BIAS,
         *,
         min_recall: float = 0.0,
         max_group_bias: float | None = None,
@@ -105,7 +106,7 @@ class Report(Figures):
 
     def failures(
         self,
-        max_bias: float = 0.02,
+        max_bias: float = MAX_BIAS,
         *,
         min_recall: float = 0.0,
         max_group_bias: float | None = None,

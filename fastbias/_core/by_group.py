@@ -8,12 +8,12 @@ import numpy as np
 from .._utils.aliases import Floats, Integers
 from .._utils.folds import rows_of_parts
 from .._utils.target import Target
-from .aim import BUDGET, aim, expected_errors, furthest_within
+from .aim import BUDGET, WORTH_MOVING, aim, expected_errors, furthest_within
 from .evidence import Evidence, bias_evidence
 from .held_out import HeldOut
 from .intervals import BiasEstimate, bias_correlation
 from .matching import match_shares, match_smoothly
-from .softmax import Scores, as_columns, by_class, predict_codes, softmax_sums
+from .softmax import Scores, added, as_columns, by_class, decided, predict_codes, softmax_sums
 from .tune import Tuning, calibrate_held_out, own_offsets, tune
 
 _LEAST_MOVE = 0.5  # rows; a group that would move less stays with the common offsets
@@ -124,8 +124,19 @@ def tune_by_group(
     offsets, shifts = table.copy(), np.zeros_like(table)
     offsets[present], binds = _within_budget(groups, slope, own, budget)
     shifts[present] = own_shifts
+    if scores.shape[1] == 2:  # as for a margin
+        offsets -= offsets[:, :1]
     how_far = "max_accuracy_loss allows" if binds else "its rows warrant"
     reason = f"Offsets move each group toward its own shares, as far as {how_far}."
+    assert entries.scores is not None
+    if entries.scores.are_coarse:
+        own_codes = codes[entries.rows]
+        before, after = (
+            by_pair(replace(entries, predicted=decided(moved)), own_codes).confusion().bias
+            for moved in (scores[counted] + own, added(scores[counted], offsets, own_codes))
+        )
+        if after >= WORTH_MOVING * before:
+            reason += " But tied scores move together, so most of the bias remains."
     return GroupTuning(common, reason, floor, fallback, offsets, shifts, binds)
 
 

@@ -3,6 +3,7 @@
 This needs pandas, so modules that work without groups import it only when given some.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ from .._utils.text import listed
 with needs_extra("fairness"):
     import pandas as pd
 
+_DEFAULT_NAME = re.compile(r"(sensitive_feature|reference's group)_\d+|")
 _FEW_VALUES = 20  # a numeric column with no more than this is never taken for a measurement
 
 
@@ -186,6 +188,11 @@ def find_groups(groups: Groups, known: list[Any], known_names: list[Any], name: 
         )
     if names != known_names and set(names) == set(known_names):
         index = index.reorder_levels(known_names)
+    elif names != known_names and name == "sensitive_features" and _are_named(names + known_names):
+        raise ValueError(
+            f"{name} has the columns {listed(names)}, but the groups are of {listed(known_names)}. "
+            "Rename them, or pass arrays."
+        )
     found = index.tolist()
     if _are_text(found[0]) != _are_text(known[0]) and not set(found) & set(known):
         raise ValueError(
@@ -193,6 +200,11 @@ def find_groups(groups: Groups, known: list[Any], known_names: list[Any], name: 
         )
     places = {group: place for place, group in enumerate(known)}
     return np.array([places.get(group, -1) for group in found], dtype=np.intp)
+
+
+def _are_named(names: list[Any]) -> bool:
+    """Say whether these are all the user's own names for columns, and none of our defaults."""
+    return all(isinstance(name, str) and not _DEFAULT_NAME.fullmatch(name) for name in names)
 
 
 def _are_text(group: Any) -> list[bool]:

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from .._utils.aliases import Floats, Integers, Mask
 from .._utils.folds import Split, held_out_units, split_units
 from .._utils.labels import distinct_labels
+from .._utils.lazy import is_spread
 from .._utils.target import Target, encode
 from .._utils.text import listed
 from .._utils.threads import map_fits
@@ -159,7 +160,8 @@ def held_out(
     """
     codes = rows.target.codes
     groups = rows.group_codes()
-    units = held_out_units(rows.X, codes, groups)
+    # Of an X on Dask, only the scores come back.
+    units = groups if is_spread(rows.X) else held_out_units(rows.X, codes, groups)
     if cv is None:
         return _pool(rows.target, units, [(np.arange(len(codes)), predict(model, rows))])
 

@@ -9,6 +9,7 @@ from .._base import LinearClassifier, linear_scores, split_model, weights_of
 from .._utils.aliases import Matrix
 from .._utils.folds import take_rows
 from .._utils.frames import as_array
+from .._utils.lazy import is_spread
 from .._utils.matrix import raise_not_finite
 from .predictions import model_scores, score_methods
 
@@ -32,8 +33,11 @@ def linear_part(
         raise ValueError(f"X has {features.shape[1]} features, but the model has {len(coef)}.")
     if not isinstance(head, LinearClassifier):  # ours predict by their weights
         rows = np.arange(0, features.shape[0], features.shape[0] // _CHECKED_ROWS + 1)
-        if len(rows) < features.shape[0]:
-            X, features = take_rows(X, rows), features[rows]
+        if len(rows) < features.shape[0] or is_spread(X):
+            X, features = (
+                take_rows(X, rows),
+                features.take(rows) if is_spread(X) else features[rows],
+            )
         scores = linear_scores(features, coef[None], intercept)
         if not np.isfinite(scores).all():
             raise_not_finite(features)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._kernels import confusion as kernel
 from .._utils.aliases import Floats, Integers, Mask
 from .._utils.labels import as_weights, check_aligned, distinct_labels, if_indexed
+from .._utils.lazy import computed
 from .._utils.target import Target
 from .._utils.threads import map_threads, spans, thread_count
 from .confusion import Confusion
@@ -39,6 +40,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, y_true: Any, y_pred: Any, sample_weight: Any) -> Self:
+        y_true, y_pred, sample_weight = computed(y_true, y_pred, sample_weight)
         truth: Any
         if is_table(y_true):
             truth = LabelTable.of(y_true, "y_true")

@@ -1,14 +1,17 @@
 """Ask a fitted model for its predictions, and for scores that account for them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base import apply_transformers, is_linear, split_model
+from .._utils.folds import take_rows
 from .._utils.frames import as_array
 from .._utils.labels import as_labels, check_aligned, distinct_labels
+from .._utils.lazy import gathered, is_spread
 from .._utils.target import Target, encode
 from .rows import Rows, naming_dates, sensitive_options
 from .scores import ClassScores, check_scores, kind_of
@@ -48,7 +51,8 @@ def predict_rows(model: Any, rows: Rows) -> Predictions:
     transformers, head = split_model(model)
     if hasattr(head, "constraints") and hasattr(head, "estimator_"):
         # Its probabilities are those of a random draw, and rank nothing.
-        free = head.estimator_.predict(apply_transformers(transformers, rows.X))
+        X = gathered(rows.X, "Auditing a fairness constraint", "Use audit_predictions.")
+        free = head.estimator_.predict(apply_transformers(transformers, X))
         return Predictions(labels, classes, unconstrained=as_array(free))
     if has_classes and len(classes) < 2:
         return Predictions(labels, classes)
@@ -59,9 +63,24 @@ def predict_rows(model: Any, rows: Rows) -> Predictions:
     return Predictions(labels, classes)
 
 
+def _output(model: Any, method: str, X: Any, sensitive_features: Any) -> Any:
+    """Call a model's method. For an X on Dask, that is done where each chunk is."""
+    if not is_spread(X):
+        function = getattr(model, method)
+        return function(X, **sensitive_options(function, sensitive_features))
+
+    def on_chunk(rows: slice) -> Any:
+        own = None
+        if sensitive_options(getattr(model, method), sensitive_features):
+            own = take_rows(sensitive_features, np.arange(rows.start, rows.stop))
+        return partial(_output, model, method, sensitive_features=own)
+
+    return np.concatenate([as_array(part) for part in X.each_part(on_chunk)])
+
+
 def _predict(model: Any, rows: Rows) -> NDArray[Any]:
     with naming_dates(rows.X):
-        output = as_array(model.predict(rows.X, **rows.options_for(model.predict)))
+        output = as_array(_output(model, "predict", rows.X, rows.sensitive_features))
     if output.ndim == 2 and output.shape[1] == 1:  # as CatBoost returns them
         output = output[:, 0]
     if output.ndim == 2 or (output.dtype.kind == "f" and (output % 1 > 0).any()):
@@ -76,8 +95,7 @@ def _predict(model: Any, rows: Rows) -> NDArray[Any]:
 
 def _score(model: Any, method: str, rows: Rows, labels: NDArray[Any]) -> ClassScores | None:
     """Return the scores, unless they have the wrong number of columns to be the classes'."""
-    function = getattr(model, method)
-    output = function(rows.X, **rows.options_for(function))
+    output = _output(model, method, rows.X, rows.sensitive_features)
     if not hasattr(model, "classes_"):
         return read_table(output, rows.target, predicted=Target.of(labels), name=method)
     if np.shape(output)[1:] not in ((len(model.classes_),), (1,), ()):
@@ -99,8 +117,7 @@ def model_scores(
 ) -> ClassScores:
     """Return a model's scores by `method`. `classes` are taken for its own if it lists none."""
     own = as_array(getattr(model, "classes_", classes))
-    function = getattr(model, method)
-    output = function(X, **sensitive_options(function, sensitive_features))
+    output = _output(model, method, X, sensitive_features)
     return _as_scores(output, own, method).in_order(classes)
 
 

@@ -20,6 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._utils.aliases import Integers, Matrix
 from .._utils.folds import group_codes, take_rows
+from .._utils.lazy import gathered, is_dask
 from .._utils.matrix import check_matrix
 from .._utils.target import Target
 from .._utils.text import listed
@@ -52,6 +53,8 @@ class Rows:
         binary: bool = False,
     ) -> Self:
         """Validate the labels, and check that every argument has the same rows."""
+        if is_dask(X):  # a caller that can leave it where it is has made it a Spread
+            X = gathered(X, "This call", "Give it a sample of the rows.")
         first_column = X
         if sparse.issparse(X):
             check_matrix(X)  # other libraries crash on corrupt indices

@@ -16,11 +16,12 @@ from .._core.confusion import Confusion
 from .._core.softmax import predict_codes, probabilities
 from .._core.tune import check_shares
 from .._shares.mixin import SharesMixin
-from .._utils.aliases import Floats, Integers, Mask
+from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.arguments import check_finite_scalar
 from .._utils.blas import one_blas_thread
 from .._utils.floats import as_floats
 from .._utils.folds import group_codes
+from .._utils.lazy import as_spread, by_chunks, computed, gathered, is_spread
 from .._utils.matrix import is_anndata
 from .._utils.target import Target
 from .._utils.text import listed
@@ -29,8 +30,9 @@ from .averaging import Average, as_table
 from .legacy import clipped_probabilities
 from .lengths import Lengths
 from .signature import select_features
+from .tall_dask import is_wide, prepare_sample, sample_rows, train_everywhere
 from .train import train
-from .training import Settings, Training, prepare
+from .training import MANY_ROWS, Settings, Training, prepare
 from .untested import Untested
 
 _LARGEST_SINGLE_SCORE = 1e4  # float32 then still holds a logit's third decimal
@@ -160,6 +162,8 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
             The fitted model.
         """
         self._check_parameters()
+        X = self._spread(X)
+        y, groups, sample_weight = computed(y, groups, sample_weight)
         matrix = self._check_X(X, reset=True, by_rows=True)
         target = Target.of(y, sample_weight, X=X if hasattr(X, "shape") else matrix, groups=groups)
         if len(present := target.classes[target.shares > 0]) < 2:
@@ -170,18 +174,50 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
             check_shares(self.shares, target.classes, target)
         units = None if groups is None else group_codes(groups, len(target))
         settings = self._settings()
+        self.classes_ = target.classes
         with one_blas_thread():
-            training = prepare(matrix, target, units, settings)
-            if settings.selects:
-                average, chosen = select_features(training, self.max_features, bool(self.prune))
-                frequency: Floats | None = training.by_column(chosen, matrix.shape[1])[:-1]
+            if is_spread(matrix) and not is_wide(matrix):
+                self._fit_tall(matrix, target, units, settings)
             else:
-                average, frequency = train(training), None
-            self.classes_, self.selection_frequency_ = target.classes, frequency
-            self._adopt(average, training, matrix.dtype)
-            self._keep_profile(matrix, target, training.splits.units)
+                settings = settings._replace(is_plentiful=False if is_spread(matrix) else None)
+                self._fit_whole(matrix, target, units, settings)
         return self
 
+    def _spread(self, X: Any) -> Any:
+        """Return a Dask X as a `Spread`, if these settings can leave it where it is."""
+        X = as_spread(X)
+        if self.prune or self.max_features is not None:
+            return gathered(X, "Choosing features", "Fit without, and read feature_importances_.")
+        if not is_spread(X) or is_wide(X):
+            return X
+        if not isinstance(self.cv, Integral) or X.shape[0] <= MANY_ROWS:
+            return gathered(X, "A splitter as cv, on so many rows,", "Pass groups to fit instead.")
+        return X
+
+    def _fit_whole(
+        self, matrix: Matrix, target: Target, units: Integers | None, settings: Settings
+    ) -> None:
+        training = prepare(matrix, target, units, settings)
+        self.selection_frequency_: Floats | None = None
+        if settings.selects:
+            average, chosen = select_features(training, self.max_features, bool(self.prune))
+            self.selection_frequency_ = training.by_column(chosen, matrix.shape[1])[:-1]
+        else:
+            average = train(training)
+        self._adopt(average, training, matrix.dtype)
+        self._keep_profile(matrix, target, training.splits.units)
+
+    def _fit_tall(self, X: Any, target: Target, units: Integers | None, settings: Settings) -> None:
+        rows, sample = sample_rows(X, target, self.random_state)
+        matrix = X.take(rows)
+        training = prepare_sample(matrix, sample, None if units is None else units[rows], settings)
+        self.selection_frequency_ = None
+        self._adopt(train_everywhere(X, target, units, rows, training), training, matrix.dtype)
+        self._keep_profile(matrix, sample, training.splits.units)
+        n_counted = len(target) if target.weights is None else np.count_nonzero(target.weights)
+        self.n_samples_fit_ = int(n_counted) - (len(rows) - len(training.rows))
+
+    @by_chunks
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's calibrated probability. `predict` need not give the likeliest.
 
@@ -200,6 +236,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
             return clipped_probabilities(scores, self.threshold_, self.n_samples_fit_)
         return probabilities(self._logits(X) + self._prior_shift)
 
+    @by_chunks
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """Return the logarithm of `predict_proba`.
 
@@ -228,6 +265,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         array-like or sparse matrix of shape (n_samples, n_selected_features)
             Their columns in `support_`.
         """
+        X = gathered(X, "This call", "Index its columns by support_.")
         if not is_anndata(X):
             return super().transform(X)
         support = self._get_support_mask()

@@ -4,14 +4,16 @@ Otherwise long rows are overconfident, and the intercepts decide the short ones.
 linear in the row, so multiplying the logits by it leaves a linear model with the same decisions.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.cells import Matched
+from .._utils.lazy import is_spread
 from .._utils.memory import require_memory
 from .._utils.moments import Moments
 from .._utils.threads import spans
@@ -58,7 +60,7 @@ def are_counts(X: Matrix, moments: Moments, trains: Mask) -> bool:
     if density >= _SPARSE_IF_WHOLE:
         return False
     rows = np.flatnonzero(trains)
-    some = sparse.csr_array(X[rows[:: 1 + len(rows) // _GLANCE_ROWS]])
+    some = _compressed_rows(X, rows[:: 1 + len(rows) // _GLANCE_ROWS])
     is_whole = bool((some.data == some.data.round()).all())
     if density >= _SPARSE and not is_whole:
         return False
@@ -82,8 +84,16 @@ def _has_covariate(rows: Matrix, moments: Moments, is_dense: Mask) -> bool:
     return bool((is_apart & (_correlations(dense, lengths) < _FOLLOWS)).any())
 
 
+def _compressed_rows(X: Matrix, rows: Integers) -> Matrix:
+    return _spread_compressed(X).take(rows) if is_spread(X) else sparse.csr_array(X[rows])
+
+
+def _spread_compressed(X: Any) -> Any:
+    return X.mapped(lambda *_: sparse.csr_array, is_sparse=True)
+
+
 def _least(X: Matrix) -> float:
-    return float(X.min() if isinstance(X, np.ndarray) else X.data.min(initial=0))
+    return float(X.data.min(initial=0) if sparse.issparse(X) else X.min())
 
 
 def _correlations(columns: NDArray[Any], other: Floats) -> Floats:
@@ -94,6 +104,8 @@ def _correlations(columns: NDArray[Any], other: Floats) -> Floats:
 
 def compressed(X: Matrix, moments: Moments) -> Matrix:
     """Return X as CSR."""
+    if is_spread(X):
+        return X if X.is_sparse else _spread_compressed(X)
     if not isinstance(X, np.ndarray):
         return X
     require_memory(int(32 * len(X) * moments.density.sum()), "Storing X as a sparse matrix")
@@ -108,16 +120,37 @@ def divide_by_lengths(X: Matrix, moments: Moments, trains: Mask) -> tuple[Matrix
     """
     if _least(X) < 0:
         raise ValueError("normalize_rows=True is for counts, but X has negative values.")
-    require_memory(24 * X.nnz, "Training")
     coef = (moments.sd > 0) / (moments.sd + noise_floor(moments))
     # A word that only this row has would be missing from the vocabulary if the row were new.
     shared = moments.density * np.count_nonzero(trains) > _MORE_THAN_ONE
     sums = X @ (coef * shared if (coef * shared).any() else coef).astype(X.dtype)
     typical = np.median(sums[(sums > 0) & trains]) * (1 + _PADDING)
     lengths = Lengths(coef / typical, _PADDING / (1 + _PADDING))
+    return divided(X, sums / typical + lengths.least), lengths
+
+
+def divided(X: Matrix, lengths: Floats) -> Matrix:
+    """Return X's rows over their lengths, as CSR, with a last column of 1 / length."""
+    if is_spread(X):
+        return _spread_divided(X, lengths)
+    X = sparse.csr_array(X)
+    require_memory(24 * X.nnz, "Training")
     ends, indptr = X.indptr[1:], X.indptr + np.arange(len(X.indptr))
     values = np.insert(X.data, ends, 1)
-    values /= np.repeat((sums / typical + lengths.least).astype(X.dtype), np.diff(indptr))
+    values /= np.repeat(lengths.astype(X.dtype), np.diff(indptr))
     n, d = X.shape
     indptr = indptr.astype(X.indptr.dtype if indptr[-1] < 2**31 else np.int64)
-    return sparse.csr_array((values, np.insert(X.indices, ends, d), indptr), (n, d + 1)), lengths
+    return sparse.csr_array((values, np.insert(X.indices, ends, d), indptr), (n, d + 1))
+
+
+def _spread_divided(X: Any, lengths: Floats) -> Any:
+    def work(rows: slice, columns: slice) -> Any:
+        return partial(_divided_block, lengths[rows], columns.stop == X.shape[1])
+
+    heights, widths = X.array.chunks
+    return X.mapped(work, (heights, (*widths[:-1], widths[-1] + 1)))
+
+
+def _divided_block(lengths: Floats, is_last: bool, block: Matrix) -> Matrix:
+    values = divided(block, lengths)
+    return values if is_last else values[:, :-1]

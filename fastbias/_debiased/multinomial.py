@@ -92,9 +92,8 @@ class Multinomial:
                 point = self._newton.minimise(penalty, _NEWTON_STEPS)
             else:
                 point = self._descent.run(point, penalty)
-            parameters = [_centred(point), np.array([1, np.log(penalty)])]
-            logits = self._held_out_logits(parameters[0])
-            parameters[0][..., -1] -= self._prior_logits
+            fitted_at = penalty
+            logits = self._held_out_logits(_centred(point))
             # Strongly correlated columns hide their differences until the penalty is weak.
             may_stop = preconditioner.is_free(penalty / objective.n_rows)
             if self._newton is not None:
@@ -112,8 +111,25 @@ class Multinomial:
                 if by_newton:  # this penalty has had no fair trial
                     penalty *= _FALL
             if not self._is_too_soon(logits, penalty):
-                yield Step(self._without_priors(logits), parameters, may_stop)
+                yield self._step(point, fitted_at, may_stop, logits)
             penalty /= _FALL
+
+    def _step(
+        self, point: Singles, penalty: float, may_stop: bool, logits: Singles | None = None
+    ) -> Step:
+        """Describe a fit, whose held-out `logits` may be at hand."""
+        centred = _centred(point)
+        scores = self._without_priors(self._held_out_logits(centred) if logits is None else logits)
+        centred[..., -1] -= self._prior_logits
+        return Step(scores, [centred, np.array([1, np.log(penalty)])], may_stop)
+
+    def point_of(self, average: Average) -> Singles:
+        """Return the point that the average of one split's fits stands for."""
+        spreads = self._objective.spreads[:, 0]
+        point = np.zeros(self._objective.shape, np.float32)
+        point[0, :, :-1] = average.coef / (average.slope * np.where(spreads > 0, spreads, 1))
+        point[0, :, -1] = average.intercept / average.slope + self._prior_logits[0]
+        return point
 
     def model(self, parameters: list[NDArray[Any]]) -> tuple[Floats, Floats]:
         coef, intercept = self.models(parameters)
@@ -133,11 +149,8 @@ class Multinomial:
 
         The result keeps the average's scale and mean probabilities, so its calibration still holds.
         """
-        spreads, priors = self._objective.spreads[:, 0], self._prior_logits[0]
-        objective = self._objective_of(np.ones_like(self.training.splits.trains), spreads)
-        start = np.zeros(objective.shape, np.float32)
-        start[0, :, :-1] = average.coef / (average.slope * np.where(spreads > 0, spreads, 1))
-        start[0, :, -1] = average.intercept / average.slope + priors
+        objective, start = self._objective_of_every_row(), self.point_of(average)
+        priors = self._prior_logits[0]
         penalty = self._mean_penalty
         if self._cannot_overfit or self._newton is not None:
             newton = QuasiNewton(objective, self._preconditioner, start)
@@ -185,6 +198,10 @@ class Multinomial:
         if tested[training.codes].all():
             return False
         return bool(np.average(logits.argmax(axis=0) != codes, weights=weights) < _HARDLY_ERRS)
+
+    def _objective_of_every_row(self) -> Objective:
+        every_row = np.ones_like(self.training.splits.trains)
+        return self._objective_of(every_row, self._objective.spreads[:, 0])
 
     def _objective_of(self, trains: NDArray[np.bool_], spreads: Singles) -> Objective:
         training = self.training

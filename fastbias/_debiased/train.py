@@ -59,9 +59,8 @@ def train(training: Training) -> Average:
 
 
 def multinomial(training: Training, rival: float) -> Average:
-    variances = np.array([_boosted(training, train) for train in training.splits.trains])
     with _progress(training) as report:
-        path = Multinomial(training, with_free_columns(variances, training.is_free), report)
+        path = Multinomial(training, multinomial_prior(training), report)
         average = average_path(path, training)
         # With few columns, the model has already found whatever a stack could.
         if training.design.n_varying > _COLUMNS_PER_CLASS * training.n_classes:
@@ -69,6 +68,11 @@ def multinomial(training: Training, rival: float) -> Average:
             if stacked is not average:  # and it is for these very weights
                 return stacked
         return path.with_every_row(average) if training.splits.is_partial else path.tied(average)
+
+
+def multinomial_prior(training: Training) -> Floats:
+    variances = np.array([_boosted(training, train) for train in training.splits.trains])
+    return with_free_columns(variances, training.is_free)
 
 
 @contextmanager

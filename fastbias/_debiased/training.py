@@ -10,16 +10,19 @@ from sklearn.utils import check_random_state
 
 from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.design import Design
+from .._utils.lazy import is_spread
+from .._utils.matrix import is_sparse
 from .._utils.moments import column_moments
 from .._utils.target import Target
 from .lengths import Lengths, are_counts, compressed, divide_by_lengths
 from .priors import broad_variances
 from .splits import Splits, split_rows
+from .wide_dask import SpreadDesign
 
 _SPARSE_BELOW = 0.2  # the share of non-zeros under which X is treated as sparse
 _SPARSE_IN_FEW_PASSES = 0.02  # compressing a dense X costs as much as some tens of passes
 _FEW_EMPTY = 0.9  # of the columns; if more vary, a copy without the others saves nothing
-_MANY_ROWS = 5000
+MANY_ROWS = 5000
 _ROWS_PER_COLUMN = (10, 2)  # for two classes, and for more
 # A gross outlier's squared distance from the mean, over the median row's and over all rows' sum.
 _OUTLIER_RATIO = 50
@@ -35,6 +38,7 @@ class Settings(NamedTuple):
     selects: bool
     random_state: Any
     n_jobs: int | None
+    is_plentiful: bool | None = None  # by default, as X's shape says
 
 
 @dataclass(frozen=True)
@@ -131,7 +135,9 @@ def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settin
     varies = moments.sd > 0
     density = moments.density[varies].mean() if varies.any() else 1
     mostly_zeros = bool(density < _SPARSE_BELOW)
-    is_plentiful = not settings.selects and _is_plentiful(weights, varies, n_classes)
+    is_plentiful = settings.is_plentiful
+    if is_plentiful is None:
+        is_plentiful = not settings.selects and _is_plentiful(weights, varies, n_classes)
     normalizes = settings.normalize_rows
     if normalizes == "auto":
         normalizes = not len(settings.unpenalized) and are_counts(X, moments, weights > 0)
@@ -141,16 +147,17 @@ def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settin
     values, columns, lengths = X, np.arange(X.shape[1]), None
     # Hashed features leave most columns empty, and a constant would vary once it is divided.
     is_worth_narrowing = varies.mean() < _FEW_EMPTY or moments.mean[~varies].any()
-    if not isinstance(X, np.ndarray) and varies.any() and is_worth_narrowing:
+    if is_sparse(X) and varies.any() and is_worth_narrowing:
         columns = np.flatnonzero(varies)
-        values, moments = X[:, columns], moments.take(columns)
+        values = X.only(columns=columns) if is_spread(X) else X[:, columns]
+        moments = moments.take(columns)
     if normalizes and varies.any():
         values, lengths = divide_by_lengths(values, moments, weights > 0)
         moments = column_moments(values, weights)
         columns = np.append(columns, X.shape[1])
     while True:
         rows = np.flatnonzero(weights)
-        design = Design(values, rows, moments, n_jobs)
+        design = (SpreadDesign if is_spread(values) else Design)(values, rows, moments, n_jobs)
         variances = broad_variances(design, mostly_zeros)
         outliers = _gross_outliers(design.row_squares(variances), codes[rows])
         if not len(outliers):
@@ -186,7 +193,7 @@ def _is_plentiful(weights: Floats, varies: Mask, n_classes: int) -> bool:
     """Two classes need more rows, since till then the folds' lanes solve the same objective."""
     n_rows, n_columns = np.count_nonzero(weights), np.count_nonzero(varies)
     is_tall = n_rows >= _ROWS_PER_COLUMN[n_classes > 2] * n_columns
-    return bool(n_columns and (n_rows >= _MANY_ROWS or is_tall))
+    return bool(n_columns and (n_rows >= MANY_ROWS or is_tall))
 
 
 def _gross_outliers(squares: Floats, codes: Integers) -> Integers:

@@ -24,6 +24,7 @@ from .._utils.blas import one_blas_thread
 from .._utils.cells import Matched
 from .._utils.floats import as_floats
 from .._utils.folds import group_codes
+from .._utils.lazy import as_spread, by_chunks, computed, gathered, is_spread
 from .._utils.matrix import check_finite, check_matrix, is_anndata
 from .._utils.names import check_columns
 from .._utils.target import Target
@@ -64,7 +65,8 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         self
         """
         self._check_options()
-        learner, rows = self._check_data(X, y, groups)
+        X = self._spread(X)
+        learner, rows = self._check_data(X, *computed(y, groups))
         # BLAS's threads spin between its calls, and would take the cores from those of the folds.
         has_threads = self.guard and is_trained_in_place(learner, rows)
         with one_blas_thread() if has_threads else nullcontext():
@@ -81,6 +83,14 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         self.reason_ = reason
         self._describe(chosen, features, rows.target)
         return self
+
+    def _spread(self, X: Any) -> Any:
+        """Return a Dask X as a `Spread`, if the estimator can leave it where it is."""
+        X, learner = as_spread(X), self._learner()
+        if type(learner) is SGDClassifier or (is_frozen(learner) and not split_model(learner)[0]):
+            return X
+        advice = "Use fastbias's SGDClassifier, or a frozen linear model with no Pipeline."
+        return gathered(X, f"Repairing a {type(learner).__name__}", advice)
 
     def _choose(self, original: LinearFit, rows: Rows, features: Matrix) -> tuple[LinearFit, str]:
         """Return the weights to use, and why."""
@@ -105,6 +115,7 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         check_n_jobs(self.n_jobs)
 
     @available_if(_is_logistic)
+    @by_chunks
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """Return the logistic function of the score, if the estimator is a logistic model.
 
@@ -175,7 +186,9 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         # Other libraries crash on corrupt indices. Only a model that wraps others may take text.
         wraps = isinstance(self.estimator, Pipeline) or hasattr(self.estimator, "estimator")
         matrix = None
-        if not wraps or sparse.issparse(X):
+        if is_spread(X):
+            matrix = X
+        elif not wraps or sparse.issparse(X):
             matrix = check_matrix(X, by_rows=type(learner) is SGDClassifier)
         rows = Rows(X, target, groups, matrix=matrix)
         if groups is not None and not is_frozen(learner):
@@ -185,6 +198,7 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
     def _features(self, X: Any) -> Matrix | Matched:
         if not self.transformers_:
             return super()._features(X)
+        X = gathered(X, "This call", "Call it on each chunk, by map_blocks.")
         if is_anndata(X):
             X = model_input(self, X)
         else:

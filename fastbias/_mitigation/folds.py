@@ -15,6 +15,7 @@ from .._sgd import SGDClassifier
 from .._sgd.batch import train
 from .._utils.aliases import Floats, Integers, Matrix
 from .._utils.folds import split_units
+from .._utils.lazy import is_spread
 from .._utils.matrix import raise_not_finite, stored_values
 from .._utils.memory import fits_in_memory
 from .._utils.target import Target
@@ -71,7 +72,9 @@ class Folds:
         self._n_jobs = n_jobs
         # Other solvers may not be thread-safe: liblinear has one global random generator.
         is_ours = isinstance(split_model(original.model)[1], SGDClassifier)
-        work = _PASSES * FOLDS * stored_values(features) if is_ours else 0
+        work = (
+            _PASSES * FOLDS * stored_values(features) if is_ours and not is_spread(features) else 0
+        )
         # A seeded model gives one result, whether or not the wrapper has a seed too.
         seed = 0 if random_state is None else random_state
         splits = split_units(FOLDS, rows.X, rows.target.codes, None, units, seed)

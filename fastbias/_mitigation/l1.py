@@ -13,6 +13,7 @@ from .._base import is_frozen, split_model
 from .._sgd import SGDClassifier
 from .._sgd.batch import train
 from .._utils.aliases import Floats, Integers, Matrix
+from .._utils.lazy import gathered
 from .._utils.matrix import check_matrix, stored_values
 from .._utils.target import Target
 from .._utils.threads import map_fits
@@ -84,6 +85,9 @@ class L1Classifier(Mitigator):
         _check_learner(self._learner())
         if self.alphas is not None:
             _check_alphas(self.alphas)
+
+    def _spread(self, X: Any) -> Any:
+        return gathered(X, "An L1 penalty", "Use ExpertClassifier, which also keeps few features.")
 
     def _penalties(self, features: Matrix, target: Target, among: Integers | None) -> Floats:
         if self.alphas is None:

@@ -13,6 +13,7 @@ from .._utils.extras import needs_extra
 from .._utils.floats import BLAS_ROWS
 from .._utils.matrix import check_matrix
 from .._utils.memory import fits_in_memory
+from .._utils.spread import by_rows, folded, task
 from .backend import Backend, Cell, Counts, Positions, Tiles
 from .ranking import Ranking
 from .rescoring import count_as_predict, rescore
@@ -20,10 +21,6 @@ from .rescoring import count_as_predict, rescore
 with needs_extra("dask"):
     import dask
     from dask.distributed import Client
-
-_FAN_IN = 8
-# Dask takes a task of an unseen name to be slow, and so worth moving a chunk for.
-_TASK_NAME = "fastbias"
 
 
 class DaskBackend:
@@ -38,6 +35,7 @@ class DaskBackend:
         ranking: Ranking,
         open_chunk: Callable[..., Backend],
     ) -> None:
+        X = by_rows(X)
         self.X, self.positive, self.ranking = X, positive, ranking
         self.blocks = self._map_chunks(partial(open_chunk, ranking=ranking), X.chunks[0])
         # A cluster spills to disk. Without one, a large X is read again for each round.
@@ -67,13 +65,14 @@ class DaskBackend:
         # Unoptimised, the graph keeps the names of chunks that are already on the workers.
         chunks = self.X.rechunk((tuple(sizes), -1)).to_delayed(optimize_graph=False).ravel()
         labels = np.split(self.positive, np.cumsum(sizes)[:-1])
-        # Bound into the task, the model is no dependency that could draw a chunk to its worker.
-        task = dask.delayed(function, name=_TASK_NAME, pure=False)
-        return [task(chunk, part) for chunk, part in zip(chunks, labels, strict=True) if len(part)]
+        return [
+            task(function, chunk, part)
+            for chunk, part in zip(chunks, labels, strict=True)
+            if len(part)
+        ]
 
     def _total(self, method: str, *arguments: Any) -> Counts:
-        request = dask.delayed(methodcaller(method, *arguments), name=_TASK_NAME, pure=False)
-        return _sum([request(block) for block in self.blocks])
+        return _sum([task(methodcaller(method, *arguments), block) for block in self.blocks])
 
 
 def _predict_chunk(chunk: Any, positive: Mask, coef: Any, intercept: Any) -> Counts:
@@ -81,10 +80,7 @@ def _predict_chunk(chunk: Any, positive: Mask, coef: Any, intercept: Any) -> Cou
 
 
 def _sum(counts: list[Any]) -> Counts:
-    while len(counts) > 1:
-        groups = range(0, len(counts), _FAN_IN)
-        counts = [dask.delayed(sum)(counts[first : first + _FAN_IN]) for first in groups]
-    return counts[0].compute()
+    return folded(counts).compute()
 
 
 def _on_cluster() -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 from .._utils.aliases import Integers, Mask, Matrix
 from .._utils.device import is_on_gpu
 from .._utils.frames import column_names, is_indexed
-from .._utils.matrix import check_matrix, check_shape, check_sides
+from .._utils.lazy import as_spread, computed, is_spread
+from .._utils.matrix import check_matrix, check_sides
 from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .backend import Backend
@@ -39,25 +40,22 @@ def open_problem(
 ) -> Problem:
     check_n_jobs(n_jobs)
     _check_names(X, coef=coef, influence=influence)
-    is_dask = hasattr(X, "dask") and hasattr(X, "chunks")
+    X = as_spread(X)
     on_gpu = is_on_gpu(X)
-    X = _check_dask(X) if is_dask else _check_gpu(X) if on_gpu else check_matrix(X)
+    if not is_spread(X):
+        X = _check_gpu(X) if on_gpu else check_matrix(X)
+    (y,) = computed(y)
     y, coef, intercept, influence = map(_on_host, (y, coef, intercept, influence))
     target = Target.of(y, binary=True, X=X)
     positive = target.positive
     ranking = rank_features(X.shape[1], coef, intercept, influence)
     backend: Backend
-    if is_dask:
-        from .distributed import DaskBackend
-
-        # Dask already runs a chunk on each of its threads.
-        backend = DaskBackend(X, positive, ranking, partial(_open_chunk, n_jobs=n_jobs or 1))
-    elif on_gpu:
+    if on_gpu:
         from .gpu import CudaBackend
 
         backend = CudaBackend(X, positive, ranking)
     else:
-        backend = _local_backend(X, positive, ranking, n_jobs)
+        backend = _host_backend(X, positive, ranking, n_jobs)
     return Problem(backend, ranking, tuple(target.sizes.tolist()))
 
 
@@ -73,13 +71,19 @@ def local_problem(
     if among is not None:
         target = target.take(among)
     ranking = rank_features(X.shape[1], coef, intercept, None)
-    backend = _local_backend(X, target.positive, ranking, n_jobs, among)
+    backend = _host_backend(X, target.positive, ranking, n_jobs, among)
     return Problem(backend, ranking, tuple(target.sizes.tolist()))
 
 
-def _local_backend(
+def _host_backend(
     X: Any, positive: Mask, ranking: Ranking, n_jobs: int | None, among: Integers | None = None
 ) -> Backend:
+    if is_spread(X):
+        from .distributed import DaskBackend
+
+        array = (X if among is None else X.only(among)).array
+        # Dask already runs a chunk on each of its threads.
+        return DaskBackend(array, positive, ranking, partial(_open_chunk, n_jobs=n_jobs or 1))
     if isinstance(X, np.ndarray):
         return DenseBackend(X, positive, ranking, n_jobs, among)
     # Its sums take more room than a copy of the rows does.
@@ -90,7 +94,7 @@ def _open_chunk(chunk: Any, positive: Mask, ranking: Ranking, n_jobs: int) -> Ba
     X, expected = check_matrix(chunk), (len(positive), len(ranking.coef))
     if X.shape != expected:
         raise ValueError(f"A chunk of X has shape {X.shape}, but its Dask array says {expected}.")
-    return _local_backend(X, positive, ranking, n_jobs)
+    return _host_backend(X, positive, ranking, n_jobs)
 
 
 def _check_names(X: Any, **by_feature: Any) -> None:
@@ -112,13 +116,6 @@ def _on_host(values: Any) -> Any:
 
         return to_numpy(values)
     return values.detach().cpu() if hasattr(values, "detach") else values
-
-
-def _check_dask(X: Any) -> Any:
-    if np.isnan(X.shape).any():
-        X = X.copy().compute_chunk_sizes()
-    check_shape(X.shape)
-    return X
 
 
 def _check_gpu(X: Any) -> Any:

@@ -11,6 +11,7 @@ from .._base import LinearClassifier
 from .._utils.aliases import Integers, Matrix
 from .._utils.arguments import check_finite_scalar
 from .._utils.labels import as_labels, as_weights, check_aligned, if_indexed
+from .._utils.lazy import as_spread
 from .._utils.target import Target
 from .._utils.threads import check_n_jobs
 from .jobs import Job, Weights, draw_seeds_and_validation, starting_weights
@@ -81,6 +82,7 @@ class BaseSGD(LinearClassifier):
     def _check_data(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool
     ) -> tuple[Matrix, NDArray[Any]]:
+        X = as_spread(X)
         matrix, labels = self._check_X(X, reset=reset, by_rows=True), as_labels(y)
         # Only pandas objects have more to compare than the validated arrays.
         check_aligned(

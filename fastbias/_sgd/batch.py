@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
 from .._utils.aliases import Matrix
-from .._utils.matrix import stored_values
+from .._utils.lazy import SMALL_BYTES, is_spread
+from .._utils.matrix import check_matrix, raise_not_finite, stored_values
 from .._utils.memory import UNCACHED_BYTES, require_memory
 from .._utils.threads import check_cancelled, map_threads, thread_count
 from .fit import Fit
@@ -15,6 +17,7 @@ from .jobs import Job, Weights
 from .products import GRAM_SPEEDUP, gram_bytes, gram_matrix
 
 _MAX_GRAM_ROWS = 3000  # 72 MB
+_MAX_SPREAD_ROWS = 25_000  # 5 GB, for an X on Dask, which has no other way
 _CACHED_BYTES = 2 << 20
 _MIN_GRAM_VALUES = 1 << 15  # below this an epoch's cost is not in reading X
 _THREADED_EPOCH_VALUES = 1 << 16  # with fewer, threads would mostly wait for the GIL
@@ -23,6 +26,8 @@ _USUAL_EPOCHS = 20
 
 def train(X: Matrix, jobs: Sequence[Job], n_jobs: int | None) -> list[Weights]:
     """Return each job's weights. A dense X must have contiguous rows."""
+    if is_spread(X):
+        return _train_spread(X, jobs, n_jobs)
     n, d = X.shape
     vectors = sum(
         2 + (job.settings.l1_fraction > 0) + 2 * bool(job.settings.average) for job in jobs
@@ -48,6 +53,28 @@ def train(X: Matrix, jobs: Sequence[Job], n_jobs: int | None) -> list[Weights]:
         _advance(unfinished, math.inf, gram.size, n_jobs)
     n_threads = thread_count(n_jobs, len(fits) * stored_values(X)) if unfinished else 1
     return map_threads(lambda fit: fit.result(n_jobs), fits, n_threads)
+
+
+def _train_spread(X: Any, jobs: Sequence[Job], n_jobs: int | None) -> list[Weights]:
+    """Take the steps here, on the Gram matrix: one pass makes that, and another the weights."""
+    n, d = X.shape
+    if any(job.settings.l1_fraction for job in jobs):
+        advice = "Use the L2 penalty, or for fewer features, ExpertClassifier."
+        return train(check_matrix(X.gathered("An L1 penalty", advice), by_rows=True), jobs, n_jobs)
+    # The Gram matrix of a small sparse X is far larger than X, and it stops by another rule.
+    if n > min(d, _MAX_SPREAD_ROWS) or (X.is_sparse and X.nbytes <= SMALL_BYTES):
+        job = f"SGD on more rows than columns, or than {_MAX_SPREAD_ROWS:,},"
+        advice = "Use DebiasedClassifier, or call partial_fit on each chunk in turn."
+        return train(check_matrix(X.gathered(job, advice), by_rows=True), jobs, n_jobs)
+    if not np.isfinite(X.gram.diagonal()).all():
+        raise_not_finite(X)
+    fits = [Fit(X, job) for job in jobs]
+    for fit in fits:
+        fit.use_gram(X.gram)
+    _advance(fits, math.inf, X.gram.size, n_jobs)
+    factors = [fit.row_factors() for fit in fits]
+    sums = np.split(X.combine_rows(np.vstack(factors)), np.cumsum(list(map(len, factors)))[:-1])
+    return [fit.result(n_jobs, own) for fit, own in zip(fits, sums, strict=True)]
 
 
 def _gram_epoch(X: Matrix, jobs: Sequence[Job]) -> float:

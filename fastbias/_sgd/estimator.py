@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._utils.aliases import Matrix
 from .._utils.labels import as_labels, distinct_labels
+from .._utils.lazy import by_chunks, computed
 from .base import BaseSGD
 from .batch import train
 from .jobs import starting_weights
@@ -102,6 +103,7 @@ class SGDClassifier(BaseSGD):
         -------
         self
         """
+        y, sample_weight = computed(y, sample_weight)
         matrix, labels = self._check_data(X, y, sample_weight, reset=True)
         return self._fit(matrix, labels, coef_init, intercept_init, sample_weight)
 
@@ -177,6 +179,7 @@ class SGDClassifier(BaseSGD):
         known = self.classes_ if classes is None else np.unique(as_labels(classes, "classes"))
         if not first_call and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes={known} is not the same as before: {self.classes_}.")
+        y, sample_weight = computed(y, sample_weight)
         matrix, labels = self._check_data(X, y, sample_weight, reset=first_call)
         if unknown := set(distinct_labels(labels).tolist()) - set(known.tolist()):
             raise ValueError(f"y has labels that are not in classes: {sorted(unknown)}.")
@@ -187,6 +190,7 @@ class SGDClassifier(BaseSGD):
         return self
 
     @available_if(_has_probabilities)
+    @by_chunks
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """Return each class's probability, for the log and modified Huber losses.
 
@@ -208,6 +212,7 @@ class SGDClassifier(BaseSGD):
         return proba / proba.sum(axis=1, keepdims=True)
 
     @available_if(_has_probabilities)
+    @by_chunks
     def predict_log_proba(self, X: ArrayLike) -> NDArray[Any]:
         """Return the logarithm of `predict_proba`.
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels import sgd
 from .._utils.aliases import Floats, Mask, Matrix
 from .._utils.cpu import instruction_set
-from .._utils.matrix import raise_not_finite, stored_values
+from .._utils.matrix import is_sparse, raise_not_finite, stored_values
 from .forms import FeatureForm, GramForm, Rows
 from .jobs import Job, Weights
 from .settings import LOSSES, SCHEDULES
@@ -76,10 +76,16 @@ class Fit:
                 yield
             self.done = self._converged(len(rows)) or self.epoch == self.settings.max_iter
 
-    def result(self, n_jobs: int | None) -> Weights:
+    def row_factors(self) -> Floats:
+        """Return the factors of X's rows in a Gram form's weights, and in any average of them."""
+        assert isinstance(self.form, GramForm)
+        return self.form.row_factors(self.stepper)
+
+    def result(self, n_jobs: int | None, row_sums: Floats | None = None) -> Weights:
+        """`row_sums` is `row_factors` times X, if that is at hand."""
         stepper = self.stepper
         with np.errstate(over="ignore", invalid="ignore"):
-            coef, average = self.form.finish(stepper, n_jobs)
+            coef, average = self.form.finish(stepper, n_jobs, row_sums)
             # The intercepts train in float64, but the model uses them in X's precision.
             intercepts = np.array([stepper.intercept, stepper.average_intercept], coef.dtype)
         if not all(np.isfinite(part).all() for part in (coef, average, intercepts)):
@@ -130,7 +136,7 @@ class Fit:
 
 def _make_stepper(X: Matrix, job: Job, positive: Mask) -> sgd.Stepper:
     settings, start = job.settings, job.start
-    intercept_rate = 1.0 if isinstance(X, np.ndarray) else _SPARSE_INTERCEPT_RATE
+    intercept_rate = _SPARSE_INTERCEPT_RATE if is_sparse(X) else 1.0
     tracks = job.validation is None and (settings.tol is not None or settings.verbose > 0)
     stepper = sgd.Stepper(
         positive.view(np.uint8),

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .._kernels.sgd import Stepper
 from .._utils.aliases import Floats, Matrix
+from .._utils.lazy import is_spread
 from .._utils.memory import aligned_zeros
 from .products import combine_rows, row_dots
 
@@ -35,7 +36,9 @@ class FeatureForm:
         X = self.X[rows]
         return row_dots(X, self.w) if isinstance(X, np.ndarray) else X @ self.w
 
-    def finish(self, stepper: Stepper, n_jobs: int | None) -> tuple[NDArray[Any], NDArray[Any]]:
+    def finish(
+        self, stepper: Stepper, n_jobs: int | None, row_sums: Floats | None
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         stepper.apply_scale(self.w, self.average)
         return self.w, self.average
 
@@ -51,7 +54,9 @@ class GramForm:
         n = len(gram)
         self.all_dots = aligned_zeros((n,))
         if start.w.any():
-            self.all_dots[:] = row_dots(start.X, start.w)
+            self.all_dots[:] = (
+                start.X @ start.w if is_spread(start.X) else row_dots(start.X, start.w)
+            )
         self.w = np.zeros(n + 2)
         self.w[n] = 1
         self.average = np.zeros(n + 2 if start.average.size else 0)
@@ -63,15 +68,24 @@ class GramForm:
     def dots(self, rows: Rows) -> Floats:
         return self.all_dots[rows]
 
-    def finish(self, stepper: Stepper, n_jobs: int | None) -> tuple[NDArray[Any], NDArray[Any]]:
+    def row_factors(self, stepper: Stepper) -> Floats:
         stepper.apply_scale(self.w, self.average)
-        start = self.start
+        return np.array([dual[:-2] for dual in (self.w, self.average) if dual.size])
 
-        def expand(dual: Floats) -> NDArray[Any]:
-            vector = combine_rows(start.X, dual[:-2], n_jobs)
+    def finish(
+        self, stepper: Stepper, n_jobs: int | None, row_sums: Floats | None
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        start = self.start
+        factors = self.row_factors(stepper)
+
+        def expand(place: int, dual: Floats) -> NDArray[Any]:
+            if row_sums is None:
+                vector = combine_rows(start.X, factors[place], n_jobs)
+            else:
+                vector = row_sums[place]
             for factor, origin in zip(dual[-2:], (start.w, start.average), strict=True):
                 if origin.any():
                     vector += factor * origin
             return vector.astype(start.X.dtype, copy=False)
 
-        return expand(self.w), expand(self.average) if self.average.size else start.average
+        return expand(0, self.w), expand(1, self.average) if self.average.size else start.average

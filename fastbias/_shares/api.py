@@ -180,6 +180,8 @@ def _fit_labelled(held_out: HeldOut, shares: Any, request: _Request) -> Offsets:
     if request.groups is not None:
         return _fit_by_group(held_out, request)
     asked = None if shares is None else check_shares(shares, table.classes, target)
+    if asked is not None and request.is_quota:  # which is of these rows, whatever their labels
+        return _fit_unlabelled(table, asked, request)
     tuning = tune(held_out, asked, request.budget, **request.options)
     if asked is None:
         return _as_offsets(tuning, table, target.shares, target.weights, request.n_jobs)
@@ -224,10 +226,10 @@ def _fit_labels(
             by_label[name] = _fit_labelled(held_out, wanted[k], request)
         else:
             by_label[name] = _left_alone(table, target, request)
+    places = columns.columns_of(np.arange(len(names))[None], scores, "scores")[0].tolist()
     given = score_names(scores)
-    if given is not None:  # in the order of the labels
-        given = columns.columns_of(np.array([given], dtype=object), scores, "scores")[0].tolist()
-    return LabelOffsets(by_label, columns.is_named, given)
+    in_order = None if given is None else [given[place] for place in places]
+    return LabelOffsets(by_label, columns.is_named, in_order, places)
 
 
 def _left_alone(table: ClassScores, target: Target, request: _Request) -> Offsets:

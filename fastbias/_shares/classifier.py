@@ -33,6 +33,7 @@ from .._core.tune import (
 from .._utils.aliases import Floats
 from .._utils.frames import as_array
 from .._utils.labels import check_aligned, if_indexed
+from .._utils.lazy import as_spread, by_chunks, computed, gathered
 from .._utils.target import encode
 from .groups import GroupOffsets, read_groups, stored_groups
 from .mixin import SharesMixin
@@ -164,6 +165,11 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         frozen = is_frozen(self.estimator)
         if isinstance(self.estimator, FrozenEstimator):
             check_is_fitted(self.estimator.estimator)
+        X = as_spread(X)
+        if not isinstance(self.estimator, FrozenEstimator):
+            X = gathered(X, "Refitting in folds", "Fit the model, and freeze it on other rows.")
+        y, groups, sample_weight = computed(y, groups, sample_weight)
+        (sensitive_features,) = computed(sensitive_features)
         classes = self.estimator.classes_ if frozen else None
         check_aligned(X=if_indexed(X), y=if_indexed(y))
         members = read_groups(sensitive_features, self.shares, X=if_indexed(X), y=y)
@@ -297,6 +303,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         X = model_input(self, X)
         return X, self._logits(X), self._offsets * self._slope - self._intercepts
 
+    @by_chunks
     def decision_function(self, X: Any, *, sensitive_features: Any = None) -> Floats:
         """Return the estimator's scores with the offsets added.
 
@@ -317,6 +324,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
             return scores + self._offsets
         return self._for_groups(scores, "offsets", X, sensitive_features)
 
+    @by_chunks
     def predict(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
         """Return each row's class.
 
@@ -342,6 +350,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
             return as_array(self.estimator_.predict(X, **options)).ravel()
         return self.classes_[predict_codes(self._scores(X), self._offsets, self.n_jobs)]
 
+    @by_chunks
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
         """Return calibrated probabilities. `predict` need not be their argmax.
 
@@ -372,7 +381,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
     ) -> float:
         """Return the accuracy of `predict`."""
         predicted = self.predict(X, sensitive_features=sensitive_features)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        y, predicted, weights = computed(y, predicted, sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the offsets as plain values, for a service that has the estimator's scores.

@@ -18,6 +18,7 @@ from .._utils.frames import (
     is_frame,
     plain_values,
 )
+from .._utils.lazy import is_spread
 
 _RUN = 4
 _GLANCE_ROWS = 16  # show which columns of a wide array are mostly zeros
@@ -41,7 +42,7 @@ class Columns(NamedTuple):
     @classmethod
     def choose(cls, X: Any, rows: Integers, most: int) -> tuple[Self, NDArray[Any]] | None:
         """Return at `most` so many columns, and their values in these rows, unless X has none."""
-        table = _as_table(X)
+        table, rows = _as_table(X, rows)
         if table is None:
             return None
         names = _names(table)
@@ -59,7 +60,7 @@ class Columns(NamedTuple):
 
     def values(self, X: Any, rows: Integers) -> NDArray[Any] | None:
         """Return a number for each level or numeric column, or None if X lacks one of them."""
-        table = _as_table(X)
+        table, rows = _as_table(X, rows)
         if table is None or (places := self._places_in(table)) is None:
             return None
         if self.levels is None and _is_numeric(table):
@@ -84,7 +85,14 @@ class Columns(NamedTuple):
         return np.array([place_of[name] for name in self.names])
 
 
-def _as_table(X: Any) -> Any:
+def _as_table(X: Any, rows: Integers) -> tuple[Any, Integers]:
+    """Return a table and the places of the rows in it. Of a Dask frame, only they come here."""
+    if not is_spread(X):
+        return _in_memory(X), rows
+    return (X[rows], np.arange(len(rows))) if X.is_frame else (X, rows)
+
+
+def _in_memory(X: Any) -> Any:
     """Return X as a frame, a dict of columns or a matrix, or None if it is such as documents."""
     if sparse.issparse(X):  # first, since a DOK matrix is also a dict
         return X.tocsr()
@@ -107,7 +115,7 @@ def _names(table: Any) -> list[Any] | None:
 def _is_numeric(table: Any) -> bool:
     if isinstance(table, np.ndarray):
         return table.dtype.kind in "biuf"
-    return sparse.issparse(table) or isinstance(table, Matched)
+    return sparse.issparse(table) or isinstance(table, Matched) or is_spread(table)
 
 
 def _evenly(places: Integers, most: int) -> Integers:
@@ -122,6 +130,8 @@ def _fullest(matrix: Any, rows: Integers, most: int) -> Integers:
     """Return the columns with the fewest zeros, spread evenly over any that tie."""
     if matrix.shape[1] <= most:
         return np.arange(matrix.shape[1])
+    if is_spread(matrix):  # whole rows would cost a pass, and may be very long
+        return _evenly(np.arange(matrix.shape[1]), most)
     some = matrix[rows[:: 1 + len(rows) // _GLANCE_ROWS]]
     counts = np.asarray((some != 0).sum(axis=0)).ravel()
     least = max(np.partition(counts, -most)[-most], 1)
@@ -131,6 +141,9 @@ def _fullest(matrix: Any, rows: Integers, most: int) -> Integers:
 def _take_numbers(matrix: Any, rows: Integers, places: Integers) -> NDArray[Any]:
     if isinstance(matrix, Matched):
         return matrix.take(rows, places)
+    if is_spread(matrix):
+        values = matrix.take(rows, places)
+        return values.toarray() if sparse.issparse(values) else values
     if sparse.issparse(matrix):
         return matrix[rows][:, places].toarray()
     return matrix[rows] if len(places) == matrix.shape[1] else matrix[np.ix_(rows, places)]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._core.many_labels import in_label_order, label_scores
+from .._core.tables import score_names
 from .._utils.aliases import Floats
 from .._utils.labels import check_aligned, if_indexed
 from .._utils.text import plain
@@ -20,21 +21,24 @@ class LabelOffsets:
     Attributes
     ----------
     by_label : dict
-        Each label's `Offsets`, for its own column of scores, in the order of the columns.
+        Each label's `Offsets`, for its own column of scores, in the order of the labels.
     offsets : ndarray of shape (n_labels,)
-        Predict with ``scores + offsets > 0``, for probabilities too. With `sensitive_features`
-        these are the common offsets, and `predict` applies each group's.
+        Predict with ``scores + offsets > 0``, for probabilities too, where the columns are in the
+        order of the scores that were fitted. With `sensitive_features` these are the common
+        offsets, and `predict` applies each group's.
     reason : str
         What was done for each label, a line each.
     """
 
     by_label: dict[Any, Offsets]
     _is_named: bool
-    _score_names: list[Any] | None
+    _score_names: list[Any] | None  # in the order of the labels
+    _score_places: list[int]  # the column of each label, among the scores that were fitted
 
     @property
     def offsets(self) -> Floats:
-        return np.array([each.offsets[1] for each in self.by_label.values()])
+        by_label = np.array([each.offsets[1] for each in self.by_label.values()])
+        return by_label[np.argsort(self._score_places)]
 
     @property
     def reason(self) -> str:
@@ -56,6 +60,11 @@ class LabelOffsets:
             The columns follow `by_label`.
         """
         check_aligned(scores=if_indexed(scores), sensitive_features=if_indexed(sensitive_features))
+        if score_names(scores) is None and self._score_places != sorted(self._score_places):
+            raise ValueError(
+                "The fitted scores had their columns in another order than the labels, so these "
+                "could be in either. Pass a frame with the columns' names."
+            )
         names = self._score_names or list(self.by_label)
         is_named = self._is_named or self._score_names is not None
         values = in_label_order(label_scores(scores, "scores"), scores, names, is_named, "scores")

@@ -19,6 +19,7 @@ from .._utils.cells import Matched, obs_column
 from .._utils.copies import copy_groups
 from .._utils.folds import evenly_by_class, group_codes, rows_of_parts
 from .._utils.labels import check_aligned, factorize, if_indexed
+from .._utils.lazy import as_spread, computed, is_spread
 from .._utils.near_copies import join
 from .._utils.target import Target
 from .._utils.text import listed
@@ -53,6 +54,9 @@ class SharesMixin:
         The logits are calibrated at the training shares.
         """
         raise NotImplementedError
+
+    def _score_chunk(self, X: Any) -> tuple[Floats, Floats]:
+        return self._score_batch(X)[1:]
 
     def _set_aim(self, aim: Aim, rows: Calibrated) -> None:
         """Decide by `aim` from now on. This may be a shallow copy, so write into no array."""
@@ -124,19 +128,28 @@ class SharesMixin:
         """
         kept = self._kept_scores()
         profile = None if self._profile is None else Profile.from_plain(self._profile)
-        by, groups = obs_column(X, by), obs_column(X, groups)
+        X = as_spread(X)
+        by, groups = computed(obs_column(X, by), obs_column(X, groups))
         lacks_genes = missing_share(self, X) > _FEW_MISSING
         labelled = if_indexed(X)
-        X, logits, offsets = self._score_batch(X)
+        if is_spread(X):
+            parts = X.each_part(lambda _: self._score_chunk)
+            logits, offsets = np.concatenate([part[0] for part in parts]), parts[0][1]
+        else:
+            X, logits, offsets = self._score_batch(X)
         check_aligned(X=logits if labelled is None else labelled, by=by, groups=groups)
         predicted = predict_codes(logits, offsets, self.n_jobs)
         logits = logits if logits.ndim == 2 else as_columns(logits)
-        units = copy_groups(X.in_memory if isinstance(X, Matched) else X, predicted)
+        units = None
+        if not is_spread(X):
+            units = copy_groups(X.in_memory if isinstance(X, Matched) else X, predicted)
         if groups is not None:
             units = join(group_codes(groups, len(logits)), units)
         names, samples = _samples(by, len(logits))
 
-        picks = [np.arange(0, len(rows), -(-len(rows) // SAMPLED_ROWS)) for rows in samples]
+        # A whole number of rows apart, they could meet only some of the rows that take turns.
+        sizes = [len(rows) for rows in samples]
+        picks = [np.linspace(0, n - 1, min(n, SAMPLED_ROWS), dtype=np.intp) for n in sizes]
         values: Any = [None] * len(samples)
         if profile is not None:
             read = np.concatenate([rows[some] for rows, some in zip(samples, picks, strict=True)])

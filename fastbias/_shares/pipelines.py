@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from .._base import apply_transformers, split_model
 from .._utils.frames import is_indexed
 from .._utils.labels import check_aligned
+from .._utils.lazy import gathered
 from .mixin import SharesMixin
 from .result import ShareEstimate
 
@@ -47,6 +48,8 @@ def estimate_shares(
     """
     transformers, head = split_model(model)
     _check_head(head)
+    if transformers:
+        X = gathered(X, "A Pipeline's steps", "Apply them by map_blocks, and ask the last step.")
     if is_indexed(X):  # a transformer may drop the index
         check_aligned(X=X, by=None if isinstance(by, str) else by, groups=groups)
     return head.estimate_shares(apply_transformers(transformers, X), by, groups=groups)

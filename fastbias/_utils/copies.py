@@ -9,7 +9,8 @@ from scipy import sparse
 
 from .aliases import Floats, Integers
 from .frames import as_array, each_column, is_frame, is_mixed, unwrap_sparse_frame
-from .near_copies import join, near_copy_groups
+from .lazy import is_spread
+from .near_copies import join, near_copy_groups, sampled_columns
 from .threads import spans
 
 _PAIRS = 1024  # of rows, enough to tell how often two differ in a column
@@ -24,10 +25,15 @@ def copy_groups(
 ) -> Integers | None:
     """Return a code for each row, shared by its exact and near copies, or None if there are none.
 
-    X is anything that an estimator might take. `classes` has each row's class, if it is known.
+    X is anything that an estimator might take. Of a wide one on Dask, some columns are compared.
+    `classes` has each row's class, if it is known.
     """
     if not str(getattr(X, "device", "cpu")).lower().startswith("cpu"):
         return None
+    if is_spread(X):
+        if X.shape[0] > X.shape[1]:  # even a few columns of so many rows would be much of X
+            return None
+        X = X.take(np.arange(X.shape[0]), sampled_columns(X.shape[1], _WIDE))
     X = unwrap_sparse_frame(X)
     table = _as_numbers(X)
     if table is None:

@@ -36,13 +36,17 @@ class Design:
     def __init__(self, X: Matrix, rows: Integers, moments: Moments, n_jobs: int | None) -> None:
         if not isinstance(X, np.ndarray) and len(rows) < X.shape[0]:
             X, rows = X[rows], np.arange(len(rows))
-        self.X, self.rows, self.moments, self.n_jobs = X, rows, moments, n_jobs
-        self.shape = (len(rows), X.shape[1])
+        self.X = X
+        self.work = stored_values(X)
+        self._describe(rows, moments, n_jobs)
+
+    def _describe(self, rows: Integers, moments: Moments, n_jobs: int | None) -> None:
+        self.rows, self.moments, self.n_jobs = rows, moments, n_jobs
+        self.shape = (len(rows), self.X.shape[1])
         self.scale = 1 / np.where(moments.sd > 0, moments.sd, np.inf)
         self.centre = moments.mean * (moments.density == 1)
         self.offset = (moments.mean - self.centre) * self.scale
         self.n_varying = int(np.count_nonzero(moments.sd))
-        self.work = stored_values(X)
 
     @cached_property
     def _runs(self) -> list[Tile]:

@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, check_random_state, check_scalar
 from .aliases import Floats, Integers, Mask
 from .copies import copy_groups
 from .frames import as_array, frame_rows, is_frame
+from .lazy import is_spread
 from .near_copies import join
 from .target import Target
 
@@ -103,6 +104,8 @@ def _shared(units: Integers, train: Integers, test: Integers) -> Mask:
 
 def take_rows(X: Any, rows: Integers) -> Any:
     """Return some rows of anything that an estimator might take. None stays None."""
+    if is_spread(X):
+        return X[rows]
     if sparse.issparse(X):
         return X.tocsr()[rows]
     if isinstance(X, dict):

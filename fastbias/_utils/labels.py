@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 
 from .aliases import Floats, Integers
 from .frames import as_array, is_indexed
+from .lazy import as_spread
 from .matrix import is_anndata, refuse_anndata, transposed_advice
 from .numbering import in_sorted_order, number_series, number_values
 from .text import listed
@@ -58,7 +59,7 @@ def _length(column: Any) -> int:
     if not shape:
         raise ValueError(f"Expected one value a row, got {column!r}.")
     if not isinstance(shape[0], Integral):  # Dask may not know it yet
-        return len(as_array(column))
+        return as_spread(column).shape[0] if len(shape) == 2 else len(as_array(column))
     return int(shape[0])
 
 
@@ -82,6 +83,11 @@ def _as_column(y: ArrayLike | None, name: str) -> NDArray[Any]:
     if y is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
     labels = as_array(y)
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        raise ValueError(
+            f"{name} should be a 1d array, got an array of shape {labels.shape}. For many labels, "
+            "give a model's scores to fit_offsets or audit_predictions."
+        )
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
     if labels.size == 0:

@@ -11,6 +11,7 @@ from .._kernels.probe import scan_indices
 from .aliases import Matrix
 from .floats import FLOATS, as_floats
 from .frames import as_array, is_frame, other_columns, plain_values, unwrap_sparse_frame
+from .lazy import gathered, is_spread
 from .memory import require_memory
 from .threads import spans
 
@@ -33,6 +34,7 @@ def check_matrix(X: Any, *, by_rows: bool = False) -> Matrix:
 def check_numbers(X: Any) -> Matrix:
     """Do the same, but leave a dense X of integers or booleans as it is."""
     refuse_anndata(X, "X")
+    X = gathered(X, "This call", "Give it a sample of the rows.")
     if is_frame(X):
         X = _unwrap_frame(X)
     elif hasattr(X, "detach"):  # under array_api_dispatch, scikit-learn would keep it a tensor
@@ -97,15 +99,22 @@ def stored_values(X: Matrix) -> int:
     return int(X.size if isinstance(X, np.ndarray) else X.nnz)
 
 
-def check_finite(X: Matrix) -> None:
-    """Refuse NaN and infinity, without a temporary as large as X."""
+def is_sparse(X: Any) -> bool:
+    return X.is_sparse if is_spread(X) else sparse.issparse(X)
+
+
+def check_finite(X: Matrix, first_column: int = 0) -> None:
+    """Refuse NaN and infinity, without a temporary as large as X. X may be a block of another."""
+    if is_spread(X):
+        X.check_finite()
+        return
     values = X if isinstance(X, np.ndarray) else X.data
     if values.size:
         for span in spans(len(values), values.size, 1):
             finite = np.isfinite(values[span])
             if not finite.all():
                 first = np.unravel_index(finite.argmin(), finite.shape)
-                column = first[-1] if values is X else X.indices[span][first]
+                column = first_column + (first[-1] if values is X else X.indices[span][first])
                 cause = "NaN" if np.isnan(values[span][first]) else "infinity"
                 raise ValueError(
                     f"Input X contains {cause}, in column {column} (counting from 0). Drop those "

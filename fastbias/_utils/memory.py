@@ -85,10 +85,10 @@ def require_memory(n_bytes: int, purpose: str) -> None:
     """Raise a MemoryError that gives the size, unless `n_bytes` are available."""
     if not fits_in_memory(n_bytes):
         raise MemoryError(
-            f"{purpose} needs {_size(n_bytes)} of memory, "
-            f"but only {_size(available_bytes())} is available."
+            f"{purpose} needs {size_in_words(n_bytes)} of memory, "
+            f"but only {size_in_words(available_bytes())} is available."
         )
 
 
-def _size(n_bytes: int) -> str:
+def size_in_words(n_bytes: int) -> str:
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"

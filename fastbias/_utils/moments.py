@@ -1,16 +1,19 @@
 """Measure X's columns in one pass, with the same bits for dense and sparse input."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import moments as kernel
 from .aliases import Floats, Integers, Matrix
 from .cpu import instruction_set
-from .matrix import raise_not_finite
+from .lazy import is_spread
+from .matrix import check_finite, raise_not_finite
 from .memory import aligned_zeros
 from .threads import check_cancelled, map_threads, spans, thread_count
 
+_ROUNDING = 4 * np.finfo(float).eps
 _STRIP = 2048  # columns whose sums stay in the cache
 _NARROWEST = 64  # or the threads would read the same lines of memory
 
@@ -29,6 +32,8 @@ class Moments(NamedTuple):
 def column_moments(X: Matrix, weights: Floats | None = None, n_jobs: int | None = None) -> Moments:
     n, d = X.shape
     weights = np.ones(n) if weights is None else weights
+    if is_spread(X):
+        return _spread_moments(X, weights)
     # Measuring from one row avoids cancellation, and is exact for a constant column.
     first = int(weights.argmax())
     origin = (X[first] if isinstance(X, np.ndarray) else X[[first]].toarray()[0]).astype(float)
@@ -50,8 +55,36 @@ def column_moments(X: Matrix, weights: Floats | None = None, n_jobs: int | None 
     if ((variance < 1e-250) & (drift != 0)).any():
         raise ValueError("The values of X are too small: their squares underflow. Scale X.")
     mean, sd = origin + drift, np.sqrt(variance)
-    sd[sd <= 4 * np.finfo(float).eps * np.abs(mean)] = 0  # such a column varies only by rounding
+    sd[sd <= _ROUNDING * np.abs(mean)] = 0  # such a column varies only by rounding
     return Moments(mean, sd, present / total)
+
+
+def _spread_moments(X: Any, weights: Floats) -> Moments:
+    def work(rows: slice, columns: slice) -> Any:
+        return (
+            partial(_block_moments, weights[rows], columns.start) if weights[rows].any() else None
+        )
+
+    strips = [moments for _, moments in X.down(work, _pooled)]
+    return Moments(*map(np.concatenate, zip(*strips, strict=True)))
+
+
+def _block_moments(weights: Floats, first_column: int, block: Matrix) -> tuple[float, Moments]:
+    try:
+        return float(weights.sum()), column_moments(block, weights, 1)
+    except ValueError:
+        check_finite(block, first_column)
+        raise
+
+
+def _pooled(one: tuple[float, Moments], other: tuple[float, Moments]) -> tuple[float, Moments]:
+    """Join the moments of two weighed sets of rows. What is equal in both stays so."""
+    total, ours, theirs = one[0] + other[0], one[1], other[1]
+    part, gap = other[0] / total, theirs.mean - ours.mean
+    mean = ours.mean + part * gap
+    sd = np.sqrt((1 - part) * (ours.sd**2 + part * gap**2) + part * theirs.sd**2)
+    sd[sd <= _ROUNDING * np.abs(mean)] = 0
+    return total, Moments(mean, sd, ours.density + part * (theirs.density - ours.density))
 
 
 def _add_dense(

@@ -7,10 +7,13 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from .frames import column_names
+from .lazy import is_spread
 
 
 def check_columns(model: Any, X: Any, *, reset: bool) -> None:
     """Set the model's `n_features_in_` and `feature_names_in_`, or check X against them."""
+    if is_spread(X):
+        X = X.header
     names = getattr(model, "feature_names_in_", None)
     is_array = isinstance(X, np.ndarray | sparse.sparray | sparse.spmatrix) and X.ndim == 2
     if is_array and names is None:

@@ -87,6 +87,13 @@ def _glimpses_copies(table: Any, among: Integers | slice) -> bool:
     return bool(_links(points, probes, _MOST_COPIES).size)
 
 
+def sampled_columns(n_columns: int, most: int) -> Integers:
+    """Return at most so many columns, and under a tenth of all, in evenly spaced runs."""
+    n_runs = max(min(most, n_columns // 10) // _RUN, _SAMPLED_COLUMNS[0] // _RUN)
+    starts = np.linspace(0, max(n_columns - _RUN, 0), n_runs, dtype=np.intp)
+    return np.unique((starts[:, None] + np.arange(_RUN)).clip(max=n_columns - 1))
+
+
 def _standardised_sample(table: Any, rows: Integers | slice) -> NDArray[np.float32] | None:
     """Return some of the columns in standard units, unless they are mostly zeros."""
     n_rows, n_columns = table.shape

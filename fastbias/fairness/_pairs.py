@@ -19,6 +19,7 @@ from .._utils.target import Target
 
 _TIE = 1e-12  # shares this close are equal but for rounding
 _SURE = 3  # standard errors, past which other rows would give a pair the same direction
+_CLEAR = 2  # standard errors of a true share, past which the gap to the predicted one is real
 # The variance of many labels is estimated from so many of their values, and rows of each group.
 _SAMPLED_VALUES = 1 << 18
 _SAMPLED_ROWS = 300
@@ -41,6 +42,17 @@ class Estimate(NamedTuple):
     value: float
     interval: tuple[float, float]
     terms: Floats
+
+
+class _Doubt(NamedTuple):
+    """What each pair does to a measure, if chance has set its direction.
+
+    The predictions follow that chance only in part, which lowers the measure by up to `pull`. And
+    if the pair has a clear gap of its own, the other direction would add `turns`.
+    """
+
+    pull: Floats
+    turns: Floats
 
 
 class Pairs:
@@ -89,8 +101,10 @@ class Pairs:
         hits = self.counts.hits.sum(axis=0)
         false_alarms = _ratio(self.predicted_totals - hits, total - self.true_totals)
         followed = _ratio(hits, self.true_totals) - false_alarms
-        pull = np.abs(factors) * ~self.has_sure_direction * self._rate_noise * (1 - followed)
-        return self._estimate(terms, _defined(terms), effects, by_row, pull, confidence)
+        noise = self._rate_noise * ~self.has_sure_direction
+        pull = np.abs(factors) * noise * (1 - followed)
+        doubt = _Doubt(pull, _if_clear(-2 * np.abs(factors) * terms, terms, noise))
+        return self._estimate(terms, _defined(terms), effects, by_row, doubt, confidence)
 
     def class_to_group(self, confidence: float) -> Estimate:
         terms = self.directions.signs * (self.guessed_shares - self.true_shares)
@@ -100,7 +114,8 @@ class Pairs:
 
         noise = self._share_noise(self.sizes / self.sizes.sum())
         pull = np.abs(factors) * noise * (1 - self._groups_followed)
-        return self._estimate(terms, _defined(terms), effects, by_row, pull, confidence)
+        doubt = _Doubt(pull, _if_clear(-2 * np.abs(factors) * terms, terms, noise))
+        return self._estimate(terms, _defined(terms), effects, by_row, doubt, confidence)
 
     def cooccurrence(self, confidence: float) -> Estimate:
         gaps = self.predicted_shares - self.true_shares
@@ -122,7 +137,9 @@ class Pairs:
         precision = _ratio(self.counts.hits.sum(axis=0), self.predicted_totals)
         # Here a pair counts once or not at all, which halves the pull.
         pull = noise * (1 - precision * self._groups_followed) / (2 * n_classes)
-        return self._estimate(terms, n_classes, effects, by_true_row, pull, confidence)
+        turns = np.where(self.directions.leads, -gaps, gaps) / n_classes
+        doubt = _Doubt(pull, _if_clear(turns, gaps, noise))
+        return self._estimate(terms, n_classes, effects, by_true_row, doubt, confidence)
 
     @property
     def has_sure_direction(self) -> Mask:
@@ -150,13 +167,12 @@ class Pairs:
         divisor: int,
         effects: Floats,
         by_row: Floats,
-        pull: Floats,
+        doubt: _Doubt,
         confidence: float,
     ) -> Estimate:
         """Put an interval round the mean of `terms`, given what each sampled row `effects`.
 
-        Where chance has set a pair's direction, the predictions follow it only in part, which
-        lowers the estimate by up to `pull`. One row can add at most `by_row` to a term.
+        One row can add at most `by_row` to a term.
         """
         value = float(divide(np.nansum(terms), divisor))
         _, squared_weights = self._sample
@@ -166,8 +182,11 @@ class Pairs:
         )
         variance = squared_weights @ np.square(effects) + 2 * one_error.max()
         reach = float(ndtri((1 + confidence) / 2) * np.sqrt(variance * self.design_effect))
-        lowered = float(np.nansum(pull.clip(min=0))) if self.has_own_directions else 0.0
-        return Estimate(value, (value - reach, value + reach + lowered), terms)
+        low, high = value - reach, value + reach
+        if self.has_own_directions:
+            low += float(doubt.turns.clip(max=0).sum())
+            high += float(doubt.turns.clip(min=0).sum() + np.nansum(doubt.pull.clip(min=0)))
+        return Estimate(value, (low, high), terms)
 
     def _sums(self, which: str, table: Floats, *, by_guess: bool = False) -> Floats:
         """Return, for each sampled row, the sum of its group's line of `table` over its classes."""
@@ -220,6 +239,11 @@ class Pairs:
         others = self.sizes.sum() - self.sizes
         found = _ratio(matrix.hits[:-1], self.sizes) - _ratio(matrix.false_positives[:-1], others)
         return found[:, None]
+
+
+def _if_clear(values: Floats, gaps: Floats, noise: Floats) -> Floats:
+    """Keep the values of the pairs whose direction is in doubt, by `noise`, but not their gap."""
+    return np.where((noise > 0) & (np.abs(gaps) > _CLEAR * noise), values, 0)
 
 
 def _defined(terms: Floats) -> int:

@@ -56,7 +56,7 @@ def test_a_remedy_names_the_gap_that_it_would_widen():
     report = fb.audit_predictions(y, y_score=scores, sensitive_features=group)
     assert not any(gap.is_sure and gap.measure == "bias" and gap.size > 0.05 for gap in report.gaps)
     for remedy in filter(None, (report.remedy, report.alternative)):
-        assert remedy.code and "widen a gap" in remedy.effect
+        assert remedy.widens and all(gap.measure in remedy.effect for gap in remedy.widens)
 
 
 @pytest.mark.parametrize("sizes", [[500] * 2, [20] * 100], ids=len)

@@ -187,3 +187,13 @@ def test_a_group_report_of_many_is_each_against_the_rest(many_labels):
     chosen = fb.fairness.group_report(truth, predicted, y_score=scores, pos_label=3, **options)
     assert_allclose(chosen.by_group, alone.by_group)
     assert reports.difference_ci()[0].shape == reports.difference().shape
+
+
+def test_the_interval_allows_for_either_direction_of_a_clear_gap():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(30):
+        y, groups = rng.integers(3, size=2000), rng.integers(2, size=2000)
+        guessed = np.where(rng.random(2000) < 0.2, 0, groups)
+        found = fb.fairness.amplification(y, y, sensitive_features=groups, sensitive_pred=guessed)
+        covered.append([low <= 0 <= high for low, high in found.intervals.values()])
+    assert np.mean(covered, axis=0).min() > 0.9

@@ -77,7 +77,9 @@ def test_one_budget_serves_all_the_groups():
     y = rng.random(len(groups)) < expit(scores)
     for budget in (0.002, 0.01):
         fitted = fb.fit_offsets(scores, y, sensitive_features=groups, max_accuracy_loss=budget)
-        loss = np.mean(np.tanh(np.abs(scores) / 2) * (fitted.predict(scores, groups) != (scores > 0)))
+        loss = np.mean(
+            np.tanh(np.abs(scores) / 2) * (fitted.predict(scores, groups) != (scores > 0))
+        )
         assert fitted.budget_binds and loss == pytest.approx(budget, rel=0.3)
     quota = fb.fit_offsets(scores, y, sensitive_features=groups, exact=True)
     assert within_groups(y, quota.predict(scores, groups), groups) == 0
@@ -252,3 +254,41 @@ def test_one_hot_rows_are_read_as_the_user_says():
     assert len(fb.fit_offsets(scores, table, multi_label=True).by_label) == 3
     with pytest.raises(ValueError, match="0 or 1"):
         fb.class_bias(2 * table - 1, predicted)
+
+
+def test_a_label_that_never_occurs_can_fail_the_gate(tags):
+    scores, y, _ = tags
+    y[:, 0] = False
+    reports = pickle.loads(pickle.dumps(fb.audit_predictions(y, scores > 0)))
+    assert reports.constant == {0: np.mean(scores[:, 0] > 0)} and "none" in str(reports)
+    assert reports.failures(0.4)[0].startswith("Label 0")
+
+
+def test_a_groups_offset_is_added_to_a_margin_as_the_common_one_is():
+    scores, y, groups = world(0, [1000, 1000], 2, lean=3)()
+    margins = scores[:, 1] - scores[:, 0]
+    fitted = fb.fit_offsets(margins, y, sensitive_features=pd.Series(groups, name="sex"))
+    added = np.array([fitted.by_group[group][1] for group in groups])
+    assert_array_equal(margins + added > 0, fitted.predict(margins, groups))
+    with pytest.raises(ValueError, match="'site', but the groups are of 'sex'"):
+        fitted.predict(margins, pd.Series(groups, name="site"))
+
+
+def test_scores_in_another_order_than_their_labels_are_not_guessed_at(tags):
+    scores, y = (pd.DataFrame(table, columns=["z", "a", "m"]) for table in tags[:2])
+    scores = scores[["m", "z", "a"]]
+    fitted = fb.fit_offsets(scores, y)
+    assert_array_equal((scores + fitted.offsets > 0)[y.columns], fitted.predict(scores))
+    with pytest.raises(ValueError, match="could be in either"):
+        fitted.predict(scores.to_numpy())
+
+
+def test_a_quota_is_of_the_rows_even_with_labels():
+    scores, y, _ = world(0, [1000], 2, lean=0)()
+    assert fb.fit_offsets(scores, y, shares=[0.9, 0.1], exact=True).predict(scores).mean() == 0.1
+
+
+def test_ties_that_keep_the_bias_are_named():
+    y, groups = np.random.default_rng(0).random((2, 4000)) < 0.5
+    scores = np.where(y | groups & (np.arange(4000) % 5 == 0), 1.0, -1.0)
+    assert "most of the bias remains" in fb.fit_offsets(scores, y, sensitive_features=groups).reason

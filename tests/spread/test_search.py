@@ -18,17 +18,6 @@ distributed = pytest.importorskip("dask.distributed")
 
 
 @pytest.fixture(scope="module")
-def client():
-    # Left on, work stealing may move a chunk when the machine is busy.
-    with dask.config.set({"distributed.scheduler.work-stealing": False}):
-        cluster = distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        )
-    with cluster, distributed.Client(cluster) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
 def problem():
     X, y = fb.datasets.make_asymmetric(1000, 600, 6, random_state=0)
     model = fb.SGDClassifier(max_iter=3, tol=None, random_state=0).fit(X[:100], y[:100])

@@ -1,0 +1,223 @@
+"""Many rows on Dask: fit a sample here, and then correct that fit with the gradient of all rows.
+
+The sample sets the columns' scales, the penalty and the curvature, so L-BFGS needs few passes. It
+is drawn from all the chunks, and a gradient is a sum, so the order of the rows does not matter.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._core.aim import reweighted
+from .._utils import lazy
+from .._utils.aliases import Integers, Mask, Matrix
+from .._utils.design import Design, Singles
+from .._utils.matrix import check_matrix, raise_not_finite
+from .._utils.moments import Moments
+from .._utils.target import Target
+from .averaging import Average, Step, average_path
+from .blocks import Blocks
+from .lengths import Lengths, divided
+from .minimise import QuasiNewton
+from .multinomial import Multinomial
+from .objective import Objective, Slope
+from .splits import Splits
+from .train import multinomial_prior
+from .training import MANY_ROWS, Settings, Training, prepare
+
+_MOST_WIDE_ROWS = 25_000  # whose products with each other still fit one machine
+_LEAST_SAMPLE = 2000  # rows
+_SAMPLED_PART = 4  # at most one row in so many comes to the client
+_ROWS_PER_WEIGHT = 1000  # leave the sample's fit about as near the best as L-BFGS goes
+_AMPLE_ROWS = 60_000  # of which the held-out ones fix the shares to within half a point
+_ROWS_PER_CLASS = 20  # at least, however rare it is
+_NEGLIGIBLE = 0.02  # of the rows; so few held-out ones are not worth a pass to train on
+_STEPS = 5  # of L-BFGS, between looks at the held-out rows
+_STAGES = 8
+_FALL = 2.0  # of the penalty from each stage to the next, since more rows can bear a weaker one
+
+
+def is_wide(X: Any) -> bool:
+    """Say whether the solvers for few rows suit X, as no useful sample of its rows is small."""
+    n_rows, n_columns = X.shape
+    if n_rows < MANY_ROWS:
+        return n_rows < 2 * n_columns or X.nbytes > lazy.SMALL_BYTES
+    return n_rows <= _MOST_WIDE_ROWS and _affordable_rows(X) < _LEAST_SAMPLE
+
+
+def sample_rows(X: Any, target: Target, random_state: Any) -> tuple[Integers, Target]:
+    """Draw rows evenly within each class. Return them, and their target at the classes' shares."""
+    n_rows, n_classes = len(target), len(target.classes)
+    wanted = max(_ROWS_PER_WEIGHT * X.shape[1] * (n_classes - 1), _AMPLE_ROWS)
+    size = max(min(wanted, n_rows // _SAMPLED_PART), MANY_ROWS)
+    size = max(min(size, _affordable_rows(X)), _LEAST_SAMPLE)
+    counted = np.arange(n_rows) if target.weights is None else np.flatnonzero(target.weights)
+    sizes = np.bincount(target.codes[counted], minlength=n_classes)
+    parts = np.maximum(size / len(counted), _ROWS_PER_CLASS / sizes.clip(min=1)).clip(max=1)
+    random = np.random.default_rng(check_random_state(random_state).randint(2**31))
+    by_class = [counted[target.codes[counted] == code] for code in np.flatnonzero(sizes)]
+    drawn = [
+        random.choice(own, round(part * len(own)), replace=False)
+        for own, part in zip(by_class, parts[sizes > 0], strict=True)
+    ]
+    rows = np.sort(np.concatenate(drawn))
+    sample = target.take(rows)
+    if np.ptp(parts[sizes > 0]) or target.weights is not None:
+        sample = replace(sample, weights=reweighted(sample.codes, sample.weights, target.shares))
+    return rows, sample
+
+
+def _affordable_rows(X: Any) -> int:
+    return int(X.shape[0] * lazy.SMALL_BYTES / max(X.nbytes, 1))
+
+
+def prepare_sample(
+    matrix: Matrix, sample: Target, groups: Integers | None, settings: Settings
+) -> Training:
+    """Measure the sample, and hold out one part of it, since each split would cost passes."""
+    training = prepare(matrix, sample, groups, settings._replace(is_plentiful=True))
+    splits = training.splits
+    return replace(
+        training, splits=Splits(splits.trains[:1], splits.tests[:1], splits.units, is_partial=True)
+    )
+
+
+def train_everywhere(
+    X: Any, target: Target, groups: Integers | None, sampled: Integers, training: Training
+) -> Average:
+    """Return the fit to all of X, where `training` has the `sampled` rows."""
+    held_out = np.zeros(len(target), dtype=bool)
+    held_out[sampled[training.rows[training.held_out]]] = True
+    if groups is not None:
+        held_out = np.isin(groups, groups[held_out])
+    weights = np.ones(len(target), np.float32) if target.weights is None else target.weights.copy()
+    weights[np.setdiff1d(sampled, sampled[training.rows])] = 0  # the outliers
+    weights = (weights / weights[weights > 0].mean()).astype(np.float32)
+
+    path = _Everywhere(training, multinomial_prior(training))
+    start = path.point_of(average_path(path, training))
+    path.spread_over(_Chunks(X, target.codes, weights, held_out), start)
+    average = average_path(path, training)
+    return average if held_out.mean() < _NEGLIGIBLE else path.with_every_row(average)
+
+
+class _Labels(NamedTuple):
+    """A chunk's codes and weights, and which of its rows are held out, in few bytes."""
+
+    codes: Integers
+    weights: Singles | None
+    held_out: Integers
+
+
+class _Chunks:
+    """Runs of whole rows, and their labels, which go to the workers once."""
+
+    def __init__(self, X: Any, codes: Integers, weights: Singles, held_out: Mask) -> None:
+        from .._utils.spread import kept_parts
+
+        self.X = X
+        self.totals = (
+            float(weights.sum(where=~held_out, dtype=float)),
+            float(weights.sum(dtype=float)),
+        )
+        narrow = codes.astype(np.min_scalar_type(codes.max()))
+
+        def labels(rows: slice) -> _Labels:
+            own = None if (weights[rows] == 1).all() else weights[rows]
+            return _Labels(narrow[rows], own, np.flatnonzero(held_out[rows]))
+
+        self.parts = kept_parts(X, labels)
+
+
+class _Everywhere(Multinomial):
+    """The sample's path, which once it has been spread goes on over all the rows."""
+
+    _chunks: _Chunks | None = None
+
+    def spread_over(self, chunks: _Chunks, start: Singles) -> None:
+        self._chunks = chunks
+        self._start = start
+
+    def steps(self) -> Iterator[Step]:
+        if self._chunks is None:
+            yield from super().steps()
+            return
+        objective = self._spread_objective(with_held_out=False)
+        self._newton = QuasiNewton(objective, self._preconditioner, self._start)
+        penalty = self._mean_penalty
+        for _ in range(_STAGES):
+            yield self._step(self._newton.minimise(penalty, _STEPS), penalty, may_stop=True)
+            penalty /= _FALL
+
+    def _objective_of_every_row(self) -> Objective:
+        return self._spread_objective(with_held_out=True)
+
+    def _spread_objective(self, *, with_held_out: bool) -> Objective:
+        assert self._chunks is not None
+        return _SpreadObjective(self._objective, self.training, self._chunks, with_held_out)
+
+
+class _SpreadObjective(Objective):
+    """The sum of the chunks' own objectives. Each `slope` is one pass."""
+
+    def __init__(
+        self, local: Objective, training: Training, chunks: _Chunks, with_held_out: bool
+    ) -> None:
+        self.spreads, self.shape, self.rows = local.spreads, local.shape, local.rows
+        self.n_rows = chunks.totals[with_held_out]
+        self._chunks = chunks
+        # A column that has no zeros in the sample may have some elsewhere.
+        mean, sd, density = training.design.moments
+        recipe = training.columns, training.lengths, Moments(mean, sd, 0 * density)
+        self._on_chunk = partial(_chunk_slope, *recipe, self.spreads[:, 0], with_held_out)
+
+    def sample(self, rows: Integers) -> Any:
+        return None
+
+    def slope(self, point: Singles, sample: Any, n_rows: float, kept: Any = None) -> Slope:
+        from .._utils.spread import folded, task
+
+        on_chunk = partial(self._on_chunk, point, n_rows)
+        slopes = [task(on_chunk, *part) for part in self._chunks.parts]
+        return Slope(*self._chunks.X.compute([folded(slopes, _added)])[0])
+
+
+def _chunk_slope(
+    columns: Integers,
+    lengths: Lengths | None,
+    moments: Moments,
+    spreads: Singles,
+    with_held_out: bool,
+    point: Singles,
+    n_rows: float,
+    chunk: Any,
+    labels: _Labels,
+) -> tuple[Any, ...]:
+    matrix = given = check_matrix(chunk, by_rows=True)
+    own = columns[columns < matrix.shape[1]]
+    if len(own) < matrix.shape[1]:
+        matrix = check_matrix(matrix[:, own], by_rows=True)
+    if lengths is not None:
+        matrix = divided(matrix, lengths.of(matrix))
+    weights = np.ones(len(labels.codes), np.float32)
+    if labels.weights is not None:
+        weights[:] = labels.weights
+    if not with_held_out:
+        weights[labels.held_out] = 0
+    if not weights.any():
+        return 0.0, np.zeros_like(point), np.zeros((*point.shape[:2], 1), np.float32)
+    blocks = Blocks(Design(matrix, np.arange(len(weights)), moments, 1))
+    objective = Objective(blocks, labels.codes, point.shape[1], weights[None], spreads)
+    with np.errstate(over="ignore", invalid="ignore"):
+        slope = objective.slope(point, objective.sample(objective.rows), n_rows)
+    if not np.isfinite(slope.gradient).all():
+        raise_not_finite(given)
+    return tuple(slope)
+
+
+def _added(one: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(a + b for a, b in zip(one, other, strict=True))

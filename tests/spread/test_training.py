@@ -1,0 +1,285 @@
+"""Fits on Dask against the same fits in memory, and what they read and bring back."""
+
+import os
+import signal
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import fastbias as fb
+from fastbias._utils import lazy
+from tests.optional import pd
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+
+CHUNKINGS = [(-1, 700), (13, -1), (40, 450)]
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.fixture
+def nothing_is_small(monkeypatch):
+    from fastbias._utils.spread import Spread
+
+    monkeypatch.setattr(Spread, "nbytes", property(lambda self: lazy.SMALL_BYTES + 1))
+
+
+@pytest.fixture(scope="module")
+def wide():
+    return fb.datasets.make_asymmetric(100, 2000, 3, random_state=0)
+
+
+def tall(n_rows, n_classes, seed=0):
+    """Return rows that are sorted by class."""
+    centres = np.random.default_rng(0).normal(size=(n_classes, 30)) / 3
+    rng = np.random.default_rng(seed)
+    y = np.sort(
+        rng.choice(
+            n_classes, n_rows, p=np.arange(1, n_classes + 1) * 2 / n_classes / (n_classes + 1)
+        )
+    )
+    return centres[y] + rng.normal(size=(n_rows, 30)) + 5, y
+
+
+def counted(X, chunks):
+    """Return X on Dask, and a list that grows by the size of each chunk that is read."""
+    sizes = []
+
+    def read(block):
+        sizes.append(block.size)
+        return block
+
+    return da.from_array(X, chunks).map_blocks(read, meta=X[:0, :0]), sizes
+
+
+def assert_close(found, expected, tolerance):
+    assert_allclose(found.coef_, expected.coef_, atol=tolerance * np.abs(expected.coef_).max())
+    assert_allclose(
+        found.intercept_, expected.intercept_, rtol=100 * tolerance, atol=100 * tolerance
+    )
+
+
+@pytest.mark.parametrize("chunks", CHUNKINGS)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"average": True, "max_iter": 5, "tol": None},
+        {"early_stopping": True, "loss": "log_loss"},
+    ],
+    ids=str,
+)
+def test_sgd_gives_the_weights_in_memory_in_two_passes(wide, chunks, settings, nothing_is_small):
+    X, y = wide[0] / 30, np.arange(100) % 3
+    spread, sizes = counted(X, chunks)
+    model = fb.SGDClassifier(random_state=0, **settings)
+    assert_close(clone(model).fit(spread, da.from_array(y, 30)), model.fit(X, y), 1e-9)
+    assert sum(sizes) == 2 * X.size
+
+
+def test_the_gram_matrix_in_tiles(wide, monkeypatch):
+    from fastbias._utils import spread
+
+    monkeypatch.setattr(spread, "_GRAM_TILE", 30)
+    monkeypatch.setattr(spread, "_BLOCK_BYTES", 50_000)
+    X = wide[0]
+    assert_allclose(spread.Spread(da.from_array(X, (17, 900))).gram, X @ X.T, atol=1e-8)
+
+
+@pytest.mark.parametrize("chunks", CHUNKINGS)
+@pytest.mark.parametrize("kind", [fb.ExpertClassifier, fb.ParityClassifier])
+@pytest.mark.parametrize("guard", [True, False])
+def test_the_repairs_are_those_in_memory(wide, kind, guard, chunks, nothing_is_small):
+    model = kind(guard=guard, random_state=0)
+    found = clone(model).fit(da.from_array(wide[0], chunks), wide[1])
+    assert found.reason_ == model.fit(*wide).reason_
+    assert_array_equal(found.support_, model.support_)
+    assert_close(found, model, 1e-9)
+
+
+@pytest.mark.parametrize("chunks", CHUNKINGS)
+@pytest.mark.parametrize("kind", ["dense", "classes", "squarer", "counts", "sparse counts"])
+def test_debiased_on_wide_data_is_that_in_memory(wide, kind, chunks, nothing_is_small):
+    X, y = wide
+    options = {}
+    if kind == "classes":
+        y, options = (
+            y + 2 * (X[:, 5] > 0),
+            {"sample_weight": np.arange(100) % 4, "groups": np.arange(100) // 2},
+        )
+    elif kind == "squarer":
+        X, y = fb.datasets.make_asymmetric(650, 800, 3, random_state=0)
+        chunks = (330, 500)
+    elif "counts" in kind:
+        X = np.random.default_rng(0).poisson(0.05 + 0.1 * y[:, None] * (np.arange(2002) < 200))
+        X[:, 300:900] = 0
+    spread = da.from_array(X, chunks)
+    spread = spread.map_blocks(sparse.csr_array) if kind == "sparse counts" else spread
+    expected = fb.DebiasedClassifier(random_state=0).fit(X, y, **options)
+    assert_close(fb.DebiasedClassifier(random_state=0).fit(spread, y, **options), expected, 2e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 12])
+@pytest.mark.parametrize("form", ["dense", "sparse", "frame", "groups and weights"])
+def test_many_sorted_rows_match_the_fit_in_memory(n_classes, form):
+    (X, y), (new, truth) = tall(24_000, n_classes), tall(30_000, n_classes, seed=1)
+    spread, labels, options = da.from_array(X, (5000, -1)), da.from_array(y, 7000), {}
+    if form == "sparse":
+        spread = spread.map_blocks(sparse.csr_array)
+    elif form == "frame":
+        spread = dd.from_pandas(pd.DataFrame(X), npartitions=4)
+        labels = dd.from_pandas(pd.Series(y), npartitions=3)
+    elif form != "dense":
+        options = {"groups": np.arange(len(y)) % 30, "sample_weight": 1 + np.arange(len(y)) % 2}
+    found = fb.DebiasedClassifier(random_state=0).fit(spread, labels, **options)
+    expected = fb.DebiasedClassifier(random_state=0).fit(X, y, **options)
+    assert found.score(new, truth) > expected.score(new, truth) - 0.004
+    biases = [abs(fb.bias_amplification(truth, m.predict(new))) for m in (found, expected)]
+    assert biases[0] < biases[1] + 0.015 and found.n_samples_fit_ == len(y)
+
+
+def test_many_rows_of_counts():
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet([0.3] * 400, 5) + 0.02
+    y = np.sort(rng.integers(5, size=30_000))
+    X = sparse.csr_array(rng.poisson(topics[y] * rng.uniform(1, 6, (len(y), 1))))
+    spread = da.from_array(X[::2].toarray(), (4000, -1)).map_blocks(sparse.csr_array)
+    found, expected = (
+        fb.DebiasedClassifier(random_state=0).fit(x, y[::2]) for x in (spread, X[::2])
+    )
+    assert found.rows_normalized_
+    assert found.score(X[1::2], y[1::2]) > expected.score(X[1::2], y[1::2]) - 0.01
+
+
+@pytest.mark.parametrize("shape", ["wide", "tall"])
+def test_more_chunks_mean_no_more_passes(wide, shape):
+    X, y = wide if shape == "wide" else tall(30_000, 3)
+    passes = []
+    for n_chunks in (3, 30):
+        chunks = (-1, X.shape[1] // n_chunks) if shape == "wide" else (len(X) // n_chunks, -1)
+        spread, sizes = counted(X, chunks)
+        fb.DebiasedClassifier(random_state=0).fit(spread, y)
+        passes.append(sum(sizes) / X.size)
+    assert passes[1] <= passes[0] < 16
+
+
+@pytest.mark.parametrize("form", ["array", "frame"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_predictions_are_lazy(form, n_classes):
+    X, y = tall(600, n_classes)
+    X -= 5
+    y = np.array(["a", "bb", "ccc"])[y]
+    spread, sizes = counted(X, (250, 20))
+    if form == "frame":
+        X = pd.DataFrame(X).add_prefix("x")
+        spread = dd.from_pandas(X, npartitions=3)
+    models = [
+        fb.SGDClassifier("log_loss"),
+        fb.DebiasedClassifier(),
+        fb.OffsetClassifier(LogisticRegression(max_iter=500)),
+    ]
+    for model in models + [fb.ExpertClassifier()] * (n_classes == 2):
+        model.fit(X, y)
+        for method in ("predict", "decision_function", "predict_proba"):
+            sizes.clear()
+            found, expected = getattr(model, method)(spread), getattr(model, method)(X)
+            assert isinstance(found, da.Array) and not sizes
+            (assert_array_equal if method == "predict" else assert_allclose)(
+                found.compute(), expected
+            )
+        assert model.score(spread, y) == model.score(X, y)
+    with pytest.raises(ValueError, match="5 features"):
+        models[0].predict(da.ones((10, 5)))
+
+
+def test_scores_alone_come_back(nothing_is_small):
+    X, y = tall(3000, 2)
+    table = pd.DataFrame(X).add_prefix("x").assign(site=np.array(["n", "s"])[np.arange(3000) % 2])
+    encoder = make_column_transformer((OneHotEncoder(), ["site"]), remainder="passthrough")
+    model = make_pipeline(encoder, LogisticRegression(class_weight={0: 5}, max_iter=500)).fit(
+        table, y
+    )
+    spread = dd.from_pandas(table, npartitions=4)
+    report = fb.audit(model, spread, da.from_array(y), sensitive_features=spread["site"])
+    assert report.bias == fb.audit(model, table, y).bias and len(report.by_group) == 2
+    fixed, expected = (
+        fb.OffsetClassifier(FrozenEstimator(model)).fit(x, y) for x in (spread, table)
+    )
+    assert_allclose(fixed.offsets_, expected.offsets_)
+    assert_allclose(fixed.estimate_shares(spread).shares, expected.estimate_shares(table).shares)
+
+    linear = fb.DebiasedClassifier().fit(X, y)
+    found = linear.estimate_shares(da.from_array(X[500:], (700, 16)))
+    assert_allclose(found.shares, linear.estimate_shares(X[500:]).shares)
+    frozen = FrozenEstimator(LogisticRegression(class_weight={0: 5}, max_iter=500).fit(X, y))
+    experts = [fb.ExpertClassifier(frozen).fit(x, y) for x in (da.from_array(X, (700, -1)), X)]
+    assert_close(*experts, 1e-9)
+
+
+REFUSED = {
+    "tall SGD": (lambda X, y: fb.SGDClassifier().fit(X[:, :20], y), "DebiasedClassifier"),
+    "an L1 penalty": (lambda X, y: fb.SGDClassifier(penalty="l1").fit(X, y), "L2"),
+    "L1Classifier": (lambda X, y: fb.L1Classifier(alphas=[0.1]).fit(X, y), "ExpertClassifier"),
+    "another library": (lambda X, y: fb.ParityClassifier(LogisticRegression()).fit(X, y), "frozen"),
+    "a signature": (lambda X, y: fb.DebiasedClassifier(max_features=5).fit(X, y), "importances"),
+    "refitted offsets": (lambda X, y: fb.OffsetClassifier(fb.SGDClassifier()).fit(X, y), "freeze"),
+    "an audit in folds": (lambda X, y: fb.audit(fb.SGDClassifier(), X, y, cv=2), "fitted model"),
+    "any other call": (fb.theory.mahalanobis_distance, "sample"),
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_cannot_be_spread_is_gathered_only_if_small(name, wide, monkeypatch):
+    call, advice = REFUSED[name]
+    spread, sizes = counted(wide[0], (50, 700))
+    call(spread, wide[1])
+    sizes.clear()
+    monkeypatch.setattr(lazy, "SMALL_BYTES", 1000)
+    with pytest.raises(ValueError, match=f"too large to gather.*{advice}"):
+        call(spread, wide[1])
+    assert not sizes
+
+
+@pytest.mark.parametrize("kind", [fb.SGDClassifier, fb.DebiasedClassifier])
+def test_a_gap_is_named_by_its_column(wide, kind):
+    X = wide[0].copy()
+    X[70, 1500] = np.nan
+    with pytest.raises(ValueError, match="NaN, in column 1500"):
+        kind().fit(da.from_array(X, (40, 450)), wide[1])
+
+
+def die_once(block, flag, block_id=None):
+    """Kill this worker the second time that one chunk is read."""
+    if sum(block_id) == 1:
+        with flag.open("a") as file:
+            file.write("x")
+        if flag.stat().st_size == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+    return block
+
+
+@pytest.mark.parametrize("shape", ["wide", "tall"])
+def test_a_dead_worker_changes_nothing(client, wide, shape, tmp_path):
+    X, y = wide if shape == "wide" else tall(24_000, 3)
+    spread = da.from_array(X, (-1, 700) if shape == "wide" else (6000, -1))
+    risky = spread.map_blocks(partial(die_once, flag=tmp_path / "reads"), meta=X[:0, :0])
+    with dask.config.set(scheduler="distributed"):
+        found, expected = (fb.DebiasedClassifier(random_state=0).fit(x, y) for x in (risky, spread))
+    assert (tmp_path / "reads").stat().st_size > 2
+    assert_array_equal(found.coef_, expected.coef_)
