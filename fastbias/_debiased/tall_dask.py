@@ -36,7 +36,7 @@ _ROWS_PER_WEIGHT = 1000  # leave the sample's fit about as near the best as L-BF
 _AMPLE_ROWS = 60_000  # of which the held-out ones fix the shares to within half a point
 _ROWS_PER_CLASS = 20  # at least, however rare it is
 _NEGLIGIBLE = 0.02  # of the rows; so few held-out ones are not worth a pass to train on
-_STEPS = 5  # of L-BFGS, between looks at the held-out rows
+_STEPS = 8  # of L-BFGS, between looks at the held-out rows
 _STAGES = 8
 _FALL = 2.0  # of the penalty from each stage to the next, since more rows can bear a weaker one
 

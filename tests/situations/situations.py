@@ -193,6 +193,7 @@ SITUATIONS = {
     "an Arrow table": Situation("X", n_classes=2, as_X=rows_in("pyarrow")),
     "an AnnData": Situation("X cells", n_classes=2, as_X=cells),
     "an AnnData of three classes": Situation("X cells", as_X=cells),
+    "a Dask array": Situation("X", n_classes=2, as_X=lambda X: import_module("dask.array").from_array(X, (400, 30))),
     "a list of rows": Situation("X", n_classes=2, as_X=np.ndarray.tolist),
     "dates in pandas": Situation("numbers", n_classes=2, as_X=with_dates("pandas"), refusal="'day'.*dates"),
     "dates in Polars": Situation("numbers", n_classes=2, as_X=with_dates("polars"), refusal="'day'.*dates"),
