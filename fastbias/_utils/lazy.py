@@ -59,11 +59,6 @@ def by_chunks(method: Method) -> Method:
         if not is_dask(X):
             return method(model, X, **options)
         check_is_fitted(model)
-        if any(value is not None for value in options.values()):
-            raise ValueError(
-                f"A Dask X cannot be given with {', '.join(options)}. Call this on each chunk with "
-                "its own, by map_partitions or map_blocks."
-            )
         width = getattr(model, "n_features_in_", X.shape[-1])
         if X.ndim == 2 and X.shape[1] != width:
             raise ValueError(f"X has {X.shape[1]} features, but the model expects {width}.")
@@ -75,7 +70,8 @@ def by_chunks(method: Method) -> Method:
             n_columns = None
         # A copy, or a refit would change what the array computes.
         on_chunk = partial(_call, copy.deepcopy(model), method.__name__)
-        return _spread_module().lazily(on_chunk, X, n_columns, dtype)
+        given = {name: value for name, value in options.items() if value is not None}
+        return _spread_module().lazily(on_chunk, X, n_columns, dtype, _computed(given))
 
     return cast(Method, call)
 
@@ -84,5 +80,5 @@ def _spread_module() -> Any:
     return import_module(".spread", __package__)  # which imports Dask, and this module
 
 
-def _call(model: Any, name: str, X: Any) -> Any:
-    return getattr(model, name)(X)
+def _call(model: Any, name: str, X: Any, **options: Any) -> Any:
+    return getattr(model, name)(X, **options)

@@ -20,6 +20,7 @@ from . import lazy
 from .aliases import Floats, Integers, Matrix
 from .extras import needs_extra
 from .floats import FLOATS
+from .folds import take_rows
 from .frames import frame_rows
 from .matrix import check_finite, check_matrix, check_shape, stored_values
 from .memory import require_memory, size_in_words
@@ -283,23 +284,39 @@ def _large_graphs() -> Iterator[None]:
         yield
 
 
-def lazily(function: Callable[[Any], Any], X: Any, width: int | None, dtype: Any) -> Any:
-    """Return a lazy array of what `function` makes of each run of rows: a value, or `width`."""
+def lazily(
+    function: Callable[..., Any], X: Any, width: int | None, dtype: Any, beside: dict[str, Any]
+) -> Any:
+    """Return a lazy array of what `function` makes of each run of rows: a value, or `width`.
+
+    `beside` holds keywords for `function` with an entry for each row of X.
+    """
     tail = () if width is None else (width,)
     if isinstance(X, da.Array):
         if X.ndim != 2:
             check_shape(X.shape)
-        X = by_rows(X)
+        X = by_rows(Spread(X).source if beside else X)
         parts, sizes = _blocks(X)[:, 0], X.chunks[0]
     else:
-        parts, sizes = X.to_delayed(), [np.nan] * X.npartitions
+        parts = X.to_delayed()
+        sizes = Spread(X)._lengths if beside else [np.nan] * X.npartitions
+    keywords = _cut_like(beside, sizes) if beside else [{}] * len(sizes)
     # The model goes into the graph once, and not with every task.
     shared = dask.delayed(partial(_rows_of, function, tail, dtype), pure=False, traverse=False)
     pieces = [
-        da.from_delayed(shared(part), (size, *tail), dtype)
-        for part, size in zip(parts, sizes, strict=True)
+        da.from_delayed(shared(part, own), (size, *tail), dtype)
+        for part, own, size in zip(parts, keywords, sizes, strict=True)
     ]
     return da.concatenate(pieces, allow_unknown_chunksizes=True)
+
+
+def _cut_like(beside: dict[str, Any], sizes: Sequence[int]) -> list[Any]:
+    for name, value in beside.items():
+        for column in value.values() if isinstance(value, dict) else [value]:
+            if len(column) != sum(sizes):
+                raise ValueError(f"X has {sum(sizes)} rows, but {name} has {len(column)}.")
+    cuts = (take_rows(beside, np.arange(span.start, span.stop)) for span in _spans(sizes))
+    return [dask.delayed(cut, pure=False, traverse=False) for cut in cuts]
 
 
 def _rechunked(array: Any, chunks: Any) -> Any:
@@ -331,8 +348,16 @@ def _on_checked(function: Callable[[Matrix], Any], block: Any) -> Any:
         return function(check_matrix(block, by_rows=True))
 
 
-def _rows_of(function: Callable[[Any], Any], tail: tuple[int, ...], dtype: Any, part: Any) -> Any:
-    return np.asarray(function(part), dtype) if part.shape[0] else np.empty((0, *tail), dtype)
+def _rows_of(
+    function: Callable[..., Any],
+    tail: tuple[int, ...],
+    dtype: Any,
+    part: Any,
+    keywords: dict[str, Any],
+) -> Any:
+    if part.shape[0] == 0:
+        return np.empty((0, *tail), dtype)
+    return np.asarray(function(part, **keywords), dtype)
 
 
 def _part_of(block: Matrix, rows: Integers | None, columns: Integers | None) -> Matrix:

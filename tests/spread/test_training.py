@@ -207,6 +207,25 @@ def test_predictions_are_lazy(form, n_classes):
         models[0].predict(da.ones((10, 5)))
 
 
+@pytest.mark.parametrize("form", ["array", "frame"])
+def test_each_chunk_gets_its_own_groups(form):
+    X, y = tall(600, 2)
+    X -= 5
+    groups = np.where(X[:, 0] > np.median(X[:, 0]), "high", "low")
+    spread, lazy_groups = da.from_array(X, (250, 20)), da.from_array(groups, 70)
+    if form == "frame":
+        X = pd.DataFrame(X).add_prefix("x")
+        spread = dd.from_pandas(X, npartitions=3)
+    model = fb.OffsetClassifier(LogisticRegression(max_iter=500))
+    model.fit(X, y, sensitive_features=groups)
+    expected = model.decision_function(X, sensitive_features=groups)
+    for given in (groups, groups.tolist(), lazy_groups):
+        found = model.decision_function(spread, sensitive_features=given)
+        assert_allclose(found.compute(), expected)
+    with pytest.raises(ValueError, match="600 rows, but sensitive_features has 599"):
+        model.predict(spread, sensitive_features=groups[1:])
+
+
 def test_scores_alone_come_back(nothing_is_small):
     X, y = tall(3000, 2)
     table = pd.DataFrame(X).add_prefix("x").assign(site=np.array(["n", "s"])[np.arange(3000) % 2])
