@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 
 from .._core.aim import reweighted
 from .._utils import lazy
-from .._utils.aliases import Integers, Mask, Matrix
+from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.design import Design, Singles
 from .._utils.matrix import check_matrix, raise_not_finite
 from .._utils.moments import Moments
@@ -27,7 +27,7 @@ from .multinomial import Multinomial
 from .objective import Objective, Slope
 from .splits import Splits
 from .train import multinomial_prior
-from .training import MANY_ROWS, Settings, Training, prepare
+from .training import MANY_ROWS, OUTLIER_PART, Settings, Training, prepare
 
 _MOST_WIDE_ROWS = 25_000  # whose products with each other still fit one machine
 _LEAST_SAMPLE = 2000  # rows
@@ -78,8 +78,15 @@ def _affordable_rows(X: Any) -> int:
 def prepare_sample(
     matrix: Matrix, sample: Target, groups: Integers | None, settings: Settings
 ) -> Training:
-    """Measure the sample, and hold out one part of it, since each split would cost passes."""
+    """Measure the sample, and hold out one part of it, since each split would cost passes.
+
+    Few groups keep their folds, because one or two of them cannot stand for the rest.
+    """
     training = prepare(matrix, sample, groups, settings._replace(is_plentiful=True))
+    return training if groups is not None else _with_one_part(training)
+
+
+def _with_one_part(training: Training) -> Training:
     splits = training.splits
     return replace(
         training, splits=Splits(splits.trains[:1], splits.tests[:1], splits.units, is_partial=True)
@@ -90,15 +97,20 @@ def train_everywhere(
     X: Any, target: Target, groups: Integers | None, sampled: Integers, training: Training
 ) -> Average:
     """Return the fit to all of X, where `training` has the `sampled` rows."""
-    held_out = np.zeros(len(target), dtype=bool)
-    held_out[sampled[training.rows[training.held_out]]] = True
-    if groups is not None:
-        held_out = np.isin(groups, groups[held_out])
     weights = np.ones(len(target), np.float32) if target.weights is None else target.weights.copy()
     weights[np.setdiff1d(sampled, sampled[training.rows])] = 0  # the outliers
     weights = (weights / weights[weights > 0].mean()).astype(np.float32)
+    held_out = np.zeros(len(target), dtype=bool)
+    one_part = _with_one_part(training)
+    path = _Everywhere(one_part, multinomial_prior(one_part))
+    if not training.splits.is_partial:
+        folds = Multinomial(training, multinomial_prior(training))
+        average = average_path(folds, training)
+        return path.from_folds(_Chunks(X, target.codes, weights, held_out), folds, average)
 
-    path = _Everywhere(training, multinomial_prior(training))
+    held_out[sampled[training.rows[training.held_out]]] = True
+    if groups is not None:
+        held_out = np.isin(groups, groups[held_out])
     start = path.point_of(average_path(path, training))
     path.spread_over(_Chunks(X, target.codes, weights, held_out), start)
     average = average_path(path, training)
@@ -142,6 +154,13 @@ class _Everywhere(Multinomial):
         self._chunks = chunks
         self._start = start
 
+    def from_folds(self, chunks: _Chunks, folds: Multinomial, average: Average) -> Average:
+        """Go on over all the rows from the `average` of the sample's folds, at their penalty."""
+        self.spread_over(chunks, self.point_of(average))
+        self._mean_penalty = folds._mean_penalty
+        self._cannot_overfit = True  # or hardly, with that penalty on so many more rows
+        return self.with_every_row(average)
+
     def steps(self) -> Iterator[Step]:
         if self._chunks is None:
             yield from super().steps()
@@ -173,7 +192,10 @@ class _SpreadObjective(Objective):
         # A column that has no zeros in the sample may have some elsewhere.
         mean, sd, density = training.design.moments
         recipe = training.columns, training.lengths, Moments(mean, sd, 0 * density)
-        self._on_chunk = partial(_chunk_slope, *recipe, self.spreads[:, 0], with_held_out)
+        squares = training.design.row_squares(training.variances)
+        farthest = max(OUTLIER_PART * squares.mean() * self.n_rows, squares.max())
+        reach = training.variances, farthest
+        self._on_chunk = partial(_chunk_slope, *recipe, reach, self.spreads[:, 0], with_held_out)
 
     def sample(self, rows: Integers) -> Any:
         return None
@@ -190,6 +212,7 @@ def _chunk_slope(
     columns: Integers,
     lengths: Lengths | None,
     moments: Moments,
+    reach: tuple[Floats, float],
     spreads: Singles,
     with_held_out: bool,
     point: Singles,
@@ -208,10 +231,13 @@ def _chunk_slope(
         weights[:] = labels.weights
     if not with_held_out:
         weights[labels.held_out] = 0
+    design = Design(matrix, np.arange(len(weights)), moments, 1)
+    variances, farthest = reach
+    with np.errstate(over="ignore", invalid="ignore"):
+        weights[design.row_squares(variances) > farthest] = 0  # outliers that the sample missed
     if not weights.any():
         return 0.0, np.zeros_like(point), np.zeros((*point.shape[:2], 1), np.float32)
-    blocks = Blocks(Design(matrix, np.arange(len(weights)), moments, 1))
-    objective = Objective(blocks, labels.codes, point.shape[1], weights[None], spreads)
+    objective = Objective(Blocks(design), labels.codes, point.shape[1], weights[None], spreads)
     with np.errstate(over="ignore", invalid="ignore"):
         slope = objective.slope(point, objective.sample(objective.rows), n_rows)
     if not np.isfinite(slope.gradient).all():

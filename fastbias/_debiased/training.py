@@ -26,7 +26,7 @@ MANY_ROWS = 5000
 _ROWS_PER_COLUMN = (10, 2)  # for two classes, and for more
 # A gross outlier's squared distance from the mean, over the median row's and over all rows' sum.
 _OUTLIER_RATIO = 50
-_OUTLIER_PART = 0.1
+OUTLIER_PART = 0.1
 
 
 class Settings(NamedTuple):
@@ -198,7 +198,7 @@ def _is_plentiful(weights: Floats, varies: Mask, n_classes: int) -> bool:
 
 def _gross_outliers(squares: Floats, codes: Integers) -> Integers:
     """Return the rows that lie so far out that they would set the columns' scales."""
-    far = np.flatnonzero(squares > _OUTLIER_PART * squares.sum())
+    far = np.flatnonzero(squares > OUTLIER_PART * squares.sum())
     if not len(far):
         return far
     # A small class may lie far out as a whole, so a row is compared with its own class too.

@@ -33,12 +33,19 @@ def copy_groups(
     if is_spread(X):
         if X.shape[0] > X.shape[1]:  # even a few columns of so many rows would be much of X
             return None
-        X = X.take(np.arange(X.shape[0]), sampled_columns(X.shape[1], _WIDE))
+        X = X.take(np.arange(X.shape[0]), _compared_columns(X))
     X = unwrap_sparse_frame(X)
     table = _as_numbers(X)
     if table is None:
         return _exact_copies(_numbered_columns(X))
     return join(_exact_copies(table), near_copy_groups(table, classes, among))
+
+
+def _compared_columns(X: Any) -> Integers:
+    """Return enough columns of a `Spread` to tell its rows apart: of a sparse one, many more."""
+    if not X.is_sparse:
+        return sampled_columns(X.shape[1], _WIDE)
+    return np.arange(0, X.shape[1], 1 + X.nnz // (_WIDE * X.shape[0]))
 
 
 def _exact_copies(table: Any) -> Integers | None:

@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 
 from .aliases import Floats, Integers
 from .frames import as_array, is_indexed
-from .lazy import as_spread
+from .lazy import as_spread, is_spread
 from .matrix import is_anndata, refuse_anndata, transposed_advice
 from .numbering import in_sorted_order, number_series, number_values
 from .text import listed
@@ -21,6 +21,8 @@ def check_aligned(**columns: Any) -> None:
     given = {name: column for name, column in columns.items() if column is not None}
     if is_anndata(given.get("X")):
         given["X"] = given["X"].obs.index.to_series()
+    elif _is_spread_frame(given.get("X")):
+        given["X"] = given["X"].index.to_series()
     for name, column in given.items():
         refuse_anndata(column, name)
     lengths = {name: _length(column) for name, column in given.items()}
@@ -44,7 +46,12 @@ def check_aligned(**columns: Any) -> None:
 def if_indexed(values: Any, otherwise: Any = None) -> Any:
     """Return the pandas object or AnnData in `values`, whose index must match the others'."""
     columns = values.values() if isinstance(values, Mapping) else [values]
-    return next((each for each in columns if is_indexed(each) or is_anndata(each)), otherwise)
+    labelled = (c for c in columns if is_indexed(c) or is_anndata(c) or _is_spread_frame(c))
+    return next(labelled, otherwise)
+
+
+def _is_spread_frame(values: Any) -> bool:
+    return is_spread(values) and values.is_frame
 
 
 def shape_of(column: Any) -> tuple[int, ...]:

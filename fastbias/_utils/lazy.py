@@ -48,7 +48,10 @@ def computed(*columns: Any) -> list[Any]:
 def _computed(column: Any) -> Any:
     if isinstance(column, dict):
         return {name: _computed(each) for name, each in column.items()}
-    return column.compute() if is_dask(column) else column
+    if not is_dask(column):
+        return column
+    _spread_module().check_order(column)
+    return column.compute()
 
 
 def by_chunks(method: Method) -> Method:
@@ -60,7 +63,7 @@ def by_chunks(method: Method) -> Method:
             return method(model, X, **options)
         check_is_fitted(model)
         width = getattr(model, "n_features_in_", X.shape[-1])
-        if X.ndim == 2 and X.shape[1] != width:
+        if X.ndim == 2 and X.shape[1] != width and not np.isnan(X.shape[1]):
             raise ValueError(f"X has {X.shape[1]} features, but the model expects {width}.")
         n_columns: int | None = len(model.classes_)
         dtype = model.classes_.dtype if method.__name__ == "predict" else np.float64

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
-from operator import add, matmul
+from operator import add, attrgetter, matmul
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -55,13 +55,18 @@ def folded(parts: list[Any], combine: Callable[[Any, Any], Any] = add) -> Any:
 class Spread(lazy.Remote):
     """A Dask array or DataFrame, which acts as a matrix whose products come back as NumPy's."""
 
-    def __init__(self, source: Any, progress: Any = None) -> None:
+    def __init__(self, source: Any, progress: Any = None, *, is_ours: bool = False) -> None:
         self.is_frame = not isinstance(source, da.Array)
+        if not is_ours:
+            check_order(source)
         if not self.is_frame and source.ndim == 2 and np.isnan(source.shape).any():
             source = source.copy().compute_chunk_sizes()
         self.source = source
         if self.is_frame and source.ndim == 2:
-            self._lengths = tuple(source.map_partitions(len).compute().tolist())
+            # Dask cuts a frame anew for each question, so the partitions are fixed here.
+            self._parts = source.to_delayed()
+            self._indexes = dask.compute(*(task(attrgetter("index"), p) for p in self._parts))
+            self._lengths = tuple(map(len, self._indexes))
             self.shape = sum(self._lengths), len(source.columns)
         else:
             self.shape = source.shape
@@ -73,7 +78,16 @@ class Spread(lazy.Remote):
         if not self.is_frame:
             return self.source
         dtype = check_matrix(self.source._meta_nonempty).dtype  # which names any bad column
-        return self.source.astype(dtype).to_dask_array(lengths=self._lengths)
+        blocks = [
+            da.from_delayed(task(partial(_values, dtype), part), (length, self.shape[1]), dtype)
+            for part, length in zip(self._parts, self._lengths, strict=True)
+        ]
+        return da.concatenate(blocks)
+
+    @cached_property
+    def index(self) -> Any:
+        """The labels of a frame's rows."""
+        return self._indexes[0].append(list(self._indexes[1:]))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -152,7 +166,7 @@ class Spread(lazy.Remote):
 
     def each_part(self, work: Callable[[slice], Callable[[Any], Any]]) -> list[Any]:
         """Return what `work` makes of each run of whole rows, in the form that X has."""
-        parts = self.source.to_delayed() if self.is_frame else _blocks(by_rows(self.source))[:, 0]
+        parts = self._parts if self.is_frame else _blocks(by_rows(self.source))[:, 0]
         sizes = self._lengths if self.is_frame else by_rows(self.source).chunks[0]
         spans = zip(parts, _spans(sizes), strict=True)
         return list(self.compute([task(work(s), part) for part, s in spans if s.stop > s.start]))
@@ -241,7 +255,7 @@ class Spread(lazy.Remote):
         return self.mapped(work, chunks)
 
     def _like(self, array: Any) -> Self:
-        return type(self)(array, self._progress)
+        return type(self)(array, self._progress, is_ours=True)
 
     def _each_block(self, work: Work, shapes: Any = None) -> NDArray[np.object_]:
         """Return a task for each block, unless it or its result, of `shapes`, is empty."""
@@ -252,6 +266,22 @@ class Spread(lazy.Remote):
             function = work(spans[0][i], spans[1][j]) if shapes[0][i] and shapes[1][j] else None
             blocks[i, j] = function and task(partial(_on_checked, function), blocks[i, j])
         return blocks
+
+
+def check_order(collection: Any) -> None:
+    """Refuse rows that Dask has yet to shuffle, since it may do so otherwise for each pass."""
+    if isinstance(collection, da.Array):
+        steps = {dask.utils.key_split(key) for key in collection.__dask_graph__()}
+        is_shuffled = "zpartd" in steps  # the store of a frame's shuffle through disk
+    else:
+        steps = {type(step).__name__ for step in collection.optimize(fuse=False).expr.walk()}
+        is_shuffled = any("Shuffle" in step or "P2P" in step for step in steps)
+    if is_shuffled:
+        raise ValueError(
+            "These rows come from a merge, sort or shuffle, which Dask may order differently each "
+            "time, so they could not be matched with their labels. Call frame = frame.persist() "
+            "on the whole frame, before choosing its columns, or save it to Parquet and read that."
+        )
 
 
 def by_rows(array: Any) -> Any:
@@ -291,15 +321,16 @@ def lazily(
 
     `beside` holds keywords for `function` with an entry for each row of X.
     """
+    check_order(X)
     tail = () if width is None else (width,)
+    parts: Any
     if isinstance(X, da.Array):
         if X.ndim != 2:
             check_shape(X.shape)
-        X = by_rows(Spread(X).source if beside else X)
+        X = by_rows(Spread(X).source if beside or np.isnan(X.shape[1]) else X)
         parts, sizes = _blocks(X)[:, 0], X.chunks[0]
     else:
-        parts = X.to_delayed()
-        sizes = Spread(X)._lengths if beside else [np.nan] * X.npartitions
+        parts, sizes = _partitions(X, is_counted=bool(beside))
     keywords = _cut_like(beside, sizes) if beside else [{}] * len(sizes)
     # The model goes into the graph once, and not with every task.
     shared = dask.delayed(partial(_rows_of, function, tail, dtype), pure=False, traverse=False)
@@ -308,6 +339,14 @@ def lazily(
         for part, own, size in zip(parts, keywords, sizes, strict=True)
     ]
     return da.concatenate(pieces, allow_unknown_chunksizes=True)
+
+
+def _partitions(frame: Any, *, is_counted: bool) -> tuple[Sequence[Any], Sequence[Any]]:
+    if is_counted:
+        spread = Spread(frame)
+        return spread._parts, spread._lengths
+    parts = frame.to_delayed()
+    return parts, [np.nan] * len(parts)
 
 
 def _cut_like(beside: dict[str, Any], sizes: Sequence[int]) -> list[Any]:
@@ -358,6 +397,10 @@ def _rows_of(
     if part.shape[0] == 0:
         return np.empty((0, *tail), dtype)
     return np.asarray(function(part, **keywords), dtype)
+
+
+def _values(dtype: Any, frame: Any) -> Matrix:
+    return check_matrix(frame).astype(dtype, copy=False) if len(frame) else np.empty(frame.shape)
 
 
 def _part_of(block: Matrix, rows: Integers | None, columns: Integers | None) -> Matrix:

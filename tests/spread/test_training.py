@@ -16,7 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fastbias as fb
+from fastbias._debiased.tall_dask import sample_rows
 from fastbias._utils import lazy
+from fastbias._utils.target import Target
 from tests.optional import pd
 
 dask = pytest.importorskip("dask")
@@ -151,6 +153,76 @@ def test_many_sorted_rows_match_the_fit_in_memory(n_classes, form):
     assert found.score(new, truth) > expected.score(new, truth) - 0.004
     biases = [abs(fb.bias_amplification(truth, m.predict(new))) for m in (found, expected)]
     assert biases[0] < biases[1] + 0.015 and found.n_samples_fit_ == len(y)
+
+
+def test_few_donors_keep_their_folds():
+    (X, y), (new, truth) = tall(24_000, 3), tall(30_000, 3, seed=1)
+    donors = np.arange(len(y)) % 12
+    X += np.random.default_rng(2).normal(size=(12, 30))[donors] / 2
+    found, expected = (
+        fb.DebiasedClassifier(random_state=0).fit(each, y, groups=donors)
+        for each in (da.from_array(X, (5000, -1)), X)
+    )
+    assert found.n_folds_ == expected.n_folds_ > 1
+    assert np.mean(found.predict(new) == expected.predict(new)) > 0.97
+    assert found.score(new, truth) > expected.score(new, truth) - 0.005
+
+
+def test_an_outlier_outside_the_sample_is_left_out():
+    (X, y), (new, truth) = tall(24_000, 3), tall(30_000, 3, seed=1)
+    clean = fb.DebiasedClassifier(random_state=0).fit(da.from_array(X, (5000, -1)), y)
+    sampled, _ = sample_rows(X, Target.of(y), 0)
+    X[np.setdiff1d(np.arange(len(y)), sampled)[100], 3] = 999_999_999
+    spoilt = fb.DebiasedClassifier(random_state=0).fit(da.from_array(X, (5000, -1)), y)
+    assert spoilt.score(new, truth) == pytest.approx(clean.score(new, truth), abs=0.002)
+
+
+def test_short_documents_are_not_taken_for_copies():
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 2
+    X = sparse.csr_array(rng.poisson(0.004 + 0.02 * y[:, None] * (np.arange(3000) < 300)))
+    spread = da.from_array(X, (100, 1000), asarray=False)
+    found, expected = (fb.DebiasedClassifier(random_state=0).fit(each, y) for each in (spread, X))
+    assert_close(found, expected, 2e-3)
+
+
+@pytest.fixture
+def table():
+    X, y = tall(6000, 2)
+    return pd.DataFrame(X).add_prefix("x").assign(y=y, key=np.arange(len(y)) % 7)
+
+
+COLUMNS = [f"x{j}" for j in range(10)]
+CALLS = {
+    "fit": lambda model, X, y: clone(model).fit(X, y).score(X, y),
+    "audit": lambda model, X, y: fb.audit(model, X, y).accuracy,
+    "frozen": lambda model, X, y: fb.OffsetClassifier(FrozenEstimator(model)).fit(X, y).score(X, y),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_frames_rows_meet_their_own_labels(call, table, tmp_path):
+    model = fb.DebiasedClassifier(random_state=0).fit(table[COLUMNS], table.y)
+    expected = pytest.approx(model.score(table[COLUMNS], table.y), abs=0.01)
+    frame = dd.from_pandas(table, npartitions=6)
+    frame.to_parquet(tmp_path)
+    # Dask joins the files of a few columns into fewer partitions.
+    for ready in dd.read_parquet(tmp_path), frame.sort_values("key").persist():
+        assert CALLS[call](model, ready[COLUMNS], ready.y) == expected
+    with pytest.raises(ValueError, match="indexes of X and y differ"):
+        CALLS[call](model, frame[COLUMNS], table.y[::-1])
+    other = dd.from_pandas(pd.DataFrame({"key": range(7)}), npartitions=5)
+    for moved in frame.shuffle("key"), frame.set_index("key"), frame.merge(other, broadcast=False):
+        with pytest.raises(ValueError, match="persist"):
+            CALLS[call](model, moved[COLUMNS], table.y.to_numpy())
+
+
+def test_columns_may_be_chosen_lazily(wide):
+    X, y = wide
+    spread = da.from_array(X, (50, 700))
+    spread = spread[:, spread.std(axis=0) > 2]
+    model = fb.SGDClassifier(random_state=0).fit(spread, y)
+    assert_array_equal(model.predict(spread).compute(), model.predict(spread.compute()))
 
 
 def test_many_rows_of_counts():
