@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -132,7 +133,7 @@ def _arguments(options: Namespace) -> dict[str, Any]:
 
     # Read together, the two columns spell each class alike.
     names = [name for name in (options.truth, options.predicted) if name is not None]
-    found = read(labels, *names)
+    found = read(partial(labels, match_case=options.match_case), *names)
     arguments = dict(zip(("y_true", "y_pred"), found.T, strict=False))
     classes = np.unique(found)
     if found.shape[1] == 2 and not np.isin(found[:, 1], found[:, 0]).any():

@@ -45,7 +45,10 @@ _PAPER = {
     "baseline: shifted intercept": METHODS["shift"],
     "baseline: scaled logistic": METHODS["logistic"],
 }
-_READING = ("label", "groups", "transpose", "annotations", "drop", "one_hot", "decimal", "encoding")
+_READING = (
+    *("label", "groups", "transpose", "annotations", "drop", "one_hot"),
+    *("decimal", "encoding", "match_case"),
+)
 _TREES = 50
 _FOLDS = 4  # so that each run splits the rows 3 to 1, as the paper's protocol does
 

@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 import warnings
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -62,7 +62,7 @@ def _compare_parser() -> ArgumentParser:
         nargs="?",
         default="synthetic",
         metavar="FILE",
-        help="CSV, TSV, LIBSVM, ARFF, h5ad, .mat or .npz; or for the paper's table, one of: "
+        help="a table, or a matrix such as h5ad, .mat or .npz; or for the paper's table, one of: "
         f"synthetic, {', '.join(datasets.NAMES)}",
     )
     add("--label", metavar="COLUMN", help="the labels: a name, a position from 0, or a file")
@@ -115,6 +115,11 @@ def _add_shared(parser: ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="also write a report, as one web page")
     add("--decimal", choices=".,", metavar="MARK", help="the decimal mark, where it is in doubt")
     add("--encoding", metavar="NAME", help="of text that is neither UTF-8 nor UTF-16")
+    add(
+        "--match-case",
+        action=BooleanOptionalAction,
+        help="whether labels that differ only in letter case are different classes",
+    )
 
 
 def _count(text: str) -> int:

@@ -5,6 +5,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ Cells: TypeAlias = NDArray[Any]  # of str objects
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,\xa0\u202f]*([eE][-+]?\d+)?\s*")
+_WHOLE = re.compile(r"\s*\d+(\.0)?\s*")
 _QUANTITY = re.compile(rf"[^\w#]*{_NUMBER.pattern}(\W*|(?<=\s)\w{{1,3}})")  # such as 5% or 2 kg
 
 
@@ -36,6 +38,10 @@ def fold(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def is_whole(cell: str) -> bool:
+    return bool(_WHOLE.fullmatch(cell))
 
 
 def is_text(column: Cells) -> bool:
@@ -99,7 +105,9 @@ def _is_decimal(mark: str, text: str) -> bool:
     return any(not grouped.fullmatch(number[0]) for number in found)
 
 
-def labels(cells: NDArray[Any], names: Sequence[str], decimal: str | None) -> NDArray[Any]:
+def labels(
+    cells: NDArray[Any], names: Sequence[str], decimal: str | None, match_case: bool | None = None
+) -> NDArray[Any]:
     """Return the columns `names` as class labels: whole numbers if they can be, or tidy text."""
     if cells.dtype.kind not in "OU":
         found = as_labels(cells.ravel(), f"the column {names[0]!r}").reshape(cells.shape)
@@ -122,17 +130,40 @@ def labels(cells: NDArray[Any], names: Sequence[str], decimal: str | None) -> ND
                 "not class labels. In an audit, a model's probabilities go in --score."
             )
         spelling = dict(zip(counts, map(int, values), strict=True))
+    elif match_case:
+        spelling = {cell: tidy(cell) for cell in counts}
     else:
-        usual: dict[str, str] = {}
-        for cell, _ in counts.most_common():
-            # Letters and genotypes, such as Aa, differ by case alone.
-            word = unicodedata.normalize("NFKC", fold(cell)).removesuffix(".")
-            key = word if len(word) > 2 or word == "no" else tidy(cell)
-            spelling[cell] = usual.setdefault(key, tidy(cell))
-        if merged := [cell for cell in counts if spelling[cell] != tidy(cell)]:
-            message = f"Reading {listed(merged)} as {listed(spelling[cell] for cell in merged)}."
-            warnings.warn(message, stacklevel=2)
+        spelling = _usual_spellings(counts, is_asked=match_case is not None)
     return np.array([spelling[cell] for cell in texts]).reshape(cells.shape)
+
+
+def _usual_spellings(counts: Counter[str], is_asked: bool) -> dict[str, str]:
+    """Return the commonest spelling of each label, among those that are one word."""
+    usual: dict[str, str] = {}
+    spelling = {}
+    for cell, _ in counts.most_common():
+        # Letters and short genotypes, such as Aa, differ by case alone.
+        word = unicodedata.normalize("NFKC", fold(cell)).removesuffix(".")
+        key = word if is_asked or len(word) > 2 or word == "no" else tidy(cell)
+        spelling[cell] = usual.setdefault(key, tidy(cell))
+    merged = [cell for cell in counts if spelling[cell] != tidy(cell)]
+    if is_asked or not merged:
+        return spelling
+    for cell in merged:
+        pair = tidy(cell), spelling[cell]
+        if pair[0].removesuffix(".") != pair[1].removesuffix(".") and any(map(_is_mixed, pair)):
+            raise ValueError(
+                f"The labels {listed(pair)} differ only in case. Pass match_case=True "
+                "(--match-case) if they are two classes, or False (--no-match-case) if one."
+            )
+    message = f"Reading {listed(merged)} as {listed(spelling[cell] for cell in merged)}."
+    warnings.warn(message, stacklevel=2)
+    return spelling
+
+
+def _is_mixed(label: str) -> bool:
+    """Say whether a capital follows a small letter, as in AaBb, which is no slip of typing."""
+    return any(one.islower() and other.isupper() for one, other in pairwise(label))
 
 
 def group_names(column: NDArray[Any], name: str) -> NDArray[Any]:

@@ -15,10 +15,11 @@ _HEAD = 50  # the lines that decide the layout
 
 def read_cells(file: TextIO, wanted: str | None = None, separators: str = "\t;|, ") -> Cells:
     """Return the rows from the header on. A row that names the column `wanted` is the header."""
-    head = list(islice(file, _HEAD))
+    lines = map(_with_plain_minus, _past_preamble(file))
+    head = list(islice(lines, _HEAD))
     sample = head[:8] if sum(map(len, head)) > 1 << 20 else head
     separator = max(separators, key=lambda separator: _evenness(sample, separator))
-    reader = _reader(chain(head, file), separator)
+    reader = _reader(chain(head, lines), separator)
     try:
         rows = {reader.line_num: row for row in _filled(reader)}  # noqa: B035
     except csv.Error as error:
@@ -45,6 +46,20 @@ def read_cells(file: TextIO, wanted: str | None = None, separators: str = "\t;|,
         raise ValueError(f"Line {max(rows)} is a row of totals, not a sample. Delete it.")
     cells = np.array(body, dtype=object)
     return cells if any(map(str.strip, cells[:, -1])) else cells[:, :-1]
+
+
+def _past_preamble(file: TextIO) -> Iterator[str]:
+    """Return the lines, without what GEO's series matrices and GCT files put around a table."""
+    first = file.readline()
+    if first.startswith("!Series_"):
+        return (line for line in file if line.strip() and not line.startswith("!"))
+    if first.split() == ["#1.2"]:
+        return islice(file, 1, None)  # past its shape
+    return chain([first], file)
+
+
+def _with_plain_minus(line: str) -> str:
+    return line.replace("\N{MINUS SIGN}", "-")
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = True) -> Any:

@@ -17,9 +17,10 @@ from .._utils.extras import needs_extra
 from .._utils.matrix import check_finite, check_matrix
 from .._utils.target import Target
 from .._utils.text import listed
-from ._cells import fold, group_names, labels, tidied
-from ._formats import open_cells, open_table
-from ._table import TRANSPOSE, Table
+from ._cells import fold, group_names, labels
+from ._formats import open_table
+from ._join import annotations_for
+from ._table import TRANSPOSE
 
 
 def read(
@@ -33,13 +34,15 @@ def read(
     one_hot: bool = False,
     decimal: str | None = None,
     encoding: str | None = None,
+    match_case: bool | None = None,
 ) -> tuple[Any, Any]:
-    """Return X and y from a CSV, TSV, LIBSVM, ARFF, h5ad, .mat or .npz file.
+    """Return X and y from a table or a saved matrix.
 
     Parameters
     ----------
     path : str or path-like
-        The file. Text may be compressed, as .gz, .bz2 or .xz.
+        A CSV, TSV, xlsx, Parquet, GCT, LIBSVM, ARFF, h5ad, .mtx, .mat or .npz file. Text may be
+        compressed, as .gz, .bz2, .xz or .zip.
     label : str, int or path-like, optional
         The labels' column or variable, by name or by position from 0, or a file of labels. By
         default, the one named y, label, labels, class or target, or the format's own.
@@ -49,15 +52,19 @@ def read(
         Whether to return a DataFrame and a Series, with the file's own names and labels.
     annotations : str or path-like, optional
         A second table, with a row for each sample, that has the column `label`. Its rows are
-        matched by the samples' names, or in order if either file has none.
+        matched by the samples' names, or with a warning in order, if either file has none.
     drop : str or list, default=()
-        Columns that are not features. A column of sample names never is.
+        Columns that are not features. A column of sample names never is. With `transpose`, these
+        may be the file's own columns, which are then not samples.
     one_hot : bool, default=False
         Whether to make a feature of each value in a column of text, which is otherwise refused.
     decimal : {".", ","}, optional
         The decimal mark, where the numbers leave it in doubt.
     encoding : str, optional
         The encoding of text that is neither UTF-8 nor UTF-16.
+    match_case : bool, optional
+        Whether labels that differ only in letter case are different classes. By default they are
+        in an ARFF or h5ad file; elsewhere "Ill" is "ill", and "AaBb" beside "aabb" is refused.
 
     Returns
     -------
@@ -87,6 +94,7 @@ def read(
         one_hot=one_hot,
         decimal=decimal,
         encoding=encoding,
+        match_case=match_case,
     )
     return data.as_frame() if as_frame else (data.X, class_numbers(data.target))
 
@@ -125,27 +133,32 @@ def read_dataset(
     one_hot: bool = False,
     decimal: str | None = None,
     encoding: str | None = None,
+    match_case: bool | None = None,
     **options: bool,
 ) -> Dataset:
     """Do `read`, and also take a column of `groups`. The `options` are those of `open_table`."""
     with naming(path):
-        table = open_table(path, label, encoding=encoding, **options)
+        table = open_table(path, label, encoding=encoding, drop=drop, **options)
         names = map(fold, [*table.annotations, *table.columns])
         if isinstance(label, os.PathLike) or (
             isinstance(label, str) and fold(label) not in names and os.path.isfile(label)
         ):
             annotations, label = label, None
-        for column in drop:
-            table.take(column)
-        samples = table.names_of_samples()
     if annotations is not None:
         with naming(annotations):
-            extra = _annotations(Path(annotations), samples, table.values.shape[0], label, encoding)
+            extra = annotations_for(table, Path(annotations), label, encoding)
             label = extra.default_label() if label is None else label
             table.annotations |= dict(zip(extra.columns, extra.values.T, strict=True))
     with naming(path):
+        samples = next((names for _, names in table.names_of_samples()), None)
+        for column in drop:
+            if fold(str(column)) not in table.dropped:
+                table.take(column)
         label = table.default_label() if label is None else label
-        target = Target.of(labels(table.take(label)[:, None], [str(label)], decimal)[:, 0])
+        if match_case is None and table.is_declared and annotations is None:
+            match_case = True
+        found = labels(table.take(label)[:, None], [str(label)], decimal, match_case)
+        target = Target.of(found[:, 0])
         if len(target.classes) < 2:
             raise ValueError(f"Column {label!r} has only one class: {listed(target.classes)}.")
         if len(target.classes) == len(target) > 3:
@@ -170,35 +183,6 @@ def class_numbers(target: Target) -> NDArray[np.int64]:
     """Return the codes, but with two classes, 1 for the larger."""
     swap = len(target.classes) == 2 and target.sizes[0] > target.sizes[1]
     return (1 - target.codes if swap else target.codes).astype(np.int64)
-
-
-def _annotations(path: Path, samples: Any, n_rows: int, label: Any, encoding: str | None) -> Table:
-    """Read a second table, with its rows in the order of the first's."""
-    cells = open_cells(
-        path, label if isinstance(label, str) else None, encoding, separators="\t;|,"
-    )
-    cells = cells.T if len(cells) == 1 else cells
-    for key in range(cells.shape[1] if samples is not None else 0):
-        names = tidied(cells[:, key])
-        places = {name: i for i, name in enumerate(names)}
-        if places.keys() >= set(samples):
-            if len(places) < len(names):
-                raise ValueError(
-                    f"It has several rows for {Counter(names).most_common(1)[0][0]!r}."
-                )
-            header = [] if names[0] in samples else [0]
-            rows = np.delete(cells[header + [places[name] for name in samples]], key, axis=1)
-            table = Table.of_cells(rows, header=bool(header))
-            break
-    else:
-        table = Table.of_cells(cells)
-        if (own := table.names_of_samples()) is not None and samples is not None:
-            absent = sorted(set(samples) - set(own))
-            raise ValueError(f"It has no row for the samples {listed(absent)}.")
-        if len(table.values) != n_rows:
-            raise ValueError(f"It has {len(table.values):,} rows, for {n_rows:,} samples.")
-    table.label = table.columns[0] if len(table.columns) == 1 else None
-    return table
 
 
 def _unique(names: list[str]) -> list[str]:

@@ -6,14 +6,17 @@ import lzma
 import re
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from io import TextIOWrapper
+from importlib import import_module
+from io import StringIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from scipy import sparse
+from scipy.io import mmread
 from sklearn.datasets import load_svmlight_file
 
 from .._utils.extras import needs_extra
@@ -21,12 +24,15 @@ from .._utils.labels import check_aligned
 from .._utils.matrix import check_matrix
 from .._utils.memory import require_memory
 from .._utils.text import listed
+from ._arff import read_arff
 from ._cells import Cells, tidy
+from ._columns import of_columns
 from ._delimited import read_cells
 from ._matlab import read_mat, read_mat_in_child
 from ._table import Table
 
-_OPEN: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_SPARSE_PARTS = {"data", "indices", "indptr", "row", "col", "coords", "offsets", "format", "shape"}
 _LIBSVM = re.compile(rb"^[-+]?[\d.]+[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deE]+\s", re.MULTILINE)
 
 
@@ -36,34 +42,32 @@ def open_table(
     *,
     transpose: bool = False,
     encoding: str | None = None,
+    drop: Sequence[str | int] = (),
     intact: bool = False,
 ) -> Table:
     """Read any format. `wanted` is a column; `intact` says that a checksum has been verified."""
-    suffix = Path(path.stem if path.suffix.lower() in _OPEN else path).suffix.lower()
+    suffix = Path(path.stem if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
     if path.exists() and not path.is_file():  # it is opened twice
         raise ValueError("It is a folder or a pipe, not a file.")
     with _open(path) as file, _explained(suffix):
         is_libsvm = _LIBSVM.search(file.read(1 << 16))
-    if suffix in (".mat", ".npz"):
+    if suffix in (".mat", ".npz", ".mtx"):
         return _of_variables(_variables(path, suffix, intact), transpose)
     if suffix not in (".h5ad", ".arff") and not is_libsvm:
         name = wanted if isinstance(wanted, str) and not transpose else None
         cells = open_cells(path, name, encoding)
-        table = Table.of_cells(cells.T if transpose else cells, wanted)
-        if transpose and len(set(table.values[:, 0])) < len(table.values):
-            table.label = 0  # a header that repeats holds the labels
-            if wanted is None and not table.names and cells[0, -1] not in cells[0, :-1]:
-                raise ValueError(
-                    f"The last column, {cells[0, -1]!r}, may name the features. If so, make it the "
-                    "first. If it is a sample, pass label=0 (--label 0)."
-                )
+        if transpose:
+            return of_columns(cells, wanted, drop)
+        table = Table.of_cells(cells, wanted)
+        table.check_header(wanted)
         return table
     if transpose:
         raise ValueError("This format has its samples in rows, so it cannot be transposed.")
     if suffix == ".h5ad":
         return _h5ad(path)
     if suffix == ".arff":
-        return _arff(path, encoding)
+        with _open_text(path, encoding) as file, _explained(suffix):
+            return read_arff(file)
     with _open(path) as file, _explained("LIBSVM"):
         X, y = load_svmlight_file(file)
     # Built again, it has 32-bit indices if they fit, as scikit-learn's forests need.
@@ -72,19 +76,53 @@ def open_table(
 
 
 def open_cells(path: Path, wanted: str | None, encoding: str | None, **options: Any) -> Cells:
-    """Read a delimited file."""
+    """Read a delimited file, a spreadsheet or a Parquet file."""
+    if path.suffix.lower() in (".xlsx", ".parquet"):
+        return read_cells(StringIO(_as_text(path)), wanted, separators="\t")
     with _open_text(path, encoding) as file:
         return read_cells(file, wanted, **options)
 
 
+def _as_text(path: Path) -> str:
+    """Return a spreadsheet or a Parquet file as TSV, whose layout is then found as in any other."""
+    is_sheet = path.suffix.lower() == ".xlsx"
+    with needs_extra("files"):
+        import pandas as pd
+
+        import_module("openpyxl" if is_sheet else "pyarrow")
+    with path.open("rb") as file, _explained(path.suffix):
+        if not is_sheet:
+            frame = pd.read_parquet(file)
+            has_names = not isinstance(frame.index, pd.RangeIndex)
+            return str(frame.to_csv(sep="\t", index=has_names))
+        sheets = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False)
+    filled = {name: sheet for name, sheet in sheets.items() if sheet.size}
+    if len(filled) > 1:
+        raise ValueError(
+            f"It has several sheets: {listed(filled)}. Save the one to read by itself."
+        )
+    return "".join(sheet.to_csv(sep="\t", header=False, index=False) for sheet in filled.values())
+
+
 def _open(path: Path) -> Any:
-    return _OPEN.get(path.suffix.lower(), open)(path, "rb")
+    openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+    if path.suffix.lower() != ".zip":
+        return openers.get(path.suffix.lower(), open)(path, "rb")
+    with path.open("rb"), _explained(".zip"):  # a missing file is not a damaged one
+        archive = ZipFile(path)
+    with archive:
+        names = [name for name in archive.namelist() if not re.match(r"__MACOSX/|.*/$", name)]
+        if len(names) != 1:
+            raise ValueError(f"It must hold one file, but has {listed(names)}.")
+        return archive.open(names[0])
 
 
 @contextmanager
 def _open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
     # A cell of about 7 bytes takes about 90 as a str.
-    require_memory(path.stat().st_size * (30 if path.suffix.lower() in _OPEN else 12), "The table")
+    require_memory(
+        path.stat().st_size * (30 if path.suffix.lower() in _COMPRESSED else 12), "The table"
+    )
     try:
         with _open(path) as file:
             wide = file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
@@ -92,10 +130,10 @@ def _open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
                 yield text
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"It is not a table of {encoding or 'UTF-8'} text. Save a spreadsheet as CSV. For text "
-            f'saved on Windows, try encoding="cp1252" (--encoding). ({error})'
+            f"It is not a table of {encoding or 'UTF-8'} text. Save a spreadsheet as CSV or xlsx. "
+            f'For text saved on Windows, try encoding="cp1252" (--encoding). ({error})'
         ) from error
-    except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
+    except (EOFError, BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"It is truncated or damaged ({error}).") from error
 
 
@@ -103,7 +141,7 @@ def _open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
 def _explained(kind: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, UnicodeError):
+    except (ImportError, MemoryError, UnicodeError):
         raise
     except Exception as error:  # the readers raise a dozen kinds of error on damaged input
         raise ValueError(f"It is truncated or damaged, or not a {kind} file ({error}).") from error
@@ -120,24 +158,15 @@ def _h5ad(path: Path) -> Table:
         str(name): np.asarray(column.astype(object).where(column.notna(), ""), dtype=str)
         for name, column in data.obs.items()
     }
-    return Table(check_matrix(data.X), list(data.var_names), annotations, np.array(data.obs_names))
-
-
-def _arff(path: Path, encoding: str | None) -> Table:
-    with needs_extra("files"):
-        import arff
-    with _open_text(path, encoding) as file, _explained(".arff"):
-        data = arff.load(file)
-    rows = [[name for name, _ in data["attributes"]]]
-    rows += [["?" if value is None else str(value) for value in row] for row in data["data"]]
-    table = Table.of_cells(np.array(rows, dtype=object), header=True)
-    table.label = rows[0][-1]  # as in Weka
-    return table
+    samples = np.array(data.obs_names)
+    return Table(check_matrix(data.X), list(data.var_names), annotations, samples, is_declared=True)
 
 
 def _variables(path: Path, suffix: str, intact: bool) -> dict[str, Any]:
-    """Return a .mat or .npz file's arrays by name. Those of pickled objects are None."""
+    """Return a .mat, .mtx or .npz file's arrays by name. Those of pickled objects are None."""
     with _open(path) as file, _explained(suffix):
+        if suffix == ".mtx":
+            return {"X": mmread(file)}
         if suffix == ".mat":
             if file.read(10) == b"MATLAB 7.3":
                 raise ValueError("MATLAB 7.3 saves HDF5: save it again with the option '-v7'")
@@ -151,10 +180,13 @@ def _variables(path: Path, suffix: str, intact: bool) -> dict[str, Any]:
                 if "allow_pickle" not in str(error):
                     raise
                 arrays[name] = None
-        if {"data", "indices", "indptr", "shape"} <= arrays.keys():  # from scipy.sparse.save_npz
-            layout = sparse.csc_matrix if arrays.get("format") == b"csc" else sparse.csr_matrix
+        if {"data", "format", "shape"} <= arrays.keys():  # from scipy.sparse.save_npz
+            file.seek(0)
+            rest = {name: arrays[name] for name in arrays.keys() - _SPARSE_PARTS}
+            return rest | {"X": sparse.load_npz(file)}
+        if {"data", "indices", "indptr", "shape"} <= arrays.keys():
             parts = tuple(arrays.pop(name) for name in ("data", "indices", "indptr"))
-            arrays["X"] = layout(parts, shape=tuple(arrays.pop("shape")))
+            arrays["X"] = sparse.csr_matrix(parts, shape=tuple(arrays.pop("shape")))
         return arrays
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,29 @@ from scipy import sparse
 from .._utils.aliases import Matrix
 from .._utils.memory import require_memory
 from .._utils.text import listed
-from ._cells import MISSING, Cells, fold, is_number, is_text, numbers, tidied, tidy
+from ._cells import MISSING, Cells, fold, is_number, is_text, is_whole, numbers, tidied, tidy
 
 _LABEL_NAMES = ("y", "label", "labels", "class", "target")
-_IDENTIFIER = re.compile(r"|unnamed: 0|index|rownames|sample|(sample|patient|subject|.*[ _.])?id")
-_WHOLE = re.compile(r"\s*\d+(\.0)?\s*")
+_COUNTERS = ("", "unnamed: 0", "index", "rownames")
+_IDENTIFIER = re.compile(
+    r"(?i:|unnamed: 0|index|rownames|(sample|patient|subject)(id)?|(.*[ _.])?id)|.*[a-z]I[dD]"
+)
+# The reads that HTSeq and STAR could give to no gene.
+_SUMMARY = re.compile(r"__[a-z]\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
+_FEWEST_COUNTED = 20  # rows; a shorter column may run 1, 2, 3 by chance
 TRANSPOSE = "If the samples are in columns, pass transpose=True (--transpose)."
+
+
+class Names(NamedTuple):
+    """A column that may name the samples."""
+
+    header: str
+    values: NDArray[Any]
+
+    @property
+    def is_counter(self) -> bool:
+        """Whether it only numbers the rows of its own file, as pandas and R do."""
+        return fold(self.header) in _COUNTERS and _counts_up(self.values)
 
 
 @dataclass
@@ -25,6 +43,8 @@ class Table:
     """`values` may be features, and are numbers or cells. The `annotations` never are.
 
     `names` is None if the file gives none, and `label` is the format's own choice of a label.
+    `levels` has the values of each column that is declared to hold categories. `identifiers` are
+    columns of numbers that name the samples. `left_out` and `dropped` name what is already gone.
     """
 
     values: Any
@@ -33,6 +53,11 @@ class Table:
     samples: NDArray[Any] | None = None
     label: str | int | None = None
     taken: set[int] = field(default_factory=set)
+    levels: dict[int, list[str]] = field(default_factory=dict)
+    is_declared: bool = False  # whether the format vouches for the spelling of its labels
+    identifiers: set[int] = field(default_factory=set)
+    left_out: list[str] = field(default_factory=list)
+    dropped: set[str] = field(default_factory=set)
 
     @classmethod
     def of_cells(cls, cells: Cells, wanted: Any = None, header: bool | None = None) -> Self:
@@ -58,7 +83,11 @@ class Table:
             name for name in names if isinstance(key, str) and fold(name) == fold(key)
         ]
         if len(found) > 1:
-            raise ValueError(f"{len(found):,} columns are named {key!r}. {TRANSPOSE}")
+            places = [j for j, name in enumerate(self.names or ()) if name in found]
+            raise ValueError(
+                f"{len(found):,} columns are named {key!r}. Rename one, or give its position: "
+                f"{listed(places)}."
+            )
         if found and found[0] in self.annotations:
             return self.annotations[found[0]]
         if found:
@@ -85,23 +114,60 @@ class Table:
             raise ValueError(f"Name the column of labels: label= (--label). {self._choices()}")
         return self.label
 
-    def names_of_samples(self) -> NDArray[Any] | None:
-        if self.samples is not None or self.values.dtype != object:
-            return self.samples
-        columns = (tidied(self.values[:, j]) for j in self._not_numbers())
-        return next((c for c in columns if len(set(c)) == len(c)), None)
+    def check_header(self, wanted: Any) -> None:
+        """Refuse a header that may as well be a sample, with the only label of its class."""
+        if self.names is None or not re.fullmatch(r"-?\d+", str(wanted)):
+            return
+        over_numbers = [
+            name for name, cell in zip(self.names, self.values[0], strict=True) if is_number(cell)
+        ]
+        if not over_numbers or not all(map(is_number, over_numbers)) or _counts_up(over_numbers):
+            return
+        if not any(fold(name) in _LABEL_NAMES for name in self.names):
+            raise ValueError(
+                "The first row may be a sample. If it is the header, give the labels' column by "
+                "name. If not, give the file a header."
+            )
+
+    def identify_by(self, header: Iterable[str], label: Any) -> None:
+        """Where nothing else names the samples, take distinct whole numbers that `header` has."""
+        if self.values.dtype != object or self.names is None:
+            return
+        if not all(key.is_counter for key in self.names_of_samples()):
+            return
+        shared = set(map(fold, header)) - {fold(str(label))}
+        for j, name in enumerate(self.names):
+            column = self.values[:, j]
+            if fold(name) not in shared or len(set(column)) < len(column):
+                continue
+            if all(map(is_whole, column)):
+                self.identifiers.add(j)
+
+    def names_of_samples(self) -> list[Names]:
+        """Return each column that could name the samples: words first, and counters last."""
+        if self.samples is not None:
+            return [Names("", self.samples)]
+        if self.values.dtype != object:
+            return []
+        headers = self.names or [""] * self.values.shape[1]
+        found = [Names(headers[j], tidied(self.values[:, j])) for j in self._not_numbers()]
+        found = [each for each in found if len(set(each.values)) == len(each.values)]
+        return sorted(found, key=lambda each: (is_whole(each.values[0]), each.is_counter))
 
     def features(self, decimal: str | None, one_hot: bool) -> tuple[Matrix, list[str], list[str]]:
         """Return the columns not taken as numbers, their names, and the names of any left out."""
-        names, left_out, encoded, refused = self.columns, [], {}, []
+        names, left_out, encoded, refused = self.columns, list(self.left_out), {}, []
         others = self._not_numbers() if self.values.dtype == object else []
+        summaries = [j for j, name in enumerate(self.names or ()) if _SUMMARY.fullmatch(name)]
+        left_out += [names[j] for j in summaries]
         for j in others:
             column = tidied(self.values[:, j])
             levels = sorted(set(column))
             words = set(map(fold, levels))
+            is_name = len(levels) == len(column) and j not in self.levels
             if words <= {"true", "false"}:
                 encoded[names[j]] = [cell.lower() == "true" for cell in column]
-            elif len(levels) in (1, len(column)) or words <= set(MISSING):
+            elif len(levels) == 1 or is_name or words <= set(MISSING):
                 left_out.append(names[j])
             elif one_hot:
                 require_memory(9 * len(column) * len(levels), f"One-hot encoding {names[j]!r}")
@@ -110,10 +176,12 @@ class Table:
                 refused.append(names[j])
         if refused:
             raise ValueError(
-                f"The columns {listed(refused)} hold text or identifiers that repeat. Leave them "
-                "out with drop= (--drop), or make them features with one_hot=True (--one-hot)."
+                f"The columns {listed(refused)} hold text, categories or identifiers that repeat. "
+                "Leave them out with drop= (--drop), or make them features with one_hot=True "
+                "(--one-hot)."
             )
-        kept = np.setdiff1d(np.arange(len(names)), [*self.taken, *others]).astype(np.intp)
+        gone = [*self.taken, *others, *summaries]
+        kept = np.setdiff1d(np.arange(len(names)), gone).astype(np.intp)
         if not len(kept) and not encoded:
             raise ValueError("No column of numbers is left for the features.")
         X = self.values
@@ -126,16 +194,18 @@ class Table:
 
     def _not_numbers(self) -> list[int]:
         """Return the columns of text, and those of numbers that only identify a row."""
-        return [
-            j
-            for j, name in enumerate(self.columns)
-            if j not in self.taken
-            and (
-                (_IDENTIFIER.fullmatch(name.casefold()) and _WHOLE.fullmatch(self.values[0, j]))
-                or is_text(self.values[:, j])
-                or (j == 0 and len(self.values) >= 20 and _counts_up(self.values[:, 0]))
-            )
-        ]
+        free = (j for j in range(self.values.shape[1]) if j not in self.taken)
+        names = self.columns
+        return [j for j in free if not self._is_quantity(j, names[j])]
+
+    def _is_quantity(self, j: int, name: str) -> bool:
+        column = self.values[:, j]
+        if j in self.levels:  # two codes, such as 0 and 1, are as good as their one-hot columns
+            return len(self.levels[j]) <= 2 and all(map(is_number, self.levels[j]))
+        if j in self.identifiers or (is_whole(column[0]) and _IDENTIFIER.fullmatch(name)):
+            return False
+        is_counter = j == 0 and len(column) >= _FEWEST_COUNTED and _counts_up(column)
+        return not is_counter and not is_text(column)
 
     def _choices(self) -> str:
         """Say which columns there are, and where a label may be if the file names none."""
@@ -157,6 +227,6 @@ def _has_header(cells: Cells, wanted: Any) -> bool:
     )
 
 
-def _counts_up(cells: Cells) -> bool:
+def _counts_up(cells: Any) -> bool:
     start = int(cells[0].strip() == "1")
     return all(cell.strip() == str(i) for i, cell in enumerate(cells, start))

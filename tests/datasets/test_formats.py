@@ -107,6 +107,32 @@ def test_arff_takes_its_last_attribute_and_may_be_sparse(tmp_path):
     assert y.to_dict() == {"a": "ill", "b": "well", "c": "ill"}
 
 
+def test_arff_attributes_are_as_declared(tmp_path):
+    pytest.importorskip("arff")
+    (tmp_path / "a.arff").write_text(
+        "@relation r\n@attribute 'an integer' integer [1,9]\n@attribute day date 'yyyy-MM-dd'\n"
+        "@attribute flag {0,1}\n@attribute region {1,2,3}\n@attribute class {bad,BAD}\n@data\n"
+        "1.7,2020-01-01,0,1,bad\n2,2020-01-02,1,3,BAD\n3,2020-01-03,1,2,bad\n"
+    )
+    with pytest.raises(ValueError, match=r"'region' hold .*categories"):
+        datasets.read(tmp_path / "a.arff")
+    found, y = datasets.read(tmp_path / "a.arff", one_hot=True)
+    assert found.tolist() == [[1.7, 0, 1, 0, 0], [2, 1, 0, 0, 1], [3, 1, 0, 1, 0]]
+    assert y.tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "dia", "bsr", "mtx"])
+def test_a_sparse_matrix_in_any_layout(layout, tmp_path):
+    matrix = sparse.coo_array(np.c_[X, Y])
+    path = tmp_path / ("a.mtx" if layout == "mtx" else "a.npz")
+    if layout == "mtx":
+        io.mmwrite(path, matrix)
+    else:
+        sparse.save_npz(path, matrix.asformat(layout))
+    found, y = datasets.read(path, label=-1)
+    assert (found.toarray().tolist(), y.tolist()) == (X.tolist(), MAJORITY)
+
+
 def test_a_sparse_frame_has_zeros_where_there_is_no_entry(tmp_path):
     (tmp_path / "a").write_text("+1 1:2\n-1 2:3\n")
     found, y = datasets.read(tmp_path / "a", as_frame=True)

@@ -6,6 +6,7 @@ import pytest
 
 from fastbias import datasets
 from fastbias.datasets._files import read_dataset
+from tests.optional import pd
 
 HEADER = "sample,kind,gène,size\n"
 ROWS = "s1,ill,0.5,1200\ns2,well,-1.25,3\ns3,ill,2,4\ns4,well,3,5\ns5,ill,4,6\n"
@@ -49,6 +50,8 @@ SAME = {
     "r_row_names.tsv": CLEAN.removeprefix("sample,").replace(",", "\t"),
     "numbered.csv": CLEAN.replace("sample", "").replace("\ns", "\n"),
     "identifiers.csv": CLEAN.replace("sample", "Patient ID").replace("\ns", "\n70"),
+    "camel.csv": CLEAN.replace("sample", "PassengerId").replace("\ns", "\n70"),
+    "minus.csv": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "joined.csv": CLEAN.replace("s3", HEADER + "s3"),
     "zipped.csv.gz": gzip.compress(CLEAN.encode()),
     "zipped.bz2": bz2.compress(CLEAN.encode()),
@@ -84,13 +87,110 @@ UNLABELLED = CLEAN.replace(",kind", "").replace(",ill", "").replace(",well", "")
 SHUFFLED = "s9,ill\ns2,well\ns4,well\ns1,ill\ns3,ill\ns5,ill\n"
 
 
-@pytest.mark.parametrize(
-    "second",
-    ["\n".join(Y), "kind\n" + "\n".join(Y), ",".join(Y), "id,kind\n" + SHUFFLED, SHUFFLED[7:]],
-)
+@pytest.mark.parametrize("second", ["id,kind\n" + SHUFFLED, SHUFFLED[7:]])
 def test_labels_from_a_second_file(second, save):
     found, y = datasets.read(save(UNLABELLED), label=str(save(second, "b.csv")))
     assert (found.tolist(), y.tolist()) == (X, [1, 0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("second", ["\n".join(Y), "kind\n" + "\n".join(Y), ",".join(Y)])
+def test_labels_without_names_go_in_order_and_say_so(second, save):
+    with pytest.warns(UserWarning, match="in order, since b.csv names no samples"):
+        found, y = datasets.read(save(UNLABELLED), label=str(save(second, "b.csv")))
+    assert (found.tolist(), y.tolist()) == (X, [1, 0, 1, 0, 1])
+
+
+NUMBERED = UNLABELLED.replace("\ns", "\n")
+BY_NUMBER = SHUFFLED.replace("s", "")
+
+
+def counted(text):
+    """Add the column that pandas writes first."""
+    return "\n".join(f"{i - 1 if i else ''},{row}" for i, row in enumerate(text.split()))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "options"),
+    [
+        (NUMBERED.replace("sample", "patient"), "patient,kind\n" + BY_NUMBER, {}),
+        (NUMBERED.replace("sample", "mouse"), "Mouse,kind\n" + BY_NUMBER, {}),
+        (NUMBERED, "id,kind\n" + SHUFFLED.replace("s", "00"), {}),
+        (UNLABELLED, "id,kind\n" + SHUFFLED, {"drop": "sample"}),
+        (UNLABELLED, "id,size,kind\n" + SHUFFLED.replace(",", ",1,"), {}),
+        (counted(UNLABELLED), counted("id,kind\n" + SHUFFLED), {}),
+        (counted(NUMBERED), counted("sample,kind\n" + BY_NUMBER), {}),
+        (
+            transposed(NUMBERED.replace("sample", "gene")),
+            "x,kind\n" + BY_NUMBER,
+            {"transpose": True},
+        ),
+    ],
+)
+def test_labels_are_joined_by_name(first, second, options, save):
+    found, y = datasets.read(
+        save(first), annotations=save(second, "b.csv"), label="kind", **options
+    )
+    assert (found.tolist(), y.tolist()) == (X, [1, 0, 1, 0, 1])
+
+
+@pytest.mark.parametrize(("first", "second"), [(UNLABELLED, SHUFFLED), (NUMBERED, BY_NUMBER)])
+@pytest.mark.parametrize("header", ["id,kind\n", "sample,kind\n"])
+def test_a_counter_never_stands_in_for_a_name_that_is_missing(first, second, header, save):
+    second = save(counted(header + second.replace("2,", "7,")), "b.csv")
+    with pytest.raises(ValueError, match="no row for the samples"):
+        datasets.read(save(counted(first)), annotations=second, label="kind")
+
+
+def test_two_columns_that_could_name_the_samples_are_refused(save):
+    second = save("cage,mouse,kind\n1,2,ill\n2,1,well\n3,3,ill\n4,5,well\n5,4,ill", "b.csv")
+    with pytest.raises(ValueError, match="Any of the columns"):
+        datasets.read(save(NUMBERED), annotations=second, label="kind")
+
+
+GENES = {
+    "two names": "gene_id,gene_name,a,b,c\ng1,AAA,1,2,3\ng2,BBB,4,5,6",
+    "positions": "# a note\nGeneid,Chr,Start,End,Strand,Length,a,b,c\ng1,1,5,9,+,4,1,2,3\n"
+    "g2,1,20,25,-,5,4,5,6",
+    "calls": "Description,Accession,a,call,b,call,c,call\nx,g1,1,A,2,P,3,P\nx,g2,4,A,5,M,6,A",
+    "entrez": "symbol,entrez,a,b,c\ng1,7157,1,2,3\ng2,4609,4,5,6",
+    "summaries": "gene,a,b,c\ng1,1,2,3\ng2,4,5,6\n__no_feature,90,80,70\nN_unmapped,9,8,7",
+    "GCT": "#1.2\n2,3\nName,Description,a,b,c\ng1,na,1,2,3\ng2,na,4,5,6",
+    "GEO": '!Series_title,"x"\n\n!series_matrix_table_begin\n"ID_REF","a","b","c"\n"g1",1,2,3\n'
+    '"g2",4,5,6\n!series_matrix_table_end',
+    "dropped": "gene,a,quality,b,c\ng1,1,0.5,2,3\ng2,4,0.7,5,6",
+}
+
+
+@pytest.mark.parametrize("name", GENES)
+def test_what_describes_a_gene_is_no_sample(name, save):
+    data = read_dataset(
+        save(GENES[name].replace(",", "\t")),
+        label=save("id,kind\nc,well\na,ill\nb,ill", "b.csv"),
+        transpose=True,
+        drop=["quality"] * (name == "dropped"),
+    )
+    assert (data.X.tolist(), data.features) == ([[1, 4], [2, 5], [3, 6]], ["g1", "g2"])
+    assert data.target.labels.tolist() == ["ill", "ill", "well"]
+
+
+def test_a_lone_column_of_numbers_before_the_labels_is_asked_about(save):
+    with pytest.raises(ValueError, match="'locus' may describe the features"):
+        datasets.read(save("gene,locus,a,a,b,b\ng1,7,1,2,3,4\ng2,9,5,6,7,8"), transpose=True)
+
+
+def test_a_failed_sample_is_not_left_out_unseen(save):
+    with pytest.raises(ValueError, match="has 'NA'"):
+        datasets.read(save("gene,a,a,b,b\ng1,1,NA,3,4\ng2,5,NA,7,8"), transpose=True)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "csv.zip"])
+def test_a_table_saved_by_pandas(suffix, save, tmp_path):
+    pytest.importorskip({"xlsx": "openpyxl", "parquet": "pyarrow"}.get(suffix, "pandas"))
+    frame = pd.read_csv(save(CLEAN), index_col=0)
+    write = {"xlsx": frame.to_excel, "parquet": frame.to_parquet}.get(suffix, frame.to_csv)
+    write(tmp_path / f"b.{suffix}")
+    data = read_dataset(tmp_path / f"b.{suffix}", label="kind")
+    assert (data.X.tolist(), data.target.labels.tolist(), data.samples[0]) == (X, Y, "s1")
 
 
 def test_a_second_table_gives_labels_and_groups(save):
@@ -128,6 +228,7 @@ REFUSED = {
     "'sample' hold text.*--drop.*--one-hot": CLEAN.replace("s2", "s1"),
     "no column 'kind'.*'sample', 'type'": CLEAN.replace("kind", "type"),
     "repeats 'ill'.*--transpose": transposed("genes,41,52\n" + NAMELESS),
+    "2 columns are named 'kind'.*position: 1, 2": CLEAN.replace("gène", "kind"),
     "continuous": "kind,x\n0.5,1\n1.5,2",
 }
 
@@ -145,6 +246,8 @@ def test_no_sample_is_taken_for_a_title_or_a_header(save):
         datasets.read(save(CLEAN), label="ill")
     with pytest.raises(ValueError, match="first row may be a sample"):
         datasets.read(save(ROWS), label=1)
+    with pytest.raises(ValueError, match="first row may be a sample"):
+        datasets.read(save("5.1,3.5,rare\n4.9,3,ill\n4.7,3.2,ill\n4.6,3.1,well"), label=-1)
 
 
 def test_only_a_regular_file_is_read(tmp_path):
@@ -175,6 +278,14 @@ def test_words_that_differ_in_case_are_one_class_but_genotypes_are_not(save):
         data = read_dataset(save(CLEAN.replace("s1,ill", "s1,ILL")), label="kind")
     assert data.target.labels.tolist() == Y
     assert datasets.read(save("label,x\nAA,1\nAa,2\naa,3"))[1].tolist() == [0, 1, 2]
+
+
+def test_case_that_may_carry_meaning_is_asked_about(save):
+    file = save("label,x\nAaBb,1\nAABB,2\nAaBb,3\nwild,4")
+    with pytest.raises(ValueError, match=r"differ only in case.*match_case"):
+        datasets.read(file)
+    assert datasets.read(file, match_case=True)[1].tolist() == [1, 0, 1, 2]
+    assert datasets.read(file, match_case=False)[1].tolist() == [1, 1, 1, 0]
 
 
 def test_a_row_counter_is_no_feature(save):
