@@ -13,8 +13,10 @@ from ._table import Table
 # The headers that counting programs and arrays' makers put over what they say of each gene.
 _DESCRIBES = re.compile(
     r"|(gene|probe|feature|transcript|peak)s?([ _.]?(id|name|symbol|length|set)s?)?|id([ _.]ref)?"
-    r"|entrez.*|name|symbol|description|accession|chr|chrom(osome)?|start|end|strand|length|width"
+    r"|entrez.*|name|symbol|description|accession|chr|chrom(osome)?|width"
 )
+_DESCRIBES_ANYWHERE = re.compile(r"start|end|strand|length|call(\.\d+)?|gene[ _.]?(bio)?type")
+_STRAY_NUMBERS = 0.1  # of a column of names, such as those that a spreadsheet took for dates
 _LOOKED_AT = 100  # rows, which tell a column of text from one of numbers
 
 
@@ -47,17 +49,18 @@ def _describing(cells: Cells, header: list[str]) -> list[int]:
     rows = rows[[any(map(is_number, row[1:])) for row in rows]]  # the others annotate the samples
     found = [0]
     for j in range(1, len(header)):
-        is_known = header[j] and _DESCRIBES.fullmatch(header[j]) and j == len(found)
-        is_known = is_known or header[j] in ("start", "end", "strand", "length")
-        if is_known or (len(rows) and not is_number(rows[-1, j]) and _is_words(rows[:, j])):
+        is_leading = header[j] and j == len(found) and _DESCRIBES.fullmatch(header[j])
+        is_text = len(rows) and not is_number(rows[-1, j]) and _is_words(rows[:, j])
+        if is_leading or is_text or _DESCRIBES_ANYWHERE.fullmatch(header[j]):
             found.append(j)
     return found
 
 
 def _is_words(column: Cells) -> bool:
-    """Say whether a column is mostly words. One of gaps is a sample that failed."""
+    """Say whether a column is of several words. Gaps, or one word, are a sample that failed."""
     words = [cell for cell in column if not is_number(cell) and fold(cell) not in MISSING]
-    return 2 * len(words) > len(column)
+    n_numbers = sum(map(is_number, column))
+    return len(set(words)) > 1 and n_numbers <= _STRAY_NUMBERS * len(column)
 
 
 def _naming_column(cells: Cells, candidates: list[int]) -> int:
@@ -83,8 +86,8 @@ def _read_header(table: Table, cells: Cells, wanted: Any) -> None:
             f"The last column, {line[-1]!r}, may name the features. If so, make it the "
             "first. If it is a sample, pass label=0 (--label 0)."
         )
-    if table.names and line.count(line[0]) == 1 and all(map(is_whole, cells[1:, 1])):
+    if lone := [name for name in (line[0], line[-1]) if line.count(name) == 1]:
         raise ValueError(
-            f"The column {listed(line[:1])} may describe the features. If so, leave it out with "
+            f"The column {listed(lone[:1])} may describe the features. If so, leave it out with "
             "drop= (--drop). If it is a sample, pass label=0 (--label 0)."
         )

@@ -43,7 +43,7 @@ def read_cells(file: TextIO, wanted: str | None = None, separators: str = "\t;|,
         raise ValueError("The file is empty.")
     last = body[-1][0]
     if fold(last) in ("total", "totals", "sum") and all(row[0] != last for row in body[:-1]):
-        raise ValueError(f"Line {max(rows)} is a row of totals, not a sample. Delete it.")
+        raise ValueError(f"Line {max(rows)} is a row of totals. Delete it.")
     cells = np.array(body, dtype=object)
     return cells if any(map(str.strip, cells[:, -1])) else cells[:, :-1]
 

@@ -93,7 +93,7 @@ def _as_text(path: Path) -> str:
     with path.open("rb") as file, _explained(path.suffix):
         if not is_sheet:
             frame = pd.read_parquet(file)
-            has_names = not isinstance(frame.index, pd.RangeIndex)
+            has_names = any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame)))
             return str(frame.to_csv(sep="\t", index=has_names))
         sheets = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False)
     filled = {name: sheet for name, sheet in sheets.items() if sheet.size}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .._utils.text import listed
 from ._cells import Cells, fold, is_whole, tidied
 from ._formats import open_cells
-from ._table import Names, Table
+from ._table import COUNTERS, Names, Table
 
 
 def annotations_for(table: Table, path: Path, label: Any, encoding: str | None) -> Table:
@@ -20,27 +20,53 @@ def annotations_for(table: Table, path: Path, label: Any, encoding: str | None) 
     wanted = label if isinstance(label, str) else None
     cells = open_cells(path, wanted, encoding, separators="\t;|,")
     cells = cells.T if len(cells) == 1 else cells
-    table.identify_by(cells[0] if cells.shape[1] > 1 else [], label)
-    joined = (_by_name(cells, *pair) for pair in _pairings(table.names_of_samples(), cells))
-    extra = next(filter(None, joined), None) or _in_order(cells, table, path)
-    extra.label = extra.columns[0] if len(extra.columns) == 1 else None
+    if lost := sorted(set(table.left_out) & set(cells[1:].flat)):
+        raise ValueError(f"It names the samples {listed(lost)}, whose columns hold text.")
+    extra = Table.of_cells(cells)
+    _identify(table, extra, label)
+    joined = (_by_name(cells, *pair) for pair in _pairings(table, extra, cells))
+    extra = next(filter(None, joined), None) or _in_order(extra, table, path)
+    others = [name for name in extra.columns if fold(name) not in COUNTERS]
+    extra.label = others[0] if len(others) == 1 else None
     return extra
 
 
-def _pairings(keys: list[Names], cells: Cells) -> list[tuple[NDArray[Any], list[int]]]:
+def _identify(table: Table, extra: Table, label: Any) -> None:
+    """Find the numbers that name the samples: they share a header, or lead and share values."""
+    if len(extra.columns) == 1:
+        return
+    ours, theirs = table.numbered_columns(label), extra.numbered_columns(label)
+    their_names = [*theirs.values(), *(k for k in extra.names_of_samples() if not k.is_counter)]
+    for j, column in ours.items():
+        if any(_are_alike(column, other, is_leading=j <= 1) for other in their_names):
+            table.identifiers.add(j)
+    our_headers = {fold(key.header) for key in table.names_of_samples()}
+    for j, column in theirs.items():
+        if j <= 1 or fold(column.header) in our_headers:
+            extra.identifiers.add(j)
+
+
+def _are_alike(ours: Names, theirs: Names, *, is_leading: bool) -> bool:
+    if fold(ours.header) == fold(theirs.header):
+        return True
+    shared = set(_spelled(ours.values)) & set(_spelled(theirs.values))
+    return is_leading and 2 * len(shared) > len(ours.values)
+
+
+def _pairings(table: Table, extra: Table, cells: Cells) -> list[tuple[NDArray[Any], list[int]]]:
     """Pair each column of names with the columns of `cells` that it may be joined to.
 
-    A count of the rows serves only where the second file has no other names.
+    Two counts of the rows are never joined: that would be to go in order, and not say so.
     """
     headers = [fold(cell) for cell in cells[0]]
+    keys = table.names_of_samples()
     named = [key for key in keys if not key.is_counter]
     shared = [key for key in named if key.header and fold(key.header) in headers]
     if shared:
         return [(key.values, [headers.index(fold(key.header))]) for key in shared]
     columns = list(range(len(headers)))
-    if all(key.is_counter for key in Table.of_cells(cells).names_of_samples()):
-        return [(key.values, columns) for key in sorted(keys, key=lambda key: not key.is_counter)]
-    columns = [j for j in columns if not Names(headers[j], cells[1:, j]).is_counter]
+    if extra.has_names() or len(named) < len(keys):
+        columns = [j for j in columns if not Names(headers[j], cells[1:, j]).is_counter]
     return [(key.values, columns) for key in named or keys]
 
 
@@ -77,21 +103,18 @@ def _places(names: list[str], wanted: list[str]) -> tuple[int, ...]:
     return tuple(places[name] for name in wanted)
 
 
-def _in_order(cells: Cells, table: Table, path: Path) -> Table:
-    extra = Table.of_cells(cells)
-    theirs = table.names_of_samples()
-    extra.identify_by([key.header for key in theirs if key.header], None)
-    own = extra.names_of_samples()
-    if own and theirs and len(extra.columns) > 1:
-        absent = sorted(set(_spelled(theirs[0].values)) - set(_spelled(own[0].values)))
-        raise ValueError(
-            f"It has no row for the samples {listed(absent)}. If those are columns that describe "
-            "the features, leave them out with drop= (--drop)."
-        )
+def _in_order(extra: Table, table: Table, path: Path) -> Table:
+    has_names = extra.has_names() and len(extra.columns) > 1
+    if has_names and table.has_names():
+        ours, theirs = (set(_spelled(t.names_of_samples()[0].values)) for t in (table, extra))
+        advice = "If those are columns that describe genes, leave them out with drop= (--drop)."
+        if not ours & theirs:
+            advice = f"It has {listed(sorted(theirs))}. Spell them alike."
+        raise ValueError(f"It has no row for the samples {listed(sorted(ours - theirs))}. {advice}")
     n_rows = table.values.shape[0]
     if len(extra.values) != n_rows:
         raise ValueError(f"It has {len(extra.values):,} rows, for {n_rows:,} samples.")
-    nameless = "the features' file" if own else path.name
+    nameless = "the features' file" if has_names else path.name
     message = f"The rows of {path.name} are matched in order, since {nameless} names no samples."
     warnings.warn(message, stacklevel=2)
     return extra

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -16,10 +15,11 @@ from .._utils.text import listed
 from ._cells import MISSING, Cells, fold, is_number, is_text, is_whole, numbers, tidied, tidy
 
 _LABEL_NAMES = ("y", "label", "labels", "class", "target")
-_COUNTERS = ("", "unnamed: 0", "index", "rownames")
+COUNTERS = ("", "unnamed: 0", "index", "rownames")
 _IDENTIFIER = re.compile(
-    r"(?i:|unnamed: 0|index|rownames|(sample|patient|subject)(id)?|(.*[ _.])?id)|.*[a-z]I[dD]"
+    r"unnamed: 0|index|rownames|(sample|patient|subject)(id)?|(.*[ _.])?id", re.IGNORECASE
 )
+_LEADING_IDENTIFIER = re.compile(r"|.*[a-z]I[dD]")  # further along, these may be genes
 # The reads that HTSeq and STAR could give to no gene.
 _SUMMARY = re.compile(r"__[a-z]\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
 _FEWEST_COUNTED = 20  # rows; a shorter column may run 1, 2, 3 by chance
@@ -35,7 +35,7 @@ class Names(NamedTuple):
     @property
     def is_counter(self) -> bool:
         """Whether it only numbers the rows of its own file, as pandas and R do."""
-        return fold(self.header) in _COUNTERS and _counts_up(self.values)
+        return fold(self.header) in COUNTERS and _counts_up(self.values)
 
 
 @dataclass
@@ -129,19 +129,22 @@ class Table:
                 "name. If not, give the file a header."
             )
 
-    def identify_by(self, header: Iterable[str], label: Any) -> None:
-        """Where nothing else names the samples, take distinct whole numbers that `header` has."""
-        if self.values.dtype != object or self.names is None:
-            return
-        if not all(key.is_counter for key in self.names_of_samples()):
-            return
-        shared = set(map(fold, header)) - {fold(str(label))}
-        for j, name in enumerate(self.names):
-            column = self.values[:, j]
-            if fold(name) not in shared or len(set(column)) < len(column):
-                continue
-            if all(map(is_whole, column)):
-                self.identifiers.add(j)
+    def numbered_columns(self, label: Any) -> dict[int, Names]:
+        """Return the columns of distinct whole numbers, unless the samples already have names."""
+        if self.values.dtype != object or self.names is None or self.has_names():
+            return {}
+        columns = (Names(name, self.values[:, j]) for j, name in enumerate(self.names))
+        return {
+            j: column
+            for j, column in enumerate(columns)
+            if fold(column.header) != fold(str(label))
+            and all(map(is_whole, column.values))
+            and len(set(column.values)) == len(column.values)
+            and not column.is_counter
+        }
+
+    def has_names(self) -> bool:
+        return not all(key.is_counter for key in self.names_of_samples())
 
     def names_of_samples(self) -> list[Names]:
         """Return each column that could name the samples: words first, and counters last."""
@@ -202,7 +205,11 @@ class Table:
         column = self.values[:, j]
         if j in self.levels:  # two codes, such as 0 and 1, are as good as their one-hot columns
             return len(self.levels[j]) <= 2 and all(map(is_number, self.levels[j]))
-        if j in self.identifiers or (is_whole(column[0]) and _IDENTIFIER.fullmatch(name)):
+        is_leading = j == 0 or (j == 1 and fold(self.columns[0]) in COUNTERS)
+        is_named = _IDENTIFIER.fullmatch(name) or (
+            is_leading and _LEADING_IDENTIFIER.fullmatch(name)
+        )
+        if j in self.identifiers or (is_named and is_whole(column[0])):
             return False
         is_counter = j == 0 and len(column) >= _FEWEST_COUNTED and _counts_up(column)
         return not is_counter and not is_text(column)

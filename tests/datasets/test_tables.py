@@ -117,6 +117,8 @@ def counted(text):
         (NUMBERED, "id,kind\n" + SHUFFLED.replace("s", "00"), {}),
         (UNLABELLED, "id,kind\n" + SHUFFLED, {"drop": "sample"}),
         (UNLABELLED, "id,size,kind\n" + SHUFFLED.replace(",", ",1,"), {}),
+        (counted(NUMBERED), counted("animal,kind\n" + BY_NUMBER), {}),
+        (counted(NUMBERED.replace("sample", "eid")), counted("animal,kind\n" + BY_NUMBER), {}),
         (counted(UNLABELLED), counted("id,kind\n" + SHUFFLED), {}),
         (counted(NUMBERED), counted("sample,kind\n" + BY_NUMBER), {}),
         (
@@ -175,12 +177,33 @@ def test_what_describes_a_gene_is_no_sample(name, save):
 
 def test_a_lone_column_of_numbers_before_the_labels_is_asked_about(save):
     with pytest.raises(ValueError, match="'locus' may describe the features"):
-        datasets.read(save("gene,locus,a,a,b,b\ng1,7,1,2,3,4\ng2,9,5,6,7,8"), transpose=True)
+        datasets.read(
+            save("gene,locus,GC,a,a,b,b\ng1,7,.4,1,2,3,4\ng2,9,.5,5,6,7,8"), transpose=True
+        )
 
 
-def test_a_failed_sample_is_not_left_out_unseen(save):
-    with pytest.raises(ValueError, match="has 'NA'"):
-        datasets.read(save("gene,a,a,b,b\ng1,1,NA,3,4\ng2,5,NA,7,8"), transpose=True)
+@pytest.mark.parametrize("gap", ["NA", "Undetermined"])
+def test_a_failed_sample_is_not_left_out_unseen(gap, save):
+    with pytest.raises(ValueError, match=r"has 'NA'|'g1', 'g2' hold text|has 'Undetermined'"):
+        datasets.read(save(f"gene,a,a,b,b\ng1,1,{gap},3,4\ng2,5,{gap},7,8"), transpose=True)
+
+
+def test_a_gene_needs_no_name(save):
+    found, _ = datasets.read(save("gene,a,a,b,b\ng1,1,2,3,4\n,50,6,71,9"), transpose=True)
+    assert found[:, 1].tolist() == [50, 6, 71, 9]
+
+
+def test_two_counters_are_an_order_and_say_so(save):
+    second = save(counted("kind\n" + "\n".join(Y)), "b.csv")
+    with pytest.warns(UserWarning, match="in order"):
+        assert datasets.read(save(counted(UNLABELLED)), label=second)[1].tolist() == [1, 0, 1, 0, 1]
+
+
+def test_a_parquet_range_names_the_samples(save, tmp_path):
+    pytest.importorskip("pyarrow")
+    pd.DataFrame(X, pd.RangeIndex(1, 6), ["a", "b"]).to_parquet(tmp_path / "a.parquet")
+    second = save(counted("id,kind\n" + BY_NUMBER), "b.csv")
+    assert datasets.read(tmp_path / "a.parquet", label=second)[1].tolist() == [1, 0, 1, 0, 1]
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet", "csv.zip"])
