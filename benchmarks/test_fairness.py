@@ -87,8 +87,12 @@ def test_amplification(dtype, compare):
         "the same, given its tensors": lambda: peer.computeBiasAmp(*ready),
     }
     compare("amplification", f"1,000,000 rows × 80 labels, {dtype}", ours, peers)
-    expected = peer.computeBiasAmp(*(table.double() for table in ready))[0].item()
-    assert ours().group_to_class == pytest.approx(expected, abs=1e-9)
+
+    # The peer divides by a group's labels, not its rows, so the two agree only on single classes.
+    y_true, y_pred = truth[:, :5].argmax(axis=1), predicted[:, :5].argmax(axis=1)
+    one_hot = (torch.from_numpy(np.eye(c.max() + 1)[c]) for c in (groups, y_true, y_pred))
+    found = amplification(y_true, y_pred, sensitive_features=groups).group_to_class
+    assert found == pytest.approx(peer.computeBiasAmp(*one_hot)[0].item(), abs=1e-9)
 
 
 def test_thresholds(compare):

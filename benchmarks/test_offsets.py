@@ -27,7 +27,7 @@ def leaning_scores(n, k, dtype):
 @pytest.mark.parametrize(("n", "k"), [(1_000_000, 10), (50_000, 1000)])
 def test_known_shares(n, k, dtype, compare):
     scores, shares = leaning_scores(n, k, dtype)
-    call = partial(fb.fit_offsets, scores, shares=shares)
+    call = partial(fb.fit_offsets, scores, shares=shares, exact=True)
     floors = {"softmaxes": partial(softmax, scores, axis=1)}
     compare("known-shares", f"{n:,} × {k:,}, {dtype}", call, floors=floors)
     predicted = np.bincount((scores + call().offsets).argmax(1), minlength=k) / n

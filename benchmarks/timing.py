@@ -7,7 +7,7 @@ from timeit import timeit
 TURNS = 3
 _TURN_SECONDS = 0.04
 _SLOW_SECONDS = 2  # a call that takes longer is timed once
-_SPIN_SECONDS = 0.03  # for which BLAS's threads keep their cores after a call
+_SPIN_SECONDS = 0.12  # for which BLAS's threads keep their cores after a call
 
 
 def side_by_side(calls):
