@@ -166,7 +166,9 @@ def _variables(path: Path, suffix: str, intact: bool) -> dict[str, Any]:
     """Return a .mat, .mtx or .npz file's arrays by name. Those of pickled objects are None."""
     with _open(path) as file, _explained(suffix):
         if suffix == ".mtx":
-            return {"X": mmread(file)}
+            # SciPy is changing which sparse class this returns, and either will do.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                return {"X": mmread(file)}
         if suffix == ".mat":
             if file.read(10) == b"MATLAB 7.3":
                 raise ValueError("MATLAB 7.3 saves HDF5: save it again with the option '-v7'")
