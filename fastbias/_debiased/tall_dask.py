@@ -29,7 +29,6 @@ from .splits import Splits
 from .train import multinomial_prior
 from .training import MANY_ROWS, OUTLIER_PART, Settings, Training, prepare
 
-_MOST_WIDE_ROWS = 25_000  # whose products with each other still fit one machine
 _LEAST_SAMPLE = 2000  # rows
 _SAMPLED_PART = 4  # at most one row in so many comes to the client
 _ROWS_PER_WEIGHT = 1000  # leave the sample's fit about as near the best as L-BFGS goes
@@ -46,7 +45,7 @@ def is_wide(X: Any) -> bool:
     n_rows, n_columns = X.shape
     if n_rows < MANY_ROWS:
         return n_rows < 2 * n_columns or X.nbytes > lazy.SMALL_BYTES
-    return n_rows <= _MOST_WIDE_ROWS and _affordable_rows(X) < _LEAST_SAMPLE
+    return n_rows <= lazy.MOST_WIDE_ROWS and _affordable_rows(X) < _LEAST_SAMPLE
 
 
 def sample_rows(X: Any, target: Target, random_state: Any) -> tuple[Integers, Target]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.aliases import Matrix
-from .._utils.lazy import SMALL_BYTES, is_spread
+from .._utils.lazy import MOST_WIDE_ROWS, SMALL_BYTES, is_spread
 from .._utils.matrix import check_matrix, raise_not_finite, stored_values
 from .._utils.memory import UNCACHED_BYTES, require_memory
 from .._utils.threads import check_cancelled, map_threads, thread_count
@@ -17,7 +17,6 @@ from .jobs import Job, Weights
 from .products import GRAM_SPEEDUP, gram_bytes, gram_matrix
 
 _MAX_GRAM_ROWS = 3000  # 72 MB
-_MAX_SPREAD_ROWS = 25_000  # 5 GB, for an X on Dask, which has no other way
 _CACHED_BYTES = 2 << 20
 _MIN_GRAM_VALUES = 1 << 15  # below this an epoch's cost is not in reading X
 _THREADED_EPOCH_VALUES = 1 << 16  # with fewer, threads would mostly wait for the GIL
@@ -62,8 +61,8 @@ def _train_spread(X: Any, jobs: Sequence[Job], n_jobs: int | None) -> list[Weigh
         advice = "Use the L2 penalty, or for fewer features, ExpertClassifier."
         return train(check_matrix(X.gathered("An L1 penalty", advice), by_rows=True), jobs, n_jobs)
     # The Gram matrix of a small sparse X is far larger than X, and it stops by another rule.
-    if n > min(d, _MAX_SPREAD_ROWS) or (X.is_sparse and X.nbytes <= SMALL_BYTES):
-        job = f"SGD on more rows than columns, or than {_MAX_SPREAD_ROWS:,},"
+    if n > min(d, MOST_WIDE_ROWS) or (X.is_sparse and X.nbytes <= SMALL_BYTES):
+        job = f"SGD on more rows than columns, or than {MOST_WIDE_ROWS:,},"
         advice = "Use DebiasedClassifier, or call partial_fit on each chunk in turn."
         return train(check_matrix(X.gathered(job, advice), by_rows=True), jobs, n_jobs)
     if not np.isfinite(X.gram.diagonal()).all():

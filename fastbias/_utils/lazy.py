@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 SMALL_BYTES = 256 << 20  # the most of a Dask X that comes to the client unasked
+MOST_WIDE_ROWS = 25_000  # whose products with each other, 5 GB, still fit the client
 
 
 class Remote:

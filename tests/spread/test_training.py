@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fastbias as fb
-from fastbias._debiased.tall_dask import sample_rows
+from fastbias._debiased.tall_dask import is_wide, sample_rows
 from fastbias._utils import lazy
 from fastbias._utils.target import Target
 from tests.optional import pd
@@ -153,6 +153,23 @@ def test_many_sorted_rows_match_the_fit_in_memory(n_classes, form):
     assert found.score(new, truth) > expected.score(new, truth) - 0.004
     biases = [abs(fb.bias_amplification(truth, m.predict(new))) for m in (found, expected)]
     assert biases[0] < biases[1] + 0.015 and found.n_samples_fit_ == len(y)
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ((199, 100), True),
+        ((200, 100), False),
+        ((4999, 2500), True),
+        ((5000, 2501), False),
+        ((5000, 16_777), False),  # 2,000 such rows just fit 256 MB
+        ((5000, 16_778), True),
+        ((25_000, 100_000), True),
+        ((25_001, 100_000), False),
+    ],
+)
+def test_which_shapes_get_the_solvers_for_few_rows(shape, expected):
+    assert is_wide(lazy.as_spread(da.empty(shape, chunks=-1))) == expected
 
 
 def test_few_donors_keep_their_folds():
