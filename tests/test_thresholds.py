@@ -1,0 +1,65 @@
+"""Both sides of the limits that ordinary tests meet from only one."""
+
+import numpy as np
+import pytest
+
+import fastbias as fb
+from fastbias._debiased import train
+from fastbias._mitigation import folds
+from tests.optional import pd
+
+
+@pytest.mark.parametrize(("n_columns", "is_cut"), [(5, False), (6, True)])
+def test_an_error_names_only_the_first_columns_of_text(n_columns, is_cut):
+    X = pd.DataFrame({f"c{j}": ["a", "b"] for j in range(n_columns)})
+    with pytest.raises(ValueError, match="'c4'") as error:
+        fb.SGDClassifier().fit(X, [0, 1])
+    assert (", ..." in str(error.value)) == is_cut and "'c5'" not in str(error.value)
+
+
+@pytest.mark.parametrize(("n_rows", "expected"), [(199, True), (200, False)])
+def test_a_large_tall_X_is_not_refitted(n_rows, expected, monkeypatch):
+    monkeypatch.setattr(folds, "_SMALL", 0)
+    monkeypatch.setattr(folds, "is_trained_in_place", lambda *_: True)
+    assert folds.is_worth_refitting(None, None, np.ones((n_rows, 10))) == expected
+
+
+@pytest.mark.parametrize(("n_groups", "is_too_few"), [(9, True), (10, False)])
+def test_the_guard_needs_ten_groups_of_a_class(n_groups, is_too_few):
+    X, y = fb.datasets.make_asymmetric(200, 1000, 3, random_state=0)
+    groups = y * n_groups
+    for label in 0, 1:
+        groups[y == label] += np.arange(np.sum(y == label)) % n_groups
+    model = fb.ExpertClassifier(random_state=0).fit(X, y, groups=groups)
+    assert ("so few groups" in model.reason_) == is_too_few
+
+
+@pytest.mark.parametrize("n_rows", [79_000, 81_000])
+def test_known_shares_are_met_with_or_without_a_looser_try(n_rows):
+    scores = np.random.default_rng(0).normal(1, 1, n_rows)
+    offsets = fb.fit_offsets(scores, shares=[0.5, 0.5], kind="logits")
+    assert offsets.predict(scores).mean() == pytest.approx(0.5, abs=0.005)
+
+
+@pytest.mark.parametrize(("is_whole", "expected"), [(True, True), (False, False)])
+def test_rows_that_are_a_third_full_are_counts_only_if_whole(is_whole, expected):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(0.35, (200, 100)) * (1 if is_whole else rng.uniform(1, 2, (200, 100)))
+    model = fb.DebiasedClassifier(random_state=0).fit(X, np.arange(200) % 2)
+    assert model.rows_normalized_ == expected
+
+
+def test_a_progress_bar_changes_no_weight(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(600, 5))
+    quiet = fb.DebiasedClassifier(random_state=0).fit(X, X[:, 0] > 0)
+    monkeypatch.setattr(train, "_LONG_WORK", 0)
+    counted = fb.DebiasedClassifier(random_state=0).fit(X, X[:, 0] > 0)
+    np.testing.assert_array_equal(counted.coef_, quiet.coef_)
+
+
+@pytest.mark.parametrize("signal", [0, 3])
+def test_a_model_that_predicts_one_class_is_judged_by_its_scores(signal):
+    y = np.arange(3000) % 3
+    scores = np.random.default_rng(0).normal([0, 20, 0] + signal * np.eye(3)[y])
+    report = fb.audit_predictions(y, y_score=scores, kind="logits")
+    assert ("no better than guessing" in str(report).replace("\n", " ")) == (signal == 0)
