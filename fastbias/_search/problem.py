@@ -1,5 +1,6 @@
 """Validate a search's input, and choose its back end from the kind of X."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -46,16 +47,18 @@ def open_problem(
         X = _check_gpu(X) if on_gpu else check_matrix(X)
     (y,) = computed(y)
     y, coef, intercept, influence = map(_on_host, (y, coef, intercept, influence))
-    target = Target.of(y, binary=True, X=X)
-    positive = target.positive
     ranking = rank_features(X.shape[1], coef, intercept, influence)
-    backend: Backend
+    open_backend: Callable[[Mask], Backend]
     if on_gpu:
         from .gpu import CudaBackend
+        from .gpu_sums import DeviceSums
 
-        backend = CudaBackend(X, positive, ranking)
+        # The device reads X while the host numbers the labels.
+        open_backend = partial(CudaBackend, DeviceSums(X, ranking))
     else:
-        backend = _host_backend(X, positive, ranking, n_jobs)
+        open_backend = partial(_host_backend, X, ranking=ranking, n_jobs=n_jobs)
+    target = Target.of(y, binary=True, X=X)
+    backend = open_backend(target.positive)
     return Problem(backend, ranking, tuple(target.sizes.tolist()))
 
 

@@ -1,6 +1,6 @@
 """Count predictions as `predict` makes them, which may round otherwise than the search's sums."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -50,20 +50,25 @@ def count_as_predict(
             return X[among[rows]]
         return X[rows] if len(cuts) > 1 else X
 
-    blocks = ((block(rows), positive[rows]) for rows in cuts)
-    return count_blocks(blocks, coef, intercept, lambda: raise_not_finite(X))
-
-
-def count_blocks(
-    blocks: Iterable[tuple[Any, Any]], coef: Any, intercept: Any, fail: Callable[[], NoReturn]
-) -> Counts:
-    """Do the same for blocks of (X, positive), which may be on a GPU, with `coef` beside them."""
     counts = np.zeros(2, dtype=np.int32)
-    for X, positive in blocks:
-        scores = linear_scores(X, coef[None], intercept)
-        if not np.isfinite(scores).all():
-            fail()
-        predicted = scores > 0
-        hits = int((predicted & positive).sum())
-        counts += (int(predicted.sum()) - hits, hits)
+    for rows in cuts:
+        scores = linear_scores(block(rows), coef[None], intercept)
+        counts += Tally(scores, positive[rows]).counts(lambda: raise_not_finite(X))
     return counts
+
+
+class Tally:
+    """The rows whose scores are above 0. If those are on a GPU, only `counts` waits for it."""
+
+    def __init__(self, scores: Any, positive: Any) -> None:
+        predicted = scores > 0
+        self._is_finite = np.isfinite(scores).all()
+        self._n_predicted = predicted.sum()
+        self._n_hits = (predicted & positive).sum()
+
+    def counts(self, fail: Callable[[], NoReturn]) -> Counts:
+        """Return the false and true positives."""
+        if not self._is_finite:
+            fail()
+        n_hits = int(self._n_hits)
+        return np.array([int(self._n_predicted) - n_hits, n_hits], dtype=np.int32)

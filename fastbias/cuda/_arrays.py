@@ -21,6 +21,10 @@ class DeviceMatrix:
     def shape(self) -> tuple[int, int]:
         return self.values.shape
 
+    @property
+    def is_half(self) -> bool:
+        return self.values.itemsize == 2
+
     def floats(self, rows: slice) -> Any:
         """Return some rows in a floating-point dtype that CuPy can compute with."""
         return _decoded(self.values[rows], self.kind)

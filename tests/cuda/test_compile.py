@@ -50,7 +50,7 @@ def compile_for(nvrtc, architecture, file, **macros):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("file", "macros"), VARIANTS)
 def test_kernels_compile_to_exact_arithmetic(cupy, nvrtc, file, macros, kind, architecture):
-    from fastbias._search.gpu import SIZES
+    from fastbias._search.gpu_sums import SIZES
 
     ptx, log = compile_for(nvrtc, architecture, file, VALUE=kind, **SIZES, **macros)
     assert "warning" not in log

@@ -59,10 +59,10 @@ def test_tile_counts_are_the_cpus(cupy, step):
 @pytest.mark.parametrize("free", [0, 1 << 30], ids=["crowded", "roomy"])
 @pytest.mark.parametrize("scratch", [1, 5_000, 100_000])
 def test_many_slabs_long_spans_and_small_rounds(cupy, monkeypatch, scratch, free):
-    from fastbias._search import gpu
+    from fastbias._search import gpu, gpu_sums
 
-    monkeypatch.setattr(gpu, "_free_bytes", lambda device: free)
-    monkeypatch.setattr(gpu, "_MOST_SCRATCH", scratch)
+    monkeypatch.setattr(gpu_sums, "_free_bytes", lambda device: free)
+    monkeypatch.setattr(gpu_sums, "_MOST_SCRATCH", scratch)
     monkeypatch.setattr(gpu, "_ENOUGH_WARPS", 1)
     monkeypatch.setattr(gpu.CudaBackend, "max_tiles", 7)
     X, *rest = weak_signal(203, 70)
@@ -71,8 +71,19 @@ def test_many_slabs_long_spans_and_small_rounds(cupy, monkeypatch, scratch, free
     assert_same(fb.score_grid(cupy.asarray(X), *rest, **axes), fb.score_grid(X, *rest, **axes))
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_model_with_unranked_weights_is_scored_in_slabs(cupy, monkeypatch, dtype):
+    from fastbias._search import gpu_sums
+
+    monkeypatch.setattr(gpu_sums, "_MOST_SCRATCH", 20_000)
+    X, y, coef, intercept = weak_signal(203, 70)
+    X, influence = X.astype(dtype), coef * (np.arange(70) > 5)
+    found = fb.search_expert(cupy.asarray(X), y, coef, intercept, influence=influence)
+    assert_same(found, fb.search_expert(X, y, coef, intercept, influence=influence))
+
+
 def test_more_rows_than_a_block_takes(cupy, either_order):
-    from fastbias._search.gpu import SIZES
+    from fastbias._search.gpu_sums import SIZES
 
     X, *rest = weak_signal(SIZES["SPAN"] + 300, 20)
     assert_same(fb.search_expert(cupy.asarray(X), *rest), fb.search_expert(X, *rest))
@@ -104,9 +115,9 @@ def test_bad_matrices(cupy, X, message):
 def test_a_crowded_device_neither_copies_x_nor_sends_it_to_the_host(
     shim, to_cuda, monkeypatch, dtype
 ):
-    from fastbias._search import gpu
+    from fastbias._search import gpu_sums
 
-    monkeypatch.setattr(gpu, "_LEAST_SCRATCH", 1)
+    monkeypatch.setattr(gpu_sums, "_LEAST_SCRATCH", 1)
     monkeypatch.setattr(shim.Device, "mem_info", (1 << 20, 1 << 30))
     X, *rest = weak_signal(8192, 300)
     X = torch.from_numpy(X).to(dtype)
@@ -116,14 +127,14 @@ def test_a_crowded_device_neither_copies_x_nor_sends_it_to_the_host(
 
 
 def test_the_shim_notices_a_missing_barrier(shim, monkeypatch):
-    from fastbias._search import gpu
+    from fastbias._search import gpu_sums
     from fastbias.cuda import _launch
 
     def careless(file, name, **macros):
         return shim.RawKernel(_launch.source(file, **macros).replace("__syncthreads();", ""), name)
 
     X, *rest = weak_signal(67, 31)
-    monkeypatch.setattr(gpu, "kernel", careless)
+    monkeypatch.setattr(gpu_sums, "kernel", careless)
     assert (fb.score_grid(shim.asarray(X), *rest).bias != fb.score_grid(X, *rest).bias).any()
 
 

@@ -87,7 +87,9 @@ class ndarray:
     )
 
 
-ascontiguousarray, zeros = map(_on_device, (np.ascontiguousarray, np.zeros))
+ascontiguousarray, concatenate, zeros = map(
+    _on_device, (np.ascontiguousarray, np.concatenate, np.zeros)
+)
 
 
 def get_default_memory_pool():
