@@ -15,6 +15,8 @@ from .matrix import is_anndata, refuse_anndata, transposed_advice
 from .numbering import in_sorted_order, number_series, number_values
 from .text import listed
 
+_SCORES = ("scores", "y_score")  # the arguments that take them
+
 
 def check_aligned(**columns: Any) -> None:
     """Refuse columns of unequal length, or pandas objects whose indexes differ. None is skipped."""
@@ -25,6 +27,8 @@ def check_aligned(**columns: Any) -> None:
         given["X"] = given["X"].index.to_series()
     for name, column in given.items():
         refuse_anndata(column, name)
+        if name in _SCORES:
+            _refuse_tables_by_label(column, name)
     lengths = {name: _length(column) for name, column in given.items()}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{name} has {length}" for name, length in lengths.items())
@@ -41,6 +45,14 @@ def check_aligned(**columns: Any) -> None:
                 f"The indexes of {indexed[0][0]} and {name} differ, so their rows may not match. "
                 "Align them with .loc, or pass .to_numpy() to match rows by position."
             )
+
+
+def _refuse_tables_by_label(scores: Any, name: str) -> None:
+    if isinstance(scores, list) and scores and getattr(scores[0], "ndim", 0) == 2:
+        raise ValueError(
+            f"{name} is a list of tables, as some models' predict_proba returns for many labels. "
+            f"Pass one column a label: np.column_stack([table[:, 1] for table in {name}])."
+        )
 
 
 def if_indexed(values: Any, otherwise: Any = None) -> Any:

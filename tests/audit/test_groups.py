@@ -1,12 +1,15 @@
 """An audit by group: its pairs, its remedies and their price, and its page."""
 
 import json
+from dataclasses import replace
+from itertools import chain, repeat
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
 import fastbias as fb
+from fastbias._audit import group_remedy
 from fastbias._cli.main import main
 from tests.optional import pd
 from tests.shares.test_by_group import within_groups, world
@@ -57,6 +60,39 @@ def test_a_remedy_names_the_gap_that_it_would_widen():
     assert not any(gap.is_sure and gap.measure == "bias" and gap.size > 0.05 for gap in report.gaps)
     for remedy in filter(None, (report.remedy, report.alternative)):
         assert remedy.widens and all(gap.measure in remedy.effect for gap in remedy.widens)
+
+
+@pytest.mark.parametrize(("n_gaps", "ending"), [(3, "%."), (4, "m3."), (9, "m8."), (10, "1 more.")])
+def test_only_the_first_widened_gaps_are_named(n_gaps, ending, monkeypatch):
+    scores, y, groups = world(4, [1500, 1500], 2, lean=3)()
+    gap = fb.audit_predictions(y, y_score=scores, sensitive_features=groups).gaps[0]
+    grown = [(replace(gap, measure=f"m{k}"), 0.0) for k in range(n_gaps)]
+    monkeypatch.setattr(group_remedy, "widened", lambda *_: grown)
+    remedy = fb.audit_predictions(y, y_score=scores, sensitive_features=groups).remedy
+    assert remedy.effect.endswith(ending) and len(remedy.widens) == n_gaps
+
+
+@pytest.mark.parametrize(("remaining", "is_offered"), [(0.79, True), (0.81, False)])
+def test_offsets_by_group_are_offered_only_if_they_help(remaining, is_offered, monkeypatch):
+    differences = chain([1.0], repeat(remaining))
+    monkeypatch.setattr(group_remedy, "_differences", lambda *_: next(differences))
+    scores, y, groups = world(4, [1500, 1500], 2, lean=3)()
+    report = fb.audit_predictions(y, y_score=scores, sensitive_features=groups)
+    actions = [remedy.action for remedy in (report.remedy, report.alternative) if remedy]
+    assert ("group_offsets" in actions) == is_offered and "accept_groups" not in actions
+
+
+def test_offsets_by_group_that_help_only_past_the_budget_are_the_alternative(monkeypatch):
+    differences = iter([1.0, 0.9, 0.1])  # with common offsets, within the budget, and without it
+    monkeypatch.setattr(group_remedy, "_differences", lambda *_: next(differences))
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=20_000)
+    # The scores say little within a group, so each group's own bias is dear to remove.
+    odds = rng.normal(2 * group - 1, 0.3)
+    y = rng.random(20_000) < expit(odds)
+    report = fb.audit_predictions(y, y_score=odds + 0.7, sensitive_features=group)
+    assert (report.remedy.action, report.alternative.action) == ("offsets", "accept_groups")
+    assert report.alternative.accuracy < report.remedy.accuracy
 
 
 @pytest.mark.parametrize("sizes", [[500] * 2, [20] * 100], ids=len)

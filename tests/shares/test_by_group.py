@@ -292,3 +292,10 @@ def test_ties_that_keep_the_bias_are_named():
     y, groups = np.random.default_rng(0).random((2, 4000)) < 0.5
     scores = np.where(y | groups & (np.arange(4000) % 5 == 0), 1.0, -1.0)
     assert "most of the bias remains" in fb.fit_offsets(scores, y, sensitive_features=groups).reason
+
+
+@pytest.mark.parametrize("call", [fb.fit_offsets, lambda s, y: fb.audit_predictions(y, y_score=s)])
+def test_a_forests_list_of_tables_is_refused_with_the_way_on(call):
+    has_label = np.random.default_rng(0).random((50, 3)) < 0.4
+    with pytest.raises(ValueError, match=r"list of tables.*column_stack"):
+        call([np.full((50, 2), 0.5)] * 3, has_label)

@@ -321,7 +321,8 @@ MEASURES = {
     "class_bias": EntryPoint("class_bias", "frozen labels weights", table_by_class),
     "amplification": EntryPoint("fairness.amplification", "frozen labels weights", by_pair),
     "group_report": EntryPoint("fairness.group_report", "frozen labels weights", rates_by_class),
-    "bias_scorer": EntryPoint("bias_scorer", "model X frozen labels weights", scorer),
+    # scikit-learn gives X to the model alone, and matches its predictions with y by position.
+    "bias_scorer": EntryPoint("bias_scorer", "model frozen labels weights", scorer),
     "audit": EntryPoint("audit", FROZEN, from_report(lambda case: fb.audit(case.model, case.X, case.y, **case.options))),
     "audit, in folds": EntryPoint("audit", REFIT, from_report(audit_in_folds)),
     "audit_predictions": EntryPoint("audit_predictions", SCORES, from_report(lambda case: logged(case, with_predictions=True))),

@@ -3,6 +3,7 @@
 # ruff: noqa: E501
 
 from importlib import import_module
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -11,6 +12,8 @@ from sklearn.model_selection import KFold
 from tests.optional import pd
 
 from .world import TEST_ROWS, NoBaseScore, Situation
+
+_FOLDERS = []  # which are removed at exit, since a lazy frame reads its own at any time
 
 
 def from_one(n_classes):
@@ -80,6 +83,22 @@ def lazy(values):
     """Return a Dask array that does not know its own length."""
     array = import_module("dask.array").from_array(values, chunks=100)
     return array[array == array]
+
+
+def dask_frame(X):
+    return import_module("dask.dataframe").from_pandas(rows_in("pandas")(X), npartitions=6)
+
+
+def columns_of_parquet(X):
+    """Dask joins the files of a few columns into fewer partitions than it first reports."""
+    folder, frames = TemporaryDirectory(), import_module("dask.dataframe")
+    _FOLDERS.append(folder)
+    frames.from_pandas(rows_in("pandas")(np.tile(X, 4)), npartitions=6).to_parquet(folder.name)
+    return frames.read_parquet(folder.name)[[f"x{j}" for j in range(X.shape[1])]]
+
+
+def with_another_index(labels):
+    return pd.Series(labels, index=np.arange(len(labels))[::-1])
 
 
 def string_dtype(labels):
@@ -194,6 +213,11 @@ SITUATIONS = {
     "an AnnData": Situation("X cells", n_classes=2, as_X=cells),
     "an AnnData of three classes": Situation("X cells", as_X=cells),
     "a Dask array": Situation("X", n_classes=2, as_X=lambda X: import_module("dask.array").from_array(X, (400, 30))),
+    "a Dask frame": Situation("X", n_classes=2, as_X=dask_frame),
+    "some columns of Parquet on Dask": Situation("X", n_classes=2, as_X=columns_of_parquet),
+    "a shuffled Dask frame": Situation("X", n_classes=2, as_X=lambda X: dask_frame(X).shuffle("x0"), refusal="persist"),
+    "labels with another index": Situation("X y", n_classes=2, as_X=rows_in("pandas"), as_y=with_another_index, refusal="indexes of X and y differ"),
+    "labels with another index, on Dask": Situation("X y", n_classes=2, as_X=dask_frame, as_y=with_another_index, refusal="indexes of X and y differ"),
     "a list of rows": Situation("X", n_classes=2, as_X=np.ndarray.tolist),
     "dates in pandas": Situation("numbers", n_classes=2, as_X=with_dates("pandas"), refusal="'day'.*dates"),
     "dates in Polars": Situation("numbers", n_classes=2, as_X=with_dates("polars"), refusal="'day'.*dates"),

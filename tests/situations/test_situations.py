@@ -108,7 +108,7 @@ def test_entry_points_that_answer_one_question_agree(name):
         # A network has only logits, which are calibrated otherwise than probabilities.
         is_skipped = "deep" in entry.public_name and not (HAS_TORCH and not case.situation.model)
         if applies(entry, case.situation) and not is_skipped:
-            answers.append(entry.run(case))
+            answers.append(np.asarray(entry.run(case)))
     if len(answers) < 2:
         pytest.skip("at most one entry point applies")
     for other in answers[1:]:

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fastbias as fb
+from fastbias._debiased import tall_dask
 from fastbias._debiased.tall_dask import is_wide, sample_rows
 from fastbias._utils import lazy
 from fastbias._utils.target import Target
@@ -170,6 +171,54 @@ def test_many_sorted_rows_match_the_fit_in_memory(n_classes, form):
 )
 def test_which_shapes_get_the_solvers_for_few_rows(shape, expected):
     assert is_wide(lazy.as_spread(da.empty(shape, chunks=-1))) == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "n_classes", "expected"),
+    [
+        ((12_000, 10), 2, 5000),  # no fewer than a fit of many rows needs
+        ((200_000, 10), 2, 50_000),  # a quarter of the rows
+        ((400_000, 10), 2, 60_000),  # ample for a few weights
+        ((400_000, 40), 3, 80_000),  # a thousand rows a weight
+        ((400_000, 10_000), 2, 3355),  # 256 MB
+        ((400_000, 100_000), 2, 2000),  # the fewest, whatever their size
+    ],
+)
+def test_the_size_of_the_sample(shape, n_classes, expected):
+    target = Target.of(np.arange(shape[0]) % n_classes)
+    rows, sample = sample_rows(da.empty(shape, chunks=-1), target, 0)
+    assert len(np.unique(rows)) == pytest.approx(expected, abs=1) and sample.weights is None
+
+
+@pytest.mark.parametrize(("n_rare", "expected"), [(7, 7), (50, 20), (120, 30)])
+def test_a_rare_class_is_sampled_more_and_weighted_back(n_rare, expected):
+    y = np.arange(40_000) < n_rare
+    _, sample = sample_rows(da.empty((len(y), 10)), Target.of(y), 0)
+    assert sample.sizes[1] == expected and sample.shares[1] == pytest.approx(y.mean())
+
+
+def test_held_out_rows_are_trained_on_unless_they_are_negligible(monkeypatch):
+    (X, y), (new, truth) = tall(24_000, 3), tall(30_000, 3, seed=1)
+    passes, accuracies = [], []
+    for negligible in tall_dask._NEGLIGIBLE, 0.5:
+        monkeypatch.setattr(tall_dask, "_NEGLIGIBLE", negligible)
+        spread, sizes = counted(X, (5000, -1))
+        accuracies.append(fb.DebiasedClassifier(random_state=0).fit(spread, y).score(new, truth))
+        passes.append(sum(sizes) / X.size)
+    assert passes[0] >= passes[1] + 1 and accuracies[1] == pytest.approx(accuracies[0], abs=0.003)
+
+
+@pytest.mark.parametrize(("n_rows", "is_refused"), [(60, False), (61, True)])
+def test_sgd_takes_only_rows_whose_products_fit(wide, n_rows, is_refused, monkeypatch):
+    monkeypatch.setattr("fastbias._sgd.batch.MOST_WIDE_ROWS", 60)
+    monkeypatch.setattr(lazy, "SMALL_BYTES", 1000)
+    X, y = wide[0][:n_rows], wide[1][:n_rows]
+    model = fb.SGDClassifier(random_state=0, max_iter=5, tol=None)
+    if is_refused:
+        with pytest.raises(ValueError, match="or than 60"):
+            model.fit(da.from_array(X, (20, 700)), y)
+    else:
+        assert_close(clone(model).fit(da.from_array(X, (20, 700)), y), model.fit(X, y), 1e-9)
 
 
 def test_few_donors_keep_their_folds():
