@@ -4,7 +4,6 @@ import json
 import sys
 from argparse import Namespace
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,14 @@ from .._core.aim import BUDGET
 from .._core.scores import kind_of
 from .._core.tables import class_named, classes_named, doubt_about, scored_class
 from .._shares.api import fit_offsets
+from .._utils.aliases import Floats
+from .._utils.numbering import number_values
 from .._utils.text import listed
-from ..datasets._cells import fold, group_names, labels, numbers, tidied
+from ..datasets._cells import each_distinct, fold, tidy
+from ..datasets._features import gaps
 from ..datasets._files import naming
-from ..datasets._formats import open_cells
-from ..datasets._table import Table
+from ..datasets._formats import open_rows
+from ..datasets._labels import group_names, labels
 
 _SECOND_IS_POSITIVE = (["0", "1"], ["-1", "1"], ["false", "true"], ["no", "yes"], ["n", "y"])
 
@@ -124,28 +126,44 @@ def _failures(report: Report, options: Namespace) -> list[str]:
 
 def _arguments(options: Namespace) -> dict[str, Any]:
     """Read the file's columns as the arguments of `audit_predictions`."""
-    table = Table.of_cells(open_cells(options.file, options.truth, options.encoding), options.truth)
+    names = [name for name in (options.truth, options.predicted) if name is not None]
+    groupings = [name for name in (options.groups, *options.by) if name is not None]
+    amounts = [
+        name for name in (*options.score, options.weight, options.counts) if name is not None
+    ]
+    table = open_rows(
+        options.file,
+        options.truth,
+        encoding=options.encoding,
+        decimal=options.decimal,
+        as_text=groupings,
+        only=names + groupings + amounts,
+    )
 
-    def read(convert: Any, *names: str) -> Any:
-        return convert(
-            np.column_stack([table.take(name) for name in names]), names, options.decimal
-        )
+    def numbers(*keys: str) -> Floats:
+        places = [int(table.find(key)) for key in keys]
+        table.read_numbers(places)
+        values = table.values[:, places]
+        for row, column in zip(*gaps(values, list(keys), np.ones(len(values), bool)), strict=True):
+            raise ValueError(f"Column {keys[column]!r} has a gap in row {row + 1:,} of the data.")
+        return values
 
     # Read together, the two columns spell each class alike.
-    names = [name for name in (options.truth, options.predicted) if name is not None]
-    found = read(partial(labels, match_case=options.match_case), *names)
+    cells = np.column_stack([table.take(name) for name in names])
+    found = labels(cells, names, table.notation, options.match_case)
     arguments = dict(zip(("y_true", "y_pred"), found.T, strict=False))
-    classes = np.unique(found)
-    if found.shape[1] == 2 and not np.isin(found[:, 1], found[:, 0]).any():
+    true, *predicted = (np.sort(number_values(column)[0]) for column in found.T)
+    classes = np.unique(np.concatenate([true, *predicted]))
+    if predicted and not np.isin(predicted[0], true).any():
         raise ValueError(
-            f"No predicted label, such as {listed(np.unique(found[:, 1]), 3)}, is among the true "
-            f"ones: {listed(np.unique(found[:, 0]))}. Are they spelled alike?"
+            f"No predicted label, such as {listed(predicted[0], 3)}, is among the true ones: "
+            f"{listed(true)}. Are they spelled alike?"
         )
     if options.positive is not None:
         arguments["pos_label"] = _class_named(options.positive, classes)
     if len(options.score) > 1:
         arguments["classes"] = _scored_classes(options.score, classes)
-        arguments["y_score"] = read(numbers, *options.score)
+        arguments["y_score"] = numbers(*options.score)
     elif options.score:
         if len(classes) > 2:
             raise ValueError(f"There are {len(classes)} classes, so give --score for each.")
@@ -155,22 +173,22 @@ def _arguments(options: Namespace) -> dict[str, Any]:
         if scored is not None and len(classes) == 2:
             arguments["classes"] = classes[np.argsort(classes == scored)]
         arguments.setdefault("pos_label", scored)
-        scores = arguments["y_score"] = read(numbers, *options.score)[:, 0]
+        scores = arguments["y_score"] = numbers(*options.score)[:, 0]
         if options.predicted is None and (doubt := doubt_about(scores, kind_of(scores))):
             raise ValueError(
                 f"Every value of {options.score[0]!r} is {doubt}, so its threshold is unknown. "
                 "Give the model's decisions too: --predicted."
             )
     if options.weight is not None:
-        arguments["sample_weight"] = read(numbers, options.weight)[:, 0]
+        arguments["sample_weight"] = numbers(options.weight)[:, 0]
     if options.counts is not None:
-        arguments["counts"] = read(numbers, options.counts)[:, 0]
+        arguments["counts"] = numbers(options.counts)[:, 0]
     if options.groups is not None:
         arguments["groups"] = group_names(table.take(options.groups), options.groups)
     if options.by:
-        by = {name: tidied(table.take(name)) for name in options.by}
         arguments["sensitive_features"] = {
-            n: np.where(c == "", "(blank)", c) for n, c in by.items()
+            name: each_distinct(lambda cell: tidy(cell) or "(blank)", table.take(name), object)
+            for name in options.by
         }
     return arguments
 

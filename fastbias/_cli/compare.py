@@ -47,7 +47,7 @@ _PAPER = {
 }
 _READING = (
     *("label", "groups", "transpose", "annotations", "drop", "one_hot"),
-    *("decimal", "encoding", "match_case"),
+    *("decimal", "encoding", "match_case", "missing", "drop_unlabelled", "layer"),
 )
 _TREES = 50
 _FOLDS = 4  # so that each run splits the rows 3 to 1, as the paper's protocol does

@@ -71,6 +71,9 @@ def _compare_parser() -> ArgumentParser:
     add("--annotations", metavar="FILE", help="a second table, with the labels and any groups")
     add("--drop", metavar="COLUMN", action="append", default=[], help="not a feature; may repeat")
     add("--one-hot", action="store_true", help="make features of the columns of text")
+    add("--missing", choices=("drop_samples", "drop_features"), help="what to do about gaps")
+    add("--drop-unlabelled", action="store_true", help="leave out the samples with no label")
+    add("--layer", metavar="NAME", help="of an h5ad file, to read in place of X; or .raw")
     add("--runs", type=_count, help="held-out splits (default: 20, or 8 above 1,000 rows)")
     add("--paper", action="store_true", help="run the paper's methods instead, on two classes")
     add("--version", action="version", version=f"fastbias {__version__}")
@@ -85,7 +88,12 @@ def _audit_parser() -> ArgumentParser:
         epilog="The exit status is 1 if a limit is passed, and 2 for bad input.",
     )
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a CSV or TSV file, with a row for each prediction")
+    add(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="a CSV, xlsx or Parquet table, with a row for each prediction",
+    )
     add("--truth", metavar="COLUMN", required=True, help="the true labels")
     add("--predicted", metavar="COLUMN", help="the predicted labels")
     add(
@@ -114,7 +122,7 @@ def _add_shared(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--html", type=Path, metavar="FILE", help="also write a report, as one web page")
     add("--decimal", choices=".,", metavar="MARK", help="the decimal mark, where it is in doubt")
-    add("--encoding", metavar="NAME", help="of text that is neither UTF-8 nor UTF-16")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
     add(
         "--match-case",
         action=BooleanOptionalAction,

@@ -1,104 +1,176 @@
-"""Split a delimited text file into cells: find its separator and header, and skip the rest."""
+"""Read a delimited file: its layout from the first lines, and its body with numpy.loadtxt."""
 
 import csv
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any, TextIO
+import re
+import warnings
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import chain, compress, count, filterfalse, islice, repeat
+from typing import Any, TextIO, TypeAlias
 
 import numpy as np
 
-from ._cells import Cells, fold, is_number
+from .._utils.aliases import Floats
+from .._utils.numbering import number_values
+from ._cells import Cells, Notation, fold, is_plain
+from ._layout import find_layout, first_lines, past_preamble, reader, uneven
+from ._table import Table, has_header, keep_columns
 
-_HEAD = 50  # the lines that decide the layout
+Swaps: TypeAlias = list[tuple[str, str]]
 
-
-def read_cells(file: TextIO, wanted: str | None = None, separators: str = "\t;|, ") -> Cells:
-    """Return the rows from the header on. A row that names the column `wanted` is the header."""
-    lines = map(_with_plain_minus, _past_preamble(file))
-    head = list(islice(lines, _HEAD))
-    sample = head[:8] if sum(map(len, head)) > 1 << 20 else head
-    separator = max(separators, key=lambda separator: _evenness(sample, separator))
-    reader = _reader(chain(head, lines), separator)
-    try:
-        rows = {reader.line_num: row for row in _filled(reader)}  # noqa: B035
-    except csv.Error as error:
-        raise ValueError(f"A quote is misplaced on or before line {reader.line_num}.") from error
-    top = dict(islice(rows.items(), _HEAD))
-    width = _usual_width(top.values())[0]
-    start = next(chain(_naming(top, wanted), _untitled(top, width)), 0)
-    body = [row for line, row in rows.items() if line >= start]
-    if len(body) > 1 and len(body[0]) == width - 1:
-        # R gives its column of row names no header cell. Or else each row ends in a separator.
-        body[0].insert(0 if any(row[-1].strip() for row in body[1:]) else width, "")
-    for line, row in rows.items():
-        if line >= start and len(row) != width:
-            if len(row) < width or "".join(row[width:]).strip():
-                raise ValueError(
-                    f"Line {line} has {len(row):,} cells, but the table has {width:,} columns. "
-                    "Is it a note, cut short, or missing its quotes?"
-                )
-            del row[width:]
-    if not body:
-        raise ValueError("The file is empty.")
-    last = body[-1][0]
-    if fold(last) in ("total", "totals", "sum") and all(row[0] != last for row in body[:-1]):
-        raise ValueError(f"Line {max(rows)} is a row of totals. Delete it.")
-    cells = np.array(body, dtype=object)
-    return cells if any(map(str.strip, cells[:, -1])) else cells[:, :-1]
+_CELLS_TESTED = 50_000  # tell the columns of plain numbers; a mistake only costs time
+_UNREADABLE = "\x01"  # stands in for a point that may not be the decimal mark
 
 
-def _past_preamble(file: TextIO) -> Iterator[str]:
-    """Return the lines, without what GEO's series matrices and GCT files put around a table."""
-    first = file.readline()
-    if first.startswith("!Series_"):
-        return (line for line in file if line.strip() and not line.startswith("!"))
-    if first.split() == ["#1.2"]:
-        return islice(file, 1, None)  # past its shape
-    return chain([first], file)
+class _NotPlain(Exception):
+    """A column of numbers has something else further down."""
 
 
-def _with_plain_minus(line: str) -> str:
-    return line.replace("\N{MINUS SIGN}", "-")
+class Delimited:
+    """A text file whose layout is known. `open_file` opens it afresh at each call."""
 
+    def __init__(
+        self,
+        open_file: Callable[[], AbstractContextManager[TextIO]],
+        wanted: Any,
+        decimal: str | None,
+        separators: str,
+    ) -> None:
+        self._open_file = open_file
+        with open_file() as file:
+            self._head = first_lines(past_preamble(file))
+        name = wanted if isinstance(wanted, str) else None
+        self.separator, self.rows, self._starts = find_layout(self._head, name, separators)
+        self.has_header = has_header(self.rows[0], dict(enumerate(self.rows[1:].T)), wanted)
+        self._sample = self.rows[1 : 2 + _CELLS_TESTED // self.rows.shape[1]]
+        self.notation = Notation.of(self._sample, decimal, self.separator)
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = True) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    def table(
+        self, *, is_headed: bool = False, as_text: Sequence[str] = (), only: Sequence[str] = ()
+    ) -> Table:
+        """Return the columns, or if the header has them all, `only` those.
 
+        With `is_headed` the first row is taken for the names, whatever it is like.
+        """
+        is_headed = is_headed or self.has_header
+        header = self.rows[0].tolist()
+        places: Sequence[int] = _places(header, only)
+        if not (is_headed and only) or len(places) < len(set(only)):
+            places = range(len(header))
+        sample = self._sample if is_headed else np.vstack([self.rows[:1], self._sample])
+        swaps = self._swaps()
+        distinct, codes = number_values(sample.ravel())
+        is_odd = ~np.fromiter(map(is_plain, _swapped(distinct, swaps)), bool)[codes]
+        is_odd = is_odd.reshape(sample.shape)
+        odd = {*np.flatnonzero(is_odd.any(axis=0)).tolist(), *_places(header, as_text)}
+        try:
+            values, texts = self._parse(is_headed, places, sorted(odd.intersection(places)), swaps)
+        except _NotPlain:
+            values, texts = self._parse(is_headed, places, places, [])
+        if not len(values):
+            raise ValueError("The file has a header, but no rows.")
+        names = [header[j] for j in places]
+        last = len(names) - 1
+        if last in texts and not any(map(str.strip, chain(names[-1:], texts[last]))):
+            del names[last], texts[last]  # each row ends in a separator
+            values = keep_columns(values, np.arange(last))
+        if 0 in texts and places[0] == 0:
+            _refuse_totals(texts[0])
+        return Table.of(values, names if is_headed else None, texts, self.notation)
 
-def _filled(rows: Iterable[list[str]]) -> Iterator[list[str]]:
-    return (row for row in rows if any(map(str.strip, row)))
+    def cells(self) -> Cells:
+        """Return every row as text, with the first."""
+        self.has_header = False  # so that no row is dropped as a copy of it
+        places = range(self.rows.shape[1])
+        texts = self._parse(True, places, places, [])[1]
+        cells = np.vstack([self.rows[:1], np.column_stack(list(texts.values()))])
+        return cells if any(map(str.strip, cells[:, -1])) else cells[:, :-1]
 
-
-def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
-    """Return the commonest length of a row, and how many have it."""
-    return (Counter(map(len, reversed(list(rows)))).most_common(1) or [(0, 0)])[0]
-
-
-def _evenness(head: list[str], separator: str) -> float:
-    """Count the lines that `separator` splits alike. Spaces are the last resort."""
-    try:
-        width, count = _usual_width(_filled(_reader(head, separator, strict=False)))
-    except csv.Error:  # a long line that it does not split
-        return 0
-    return 0 if width < 2 else 0.5 if separator == " " else count
-
-
-def _naming(top: dict[int, list[str]], wanted: str | None) -> list[int]:
-    """Return the line that names the column `wanted`, if just one does."""
-    if not wanted or is_number(wanted):
+    def _swaps(self) -> Swaps:
+        """Return the replacements that leave a point only where it marks decimals."""
+        if self.notation.decimal == "," and self.separator != ",":
+            return [(".", _UNREADABLE), (",", ".")]
+        if self.notation.decimal == "," or self.notation.doubts_points:
+            return [(".", _UNREADABLE)]
         return []
-    name = fold(wanted)
-    rows = {line: row for line, row in top.items() if name in fold(" ".join(row))}  # quicker
-    lines = [line for line, row in rows.items() if name in map(fold, row)]
-    return lines if len(lines) == 1 else []
+
+    def _parse(
+        self, is_headed: bool, places: Sequence[int], of_text: Sequence[int], swaps: Swaps
+    ) -> tuple[Floats, dict[int, Cells]]:
+        """Return the numbers at `places`, and the cells of those `of_text`, by their new places."""
+        width, start = self.rows.shape[1], self._starts[is_headed]
+        # Text is read as its number among the distinct cells, so that the table is one matrix.
+        words: defaultdict[str, int] = defaultdict(count().__next__)
+        dtype: Any = np.float64
+        if len(places) < width:  # `usecols` would not notice a row with too many cells
+            dtype = [("", np.float64 if j in places else "U0") for j in range(width)]
+        next_line, next_filled = count(start + 1), count(1)
+        with self._lines_from(start) as lines, warnings.catch_warnings(action="ignore"):
+            lines = _swapped(self._filled(compress(lines, next_line)), swaps)
+            try:
+                values = np.loadtxt(
+                    compress(lines, next_filled),
+                    dtype,
+                    comments=None,
+                    delimiter=None if self.separator == " " else self.separator,
+                    converters=dict.fromkeys(of_text, words.__getitem__),
+                    ndmin=2,
+                    encoding="utf-8",
+                    quotechar='"',
+                ).view(np.float64)
+            except UnicodeError:
+                raise
+            except ValueError as error:
+                if str(error).startswith("could not convert"):
+                    raise _NotPlain from error
+                raise uneven(next(next_line) - 1, width) from error
+        if len(values) and values.shape[1] != len(places):
+            raise uneven(start + 1, width)
+        if next(next_filled) - 1 > len(values):
+            self._check_quotes(start)
+        cells = np.array(list(_swapped(words, [(new, old) for old, new in swaps[::-1]])), object)
+        values, of_text = values.reshape(-1, len(places)), np.searchsorted(places, of_text).tolist()
+        return values, {j: cells[values[:, j].astype(np.intp)] for j in of_text}
+
+    @contextmanager
+    def _lines_from(self, start: int) -> Iterator[Iterator[str]]:
+        with self._open_file() as file:
+            yield islice(past_preamble(file), start, None)
+
+    def _filled(self, lines: Iterator[str]) -> Iterator[str]:
+        """Leave out empty rows, and the later headers of files that were joined up."""
+        lines = filterfalse(re.compile(rf'(?:[\s{self.separator}]|"")*+').fullmatch, lines)
+        if self.has_header:
+            lines = filter(self._head[self._starts[0]].__ne__, lines)
+        padded = f'{self.separator} "'
+        if any(padded in line for line in self._head):  # loadtxt takes no quote after a space
+            lines = _swapped(lines, [(padded, f'{self.separator}"')])
+        return lines
+
+    def _check_quotes(self, start: int) -> None:
+        """Refuse a quote that is never closed, which loadtxt lets swallow the rows below it."""
+        with self._lines_from(start) as lines:
+            rows = reader(lines, self.separator, strict=True)
+            try:
+                deque(rows, maxlen=0)
+            except csv.Error as error:
+                line = start + rows.line_num
+                raise ValueError(f"A quote is misplaced on or before line {line:,}.") from error
 
 
-def _untitled(top: dict[int, list[str]], width: int) -> Iterator[int]:
-    """Yield the lines that are no title. A title is short, even if separators pad it."""
-    filled = {line: len(row) - row.count("") for line, row in top.items()}
-    usual = np.median(list(filled.values()) or 0)
-    for line, row in top.items():
-        full = len(row) >= width - 1 and filled[line] >= max(usual - 1, min(usual, 2))
-        if full or is_number(row[0]) or (len(row) == width and row[-1].strip()):
-            yield line
+def _swapped(texts: Iterable[str], swaps: Swaps) -> Iterator[str]:
+    for old, new in swaps:
+        texts = map(str.replace, texts, repeat(old), repeat(new))
+    return iter(texts)
+
+
+def _places(header: list[str], names: Sequence[str]) -> list[int]:
+    """Return the columns of those `names` that the header has just once."""
+    folded = [fold(cell) for cell in header] if names else []
+    return sorted({folded.index(fold(name)) for name in names if folded.count(fold(name)) == 1})
+
+
+def _refuse_totals(column: Cells) -> None:
+    if fold(column[-1]) in ("total", "totals", "sum") and column[-1] not in column[:-1]:
+        raise ValueError("The last line is a row of totals. Delete it.")

@@ -14,13 +14,18 @@ from scipy import sparse
 
 from .._utils.aliases import Matrix
 from .._utils.extras import needs_extra
-from .._utils.matrix import check_finite, check_matrix
+from .._utils.matrix import check_matrix
 from .._utils.target import Target
 from .._utils.text import listed
-from ._cells import fold, group_names, labels
+from ._cells import fold
+from ._features import features, gaps
 from ._formats import open_table
 from ._join import annotations_for
-from ._table import TRANSPOSE
+from ._labels import group_names, is_labelled, labels
+from ._table import TRANSPOSE, Table, keep_columns
+
+MISSING_CHOICES = ("drop_samples", "drop_features", "keep")
+_UNLABELLED = "Leave such rows out with drop_unlabelled=True (--drop-unlabelled)"
 
 
 def read(
@@ -35,6 +40,9 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     match_case: bool | None = None,
+    missing: str | None = None,
+    drop_unlabelled: bool = False,
+    layer: str | None = None,
 ) -> tuple[Any, Any]:
     """Return X and y from a table or a saved matrix.
 
@@ -61,15 +69,22 @@ def read(
     decimal : {".", ","}, optional
         The decimal mark, where the numbers leave it in doubt.
     encoding : str, optional
-        The encoding of text that is neither UTF-8 nor UTF-16.
+        The encoding of text that is not UTF-8, UTF-16 or Windows-1252.
     match_case : bool, optional
         Whether labels that differ only in letter case are different classes. By default they are
         in an ARFF or h5ad file; elsewhere "Ill" is "ill", and "AaBb" beside "aabb" is refused.
+    missing : {"drop_samples", "drop_features", "keep"}, optional
+        What to do about gaps among the numbers, which are otherwise refused. "keep" leaves NaN,
+        for an imputer in your pipeline.
+    drop_unlabelled : bool, default=False
+        Whether to leave out the samples that have no label, which are otherwise refused.
+    layer : str, optional
+        The layer of an h5ad file to read in place of its X, or ".raw".
 
     Returns
     -------
     X : ndarray, sparse matrix or DataFrame of shape (n_samples, n_features)
-        It stays sparse or float32 if it was saved so.
+        A matrix that was saved as sparse or as float32 stays so.
     y : ndarray or Series of shape (n_samples,)
         Without `as_frame`, 1 for the larger of two classes, or for the second if they are equal.
         More classes are numbered from 0, in the sorted order of their labels.
@@ -95,6 +110,10 @@ def read(
         decimal=decimal,
         encoding=encoding,
         match_case=match_case,
+        missing=missing,
+        drop_unlabelled=drop_unlabelled,
+        layer=layer,
+        with_samples=as_frame,
     )
     return data.as_frame() if as_frame else (data.X, class_numbers(data.target))
 
@@ -129,45 +148,76 @@ def read_dataset(
     label: Any = None,
     groups: str | None = None,
     annotations: Any = None,
-    drop: Sequence[str | int] = (),
     one_hot: bool = False,
-    decimal: str | None = None,
     encoding: str | None = None,
     match_case: bool | None = None,
-    **options: bool,
+    missing: str | None = None,
+    drop_unlabelled: bool = False,
+    with_samples: bool = False,
+    **options: Any,
 ) -> Dataset:
     """Do `read`, and also take a column of `groups`. The `options` are those of `open_table`."""
+    if missing not in (None, *MISSING_CHOICES):
+        raise ValueError(f"missing must be one of {listed(MISSING_CHOICES)}, got {missing!r}.")
     with naming(path):
-        table = open_table(path, label, encoding=encoding, drop=drop, **options)
-        names = map(fold, [*table.annotations, *table.columns])
-        if isinstance(label, os.PathLike) or (
-            isinstance(label, str) and fold(label) not in names and os.path.isfile(label)
-        ):
-            annotations, label = label, None
+        as_text = [] if groups is None else [groups]
+        table = open_table(path, label, encoding=encoding, as_text=as_text, **options)
+    if _is_file(label, table):
+        annotations, label = label, None
     if annotations is not None:
         with naming(annotations):
             extra = annotations_for(table, Path(annotations), label, encoding)
             label = extra.default_label() if label is None else label
-            table.annotations |= dict(zip(extra.columns, extra.values.T, strict=True))
+            table.annotations |= {name: extra.text(j) for j, name in enumerate(extra.columns)}
+    elif match_case is None and table.is_declared:
+        match_case = True
     with naming(path):
-        samples = next((names for _, names in table.names_of_samples()), None)
-        for column in drop:
-            if fold(str(column)) not in table.dropped:
-                table.take(column)
+        keys = table.names_of_samples() if with_samples else []
         label = table.default_label() if label is None else label
-        if match_case is None and table.is_declared and annotations is None:
-            match_case = True
-        found = labels(table.take(label)[:, None], [str(label)], decimal, match_case)
-        target = Target.of(found[:, 0])
-        if len(target.classes) < 2:
-            raise ValueError(f"Column {label!r} has only one class: {listed(target.classes)}.")
-        if len(target.classes) == len(target) > 3:
-            raise ValueError(f"Column {label!r} has another label in every row. {TRANSPOSE}")
-        units = None if groups is None else group_names(table.take(groups), groups)
-        X, features, left_out = table.features(decimal, one_hot)
+        column = table.take(label)
+        is_kept = is_labelled(column) if drop_unlabelled else np.ones(len(column), dtype=bool)
+        found = labels(column[is_kept, None], [str(label)], table.notation, match_case, _UNLABELLED)
+        target = _target(found[:, 0], label)
+        units = None if groups is None else table.take(groups)
+        X, names, left_out = features(table, one_hot)
         X = check_matrix(X, by_rows=True)
-        check_finite(X)
-    return Dataset(X, target, _unique(features) if table.names else None, samples, units, left_out)
+
+        rows, columns = gaps(X, names, is_kept)
+        if len(rows) and missing is None:
+            raise ValueError(
+                f"Column {names[columns[0]]!r} has a gap or NaN in row {rows[0] + 1:,} of the "
+                f"data. Pass missing= (--missing): one of {listed(MISSING_CHOICES)}."
+            )
+        if len(rows) and missing == "drop_features":
+            whole = np.setdiff1d(np.arange(len(names)), columns)
+            left_out += [names[j] for j in np.unique(columns)]
+            X, names = keep_columns(X, whole), [names[j] for j in whole]
+        elif len(rows) and missing == "drop_samples":
+            is_whole = ~np.isin(np.arange(len(is_kept)), rows)
+            found = found[is_whole[is_kept]]
+            is_kept &= is_whole
+        if not len(found) or not names:
+            raise ValueError(f"Each has a gap, so missing={missing!r} leaves nothing.")
+        if not is_kept.all():
+            X, target = X[is_kept], _target(found[:, 0], label)
+        units = None if units is None else group_names(units[is_kept], str(groups))
+    samples = keys[0].values[is_kept] if keys else None
+    return Dataset(X, target, _unique(names) if table.names else None, samples, units, left_out)
+
+
+def _is_file(label: Any, table: Table) -> bool:
+    if not isinstance(label, str) or not os.path.isfile(label):
+        return isinstance(label, os.PathLike)
+    return fold(label) not in map(fold, [*table.annotations, *table.columns])
+
+
+def _target(found: NDArray[Any], label: Any) -> Target:
+    target = Target.of(found)
+    if len(target.classes) < 2:
+        raise ValueError(f"Column {label!r} has only one class: {listed(target.classes)}.")
+    if len(target.classes) == len(target) > 3:
+        raise ValueError(f"Column {label!r} has another label in every row. {TRANSPOSE}")
+    return target
 
 
 @contextmanager
@@ -187,6 +237,8 @@ def class_numbers(target: Target) -> NDArray[np.int64]:
 
 def _unique(names: list[str]) -> list[str]:
     """Number the repeats of a name, as pandas does."""
+    if len(set(names)) == len(names):
+        return names
     seen: Counter[str] = Counter()
     unique = []
     for name in names:

@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 from .._utils.text import listed
 from ._cells import Cells, fold, is_whole, tidied
 from ._formats import open_cells
-from ._table import COUNTERS, Names, Table
+from ._table import COUNTERS, Names, Table, has_header
 
 
 def annotations_for(table: Table, path: Path, label: Any, encoding: str | None) -> Table:
     """Read a second table, with its rows in the order of the first's samples."""
     wanted = label if isinstance(label, str) else None
-    cells = open_cells(path, wanted, encoding, separators="\t;|,")
+    cells = open_cells(path, wanted, encoding)
     cells = cells.T if len(cells) == 1 else cells
     if lost := sorted(set(table.left_out) & set(cells[1:].flat)):
         raise ValueError(f"It names the samples {listed(lost)}, whose columns hold text.")
-    extra = Table.of_cells(cells)
+    is_headed = has_header(cells[0], dict(enumerate(cells[1:].T)), wanted)
+    extra = Table.of_cells(cells, is_headed)
     _identify(table, extra, label)
     joined = (_by_name(cells, *pair) for pair in _pairings(table, extra, cells))
     extra = next(filter(None, joined), None) or _in_order(extra, table, path)
@@ -35,15 +36,38 @@ def _identify(table: Table, extra: Table, label: Any) -> None:
     """Find the numbers that name the samples: they share a header, or lead and share values."""
     if len(extra.columns) == 1:
         return
-    ours, theirs = table.numbered_columns(label), extra.numbered_columns(label)
+    ours, theirs = _numbered(table, extra, label), _numbered(extra, table, label)
     their_names = [*theirs.values(), *(k for k in extra.names_of_samples() if not k.is_counter)]
     for j, column in ours.items():
         if any(_are_alike(column, other, is_leading=j <= 1) for other in their_names):
-            table.identifiers.add(j)
+            table.qualities.add(j)
     our_headers = {fold(key.header) for key in table.names_of_samples()}
     for j, column in theirs.items():
         if j <= 1 or fold(column.header) in our_headers:
-            extra.identifiers.add(j)
+            extra.qualities.add(j)
+
+
+def _numbered(table: Table, other: Table, label: Any) -> dict[int, Names]:
+    """Return the columns of distinct whole numbers that lead, or that the other table also has."""
+    if table.names is None or _has_names(table):
+        return {}
+    shared = {name.casefold() for name in other.columns}
+    columns = {
+        j: Names(name, table.text(j))
+        for j, name in enumerate(table.names)
+        if (j <= 1 or name.casefold() in shared) and name.casefold() != fold(str(label))
+    }
+    return {
+        j: column
+        for j, column in columns.items()
+        if all(map(is_whole, column.values))
+        and len(set(column.values)) == len(column.values)
+        and not column.is_counter
+    }
+
+
+def _has_names(table: Table) -> bool:
+    return not all(key.is_counter for key in table.names_of_samples())
 
 
 def _are_alike(ours: Names, theirs: Names, *, is_leading: bool) -> bool:
@@ -65,7 +89,7 @@ def _pairings(table: Table, extra: Table, cells: Cells) -> list[tuple[NDArray[An
     if shared:
         return [(key.values, [headers.index(fold(key.header))]) for key in shared]
     columns = list(range(len(headers)))
-    if extra.has_names() or len(named) < len(keys):
+    if _has_names(extra) or len(named) < len(keys):
         columns = [j for j in columns if not Names(headers[j], cells[1:, j]).is_counter]
     return [(key.values, columns) for key in named or keys]
 
@@ -85,7 +109,7 @@ def _by_name(cells: Cells, samples: NDArray[Any], among: list[int]) -> Table | N
         )
     order = list(orders.pop())
     header = [] if 0 in order else [0]
-    return Table.of_cells(np.delete(cells[header + order], keys[0], axis=1), header=bool(header))
+    return Table.of_cells(np.delete(cells[header + order], keys[0], axis=1), bool(header))
 
 
 def _spelled(names: NDArray[Any]) -> list[str]:
@@ -104,8 +128,8 @@ def _places(names: list[str], wanted: list[str]) -> tuple[int, ...]:
 
 
 def _in_order(extra: Table, table: Table, path: Path) -> Table:
-    has_names = extra.has_names() and len(extra.columns) > 1
-    if has_names and table.has_names():
+    has_names = _has_names(extra) and len(extra.columns) > 1
+    if has_names and _has_names(table):
         ours, theirs = (set(_spelled(t.names_of_samples()[0].values)) for t in (table, extra))
         advice = "If those are columns that describe genes, leave them out with drop= (--drop)."
         if not ours & theirs:

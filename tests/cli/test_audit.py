@@ -115,3 +115,12 @@ def test_positive_does_not_change_what_a_named_column_holds(tmp_path, capsys):
     report = json.loads(capsys.readouterr().out)
     assert (report["bias"], report["accuracy"]) == (-0.25, 0.75)
     assert report["remedy"]["code"].startswith("predict 'yes' where 'p_yes' > 0.7")
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("ok,ok,1,North,East", "Line 102 does not"), ('ok,ok,1,"N\nok,ok,1,N', "quote is misplaced")],
+)
+def test_columns_that_are_not_read_are_still_counted(last, message, audit):
+    status, _, err = audit(f"{CLEAN}\n{last}", COLUMNS)
+    assert status == 2 and message in err

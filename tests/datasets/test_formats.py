@@ -159,3 +159,44 @@ def test_files_as_people_saved_them(file, options, shape, feature, largest, data
     found, y = datasets.read(data_file(f"files/{file}"), as_frame=True, **options)
     assert (found.shape, found.columns[0]) == (shape, feature)
     assert next(iter(y.value_counts().items())) == largest
+
+
+SPARSE_ARFF = (
+    "@relation r\n@attribute a real\n@attribute word {0,1}\n@attribute absent {1,0}\n"
+    "@attribute class {ill,well}\n@data\n{0 2.5}\n{1 1,2 0,3 well}\n{}\n"
+)
+
+
+def test_a_sparse_arff_stays_sparse(tmp_path):
+    pytest.importorskip("arff")
+    (tmp_path / "a.arff").write_text(SPARSE_ARFF)
+    found, y = datasets.read(tmp_path / "a.arff")
+    assert (found.toarray().tolist(), y.tolist()) == (
+        [[2.5, 0, 1], [0, 1, 0], [0, 0, 1]],
+        [1, 0, 1],
+    )
+    (tmp_path / "a.arff").write_text(SPARSE_ARFF + "{0 ?}")
+    assert datasets.read(tmp_path / "a.arff", missing="drop_samples")[0].shape == (3, 3)
+    (tmp_path / "a.arff").write_text(SPARSE_ARFF + "{0 1}, {0.5}")
+    with pytest.raises(ValueError, match="rows have weights"):
+        datasets.read(tmp_path / "a.arff")
+
+
+def test_libsvm_features_may_come_in_any_order(tmp_path):
+    (tmp_path / "a.svm").write_text("1 qid:1 10:1 9:0.5 # a note\n0 qid:1 1:2\n")
+    assert datasets.read(tmp_path / "a.svm")[0].toarray()[:, -2:].tolist() == [[0.5, 1], [0, 0]]
+
+
+def test_h5ad_layers_and_unlabelled_cells(tmp_path):
+    anndata = pytest.importorskip("anndata")
+    cells = anndata.AnnData(X, layers={"counts": 2 * X})
+    cells.obs["type"] = ["T", "T", None, "T", "B"]
+    cells.raw = cells.copy()
+    cells[:, 1:].copy().write_h5ad(tmp_path / "a.h5ad")
+    options = {"label": "type", "drop_unlabelled": True, "as_frame": True}
+    for layer, expected in (None, X[:, 1:]), ("counts", 2 * X[:, 1:]), (".raw", X):
+        found, y = datasets.read(tmp_path / "a.h5ad", layer=layer, **options)
+        assert_array_equal(found, expected[[0, 1, 3, 4]])
+        assert found.columns[-1] == "1" and y.index.tolist() == ["0", "1", "3", "4"]
+    with pytest.raises(ValueError, match=r"no matrix 'raw'.*'\.raw', 'counts'"):
+        datasets.read(tmp_path / "a.h5ad", layer="raw", **options)

@@ -40,6 +40,10 @@ SAME = {
     "thousands_commas.csv": CLEAN.replace("1200", '"1,200"'),
     "mark.csv": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf16.txt": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows.csv": EUROPEAN.replace("\n", "\r\n").encode("cp1252"),
+    "padded_quotes.csv": "\n".join('"' + row.replace(",", '", "') + '"' for row in CLEAN.split()),
+    "quoted_commas.csv": '"' + EUROPEAN.strip().replace(";", '","').replace("\n", '"\n"') + '"',
+    "note_of_two_lines.csv": CLEAN.replace("s2", '"s2, or\n\nmaybe ""s6"""'),
     "old_mac.csv": CLEAN.replace("\n", "\r").replace("è", "e\u0300"),
     "case.csv": CLEAN.replace("kind", "KIND"),
     "empty_rows.csv": "\n" + CLEAN.replace("\ns3", "\n\n  \n,,,\ns3") + ",,,\n",
@@ -72,7 +76,7 @@ NAMELESS = "".join(row.partition(",")[2] for row in ROWS.splitlines(keepends=Tru
     [
         ("A title,,,\n" + CLEAN.replace("kind", "Class"), {}),
         (NAMELESS, {"label": 0}),
-        (CLEAN.encode("cp1252"), {"label": 1, "encoding": "cp1252"}),
+        (CLEAN.encode("cp850"), {"label": 1, "encoding": "cp850"}),
         (transposed(CLEAN), {"label": "kind", "transpose": True}),
         (transposed("genes,41,52\n" + NAMELESS), {"transpose": True}),
         (transposed(NAMELESS).replace("\n", "\t\n") + "\t", {"transpose": True}),
@@ -184,7 +188,7 @@ def test_a_lone_column_of_numbers_before_the_labels_is_asked_about(save):
 
 @pytest.mark.parametrize("gap", ["NA", "Undetermined"])
 def test_a_failed_sample_is_not_left_out_unseen(gap, save):
-    with pytest.raises(ValueError, match=r"has 'NA'|'g1', 'g2' hold text|has 'Undetermined'"):
+    with pytest.raises(ValueError, match=r"has a gap|'g1', 'g2' hold text|has 'Undetermined'"):
         datasets.read(save(f"gene,a,a,b,b\ng1,1,{gap},3,4\ng2,5,{gap},7,8"), transpose=True)
 
 
@@ -212,7 +216,7 @@ def test_a_table_saved_by_pandas(suffix, save, tmp_path):
     frame = pd.read_csv(save(CLEAN), index_col=0)
     write = {"xlsx": frame.to_excel, "parquet": frame.to_parquet}.get(suffix, frame.to_csv)
     write(tmp_path / f"b.{suffix}")
-    data = read_dataset(tmp_path / f"b.{suffix}", label="kind")
+    data = read_dataset(tmp_path / f"b.{suffix}", label="kind", with_samples=True)
     assert (data.X.tolist(), data.target.labels.tolist(), data.samples[0]) == (X, Y, "s1")
 
 
@@ -238,16 +242,18 @@ def test_a_second_file_must_match(second, message, save):
 REFUSED = {
     "The file is empty": "",
     "a header, but no rows": HEADER,
-    "Line 6 has 3 cells": CLEAN[:-3],
-    "Line 3 has 5 cells": CLEAN.replace("-1.25", "-1,25"),
+    "Line 6 does not have the table's 4": CLEAN[:-3],
+    "Line 3 does not have the table's 4": CLEAN.replace("-1.25", "-1,25"),
     "quote is misplaced": CLEAN.replace(",5\n", ',"5\n'),
     "row of totals": CLEAN + "Total,,8.25,1218",
-    "'gène'.* row 1 of the data has 'n/a'": CLEAN.replace("0.5", "n/a"),
+    "'gène' has a gap or NaN in row 1.*--missing": CLEAN.replace("0.5", "n/a"),
     "'size'.* has '1200%'": HEADER + ROWS.replace("\n", "%\n"),
     "no label in row 2": CLEAN.replace("s2,well", "s2,NA"),
     "'1,200' may or may not.*--decimal": "kind\tx\nill\t1,200\nwell\t3",
     "may or may not": EUROPEAN.replace("0,5", "0.5"),
-    "cp1252.*--encoding": CLEAN.encode("cp1252"),
+    "'size' has infinity in row 2": CLEAN.replace(",3\n", ",1e999\n"),
+    "'1.200' may or may not.*--decimal": "kind;x\nill;1.200\nwell;3",
+    "not a table of UTF-8.*--encoding": b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
     "'sample' hold text.*--drop.*--one-hot": CLEAN.replace("s2", "s1"),
     "no column 'kind'.*'sample', 'type'": CLEAN.replace("kind", "type"),
     "repeats 'ill'.*--transpose": transposed("genes,41,52\n" + NAMELESS),
@@ -330,3 +336,89 @@ def test_feature_names_in_the_last_column_are_not_read_as_a_sample(tmp_path):
         datasets.read(path, transpose=True)
     X, _ = datasets.read(path, transpose=True, label=0)
     assert X[-1].tolist() == [41, 52]
+
+
+FIRST_LINES = "kind;x;y\n" + "ill;1;2\nwell;3;4\n" * 600  # more than decide the layout
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("ill;0,5;1.200", [0.5, 1200]), ("ill;0.5;1.200", [0.5, 1.2]), ("ill;−2;1e3", [-2, 1000])],
+)
+def test_numbers_past_the_first_lines_may_be_written_otherwise(last, expected, save):
+    found, _ = datasets.read(save(FIRST_LINES + last), label="kind")
+    assert found[[0, -1]].tolist() == [[1, 2], expected]
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ("ill;1.200;5", "may or may not"),
+        ("ill;1,200;5", "may or may not"),
+        ("ill;five;5", "'x'.* row 1,201 of the data has 'five'"),
+        ("\n\nill;5", "Line 1,204 does not"),
+        ("ill;5;5;5", "Line 1,202 does not"),
+    ],
+)
+def test_faults_past_the_first_lines_are_named(last, message, save):
+    with pytest.raises(ValueError, match=message):
+        datasets.read(save(FIRST_LINES + last), label="kind")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(encoding, save):
+    text = "kind,x\n" + "ill,1.5\n" * 20_000 + "guéri,2"
+    data = read_dataset(save(text.encode(encoding)), label="kind")
+    assert data.target.classes.tolist() == ["guéri", "ill"]
+
+
+def test_names_keep_their_zeros_and_all_their_digits(save):
+    for names in ["007", "010", "7"], [f"1234567890123456789{i}" for i in range(3)]:
+        text = "id,label,x\n" + "\n".join(f"{name},{i % 2},{i}" for i, name in enumerate(names))
+        assert read_dataset(save(text), with_samples=True).samples.tolist() == names
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize(
+    ("missing", "rows", "columns"),
+    [("drop_samples", [0, 1, 3, 4], [0, 1]), ("drop_features", range(5), [1])],
+)
+def test_gaps_cost_their_samples_or_their_features(missing, rows, columns, transpose, save):
+    text = CLEAN.replace("ill,2", "ill,NA")
+    file = save(transposed(text) if transpose else text)
+    data = read_dataset(file, label="kind", transpose=transpose, missing=missing, with_samples=True)
+    assert data.X.tolist() == np.array(X)[np.ix_(rows, columns)].tolist()
+    assert data.target.labels.tolist() == [Y[i] for i in rows]
+    assert data.samples.tolist() == [f"s{i + 1}" for i in rows]
+
+
+def test_gaps_may_be_kept_and_unlabelled_samples_left_out(save):
+    file = save(CLEAN.replace("ill,2", "ill,").replace("well,3", ",NA"))
+    with pytest.raises(ValueError, match=r"no label in row 4.*drop_unlabelled"):
+        datasets.read(file, label="kind", missing="keep")
+    found, y = datasets.read(file, label="kind", missing="keep", drop_unlabelled=True)
+    np.testing.assert_array_equal(found, [X[0], X[1], [np.nan, 4], X[4]])
+    assert y.tolist() == [1, 0, 1, 1]
+    with pytest.raises(ValueError, match="missing must be one of"):
+        datasets.read(file, label="kind", missing="mean")
+    with pytest.raises(ValueError, match="leaves nothing"):
+        datasets.read(save("label,x\na,NA\nb,1\na,2"), missing="drop_features")
+
+
+@pytest.mark.parametrize("shape", [(3000, 40), (12, 70_000)])
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_table_of_many_blocks_comes_back_exactly(shape, transpose, save):
+    values = np.random.default_rng(0).integers(1000, size=shape) / 8
+    rows = [["sample", "kind", *(f"g{j}" for j in range(shape[1]))]]
+    rows += [[f"s{i}", str(i % 2), *map(str, row)] for i, row in enumerate(values.tolist())]
+    text = "\n".join(map(",".join, zip(*rows, strict=True) if transpose else rows))
+    data = read_dataset(save(text), label="kind", transpose=transpose)
+    assert (values == data.X).all() and (data.target.codes == np.arange(shape[0]) % 2).all()
+
+
+def test_a_parquet_index_is_never_a_feature(tmp_path):
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame(X, pd.Index([5, 3, 9, 1, 2], name="mouse"), ["a", "b"]).assign(label=Y)
+    frame.to_parquet(tmp_path / "a.parquet")
+    found, y = datasets.read(tmp_path / "a.parquet", as_frame=True)
+    assert (found.to_numpy().tolist(), y.tolist(), y.index[0]) == (X, Y, "5")
