@@ -54,12 +54,16 @@ def group_rates(held_out: HeldOut, codes: Integers, correlation: float) -> list[
     n_tests = sum(measures[0] not in _BY_SHARES for measures, _, _ in tests)
     found = []
     for measures, measured, rows in tests:
-        present, parts = np.unique(codes if rows is None else codes[rows], return_inverse=True)
+        own = codes
+        if rows is not None:
+            entries = np.flatnonzero(rows)  # several times quicker to take by than a mask
+            measured, own = measured.take(entries), codes[entries]
+        has_rows = np.bincount(own) > 0
+        present = np.flatnonzero(has_rows)
         if len(present) < 2:
             continue
-        estimate = BiasEstimate.of(
-            measured if rows is None else measured.take(rows), correlation, parts
-        )
+        parts = own if has_rows.all() else (np.cumsum(has_rows) - 1)[own]
+        estimate = BiasEstimate.of(measured, correlation, parts)
         tables = [table[:, -len(measures) :].T for table in _against_the_rest(estimate)]
         limit = -ndtri((1 - LEVEL) / 2 / n_tests / tables[0].size)
         for measure, values, variances, z in zip(measures, *tables, strict=True):

@@ -24,10 +24,10 @@ _LOOKED_AT = 100  # rows, which tell a column of text from one of numbers
 def transposed(file: Table, wanted: Any, dropped: set[int]) -> Table:
     """Return the table of a `file` whose first row was taken for a header, without some columns."""
     header = [name.casefold() for name in file.columns]
-    describing, naming = [0], 0
-    if not is_number(file.text(0, slice(-1, None))[0]) or _DESCRIBES.fullmatch(header[0]):
-        describing = _describing(file, header)
-        naming = _naming_column(file, [j for j in describing if j not in dropped])
+    describing = _describing(file, header)
+    if is_number(file.text(0, slice(-1, None))[0]) and not _DESCRIBES.fullmatch(header[0]):
+        describing = describing[1:] or [0]  # the names may be last, or numbers, or absent
+    naming = _naming_column(file, [j for j in describing if j not in dropped])
     samples = sorted(set(range(len(header))).difference(describing, dropped))
     if not samples:
         raise ValueError("No column of numbers is left for the samples.")

@@ -159,6 +159,7 @@ GENES = {
     "g2,1,20,25,-,5,4,5,6",
     "calls": "Description,Accession,a,call,b,call,c,call\nx,g1,1,A,2,P,3,P\nx,g2,4,A,5,M,6,A",
     "entrez": "symbol,entrez,a,b,c\ng1,7157,1,2,3\ng2,4609,4,5,6",
+    "names last": "a,b,c,symbol\n1,2,3,g1\n4,5,6,g2",
     "summaries": "gene,a,b,c\ng1,1,2,3\ng2,4,5,6\n__no_feature,90,80,70\nN_unmapped,9,8,7",
     "GCT": "#1.2\n2,3\nName,Description,a,b,c\ng1,na,1,2,3\ng2,na,4,5,6",
     "GEO": '!Series_title,"x"\n\n!series_matrix_table_begin\n"ID_REF","a","b","c"\n"g1",1,2,3\n'
