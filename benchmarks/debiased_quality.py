@@ -1,7 +1,8 @@
 """DebiasedClassifier beside what each kind of data's users would pick, on held-out rows.
 
 Run `python -m benchmarks.debiased_quality [suite] [tall] [other] [signature] [prune]`, with the
-data in $FASTBIAS_DATA. A cell is bias / accuracy in percent, then any log loss. The peers' results
+data in $FASTBIAS_DATA. It writes each set's row to docs/results/sets.md, and the means to
+quality.md. A cell is bias / accuracy in percent, then any log loss. The peers' results
 are cached in scikit-learn's data folder.
 """
 
@@ -28,10 +29,13 @@ from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 
 import fastbias as fb
+from benchmarks.pages import ROOT, update_page
 from benchmarks.paper.protocol import EIGHT_SETS, SEEDS
+from benchmarks.timing import markdown
 from fastbias._cli.protocol import real_splits
 
 DATA = Path(os.environ.get("FASTBIAS_DATA", "."))
+RESULTS = ROOT / "docs" / "results"
 SUITE = sorted(path.stem for path in DATA.glob("suite/*.npz"))
 WORD_COUNTS = ("fbis", "re0", "tr11", "tr23", "tr45", "wap")
 NOT_EXPRESSION = (*WORD_COUNTS, "Yale", "warpAR10P")
@@ -195,58 +199,72 @@ def paired(ours, theirs):
     return f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / len(gaps) ** 0.5:.1f}"
 
 
+def publish(name, rows):
+    """Put a table's sets on one page of the manual, and any mean on the other."""
+    print(f"\n{name}\n\n{markdown(rows)}", flush=True)
+    sets = {label: cells for label, cells in rows.items() if label != "mean"}
+    update_page(RESULTS / "sets.md", {name: markdown(sets)})
+    if "mean" in rows:
+        update_page(RESULTS / "quality.md", {name: markdown({"mean": rows["mean"]})})
+
+
 def compare(title, problems, peers=("logistic", "SVM", "ridge"), **options):
-    print(f"\n| {title} | DebiasedClassifier | {' | '.join(peers)} |\n{'|---' * (len(peers) + 2)}|")
-    means = []
+    rows, means, columns = {}, [], ("DebiasedClassifier", *peers)
     for name, splits in problems.items():
         ours = figures(partial(debiased, **options), splits)
         others = [peer_figures(peer, splits) for peer in peers]
         means.append([runs.mean(axis=0) for runs in (ours, *others)])
         cells = [f"{cell(runs)} ({paired(ours, runs)})" for runs in others]
-        print(f"| {name} | {cell(ours)} | {' | '.join(cells)} |", flush=True)
+        rows[name] = dict(zip(columns, [cell(ours), *cells], strict=True))
     ours, *others = np.swapaxes(means, 0, 1)
     cells = [
         f"{cell(sets)} ({paired(ours, sets)}; {(ours[:, 1] > sets[:, 1] + 1e-9).sum()} wins, "
         f"{(ours[:, 1] < sets[:, 1] - 1e-9).sum()} losses)"
         for sets in others
     ]
-    print(f"| mean | {cell(ours)} | {' | '.join(cells)} |")
+    rows["mean"] = dict(zip(columns, [cell(ours), *cells], strict=True))
+    publish(title, rows)
 
 
 def suite():
-    for title, all_classes in (("two classes", False), ("all classes", True)):
+    for title, all_classes in (("two-classes", False), ("all-classes", True)):
         sets = suite_problems(all_classes)
         compare(title, {name: splits for name, splits in sets.items() if name not in WORD_COUNTS})
     words = {name: suite_problems(True)[name] for name in WORD_COUNTS}
     for name in ("pcmac", "basehock"):
         X, y = fb.datasets.load(name)
         words[name] = real(sparse.csr_array(X), y)
-    compare("word counts", words, [peer for peer in PEERS if "TF-IDF" in peer])
+    compare("word-counts", words, [peer for peer in PEERS if "TF-IDF" in peer])
 
 
 def tall():
-    compare("many rows", {name: [partial(tall_set, name)] for name in TALL}, ["logistic", "ridge"])
+    compare("many-rows", {name: [partial(tall_set, name)] for name in TALL}, ["logistic", "ridge"])
 
 
 def other():
-    compare("problem", other_problems(), ["logistic"])
+    compare("other", other_problems(), ["logistic"])
 
 
 def signature():
-    for title, all_classes in (("two classes", False), ("all classes", True)):
+    for title, all_classes in (("two-classes", False), ("all-classes", True)):
         sets = suite_problems(all_classes)
         sets = {name: splits for name, splits in sets.items() if name not in NOT_EXPRESSION}
-        compare(title, sets, ["lasso", "SelectKBest"], max_features=SIGNATURE)
+        compare(f"twenty-{title}", sets, ["lasso", "SelectKBest"], max_features=SIGNATURE)
 
 
 def prune():
-    print("\n| set | all features | pruned | features | median kept |\n|---|---|---|---|---|")
+    rows = {}
     for name in EIGHT_SETS:
         X, y = fb.datasets.load(name)
         splits = [partial(real_splits(X, y), seed) for seed in SEEDS]
         full, pruned = (figures(partial(debiased, prune=flag), splits) for flag in (False, True))
-        sizes = f"{X.shape[1]:,} | {np.median(pruned[:, 3]):,.0f}"
-        print(f"| {name} | {cell(full)} | {cell(pruned)} | {sizes} |", flush=True)
+        rows[name] = {
+            "all features": cell(full),
+            "pruned": cell(pruned),
+            "features": f"{X.shape[1]:,}",
+            "median kept": f"{np.median(pruned[:, 3]):,.0f}",
+        }
+    publish("pruning", rows)
 
 
 if __name__ == "__main__":

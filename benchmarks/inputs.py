@@ -1,4 +1,4 @@
-"""The benchmarks' inputs, and the NumPy sweep that the search is compared with."""
+"""The benchmarks' inputs."""
 
 from functools import lru_cache
 
@@ -60,28 +60,3 @@ def search_problem(name):
         return X, y, rng.standard_normal(X.shape[1]), 0.0
     model = papers_learner(0).fit(X, y)
     return X, y, model.coef_[0], model.intercept_[0]
-
-
-def numpy_sweep(X, y, coef, intercept):
-    """Return Eq. 7's (alpha, beta) from prefix sums and a vectorised comparison for each alpha."""
-    order = np.argsort(-np.abs(coef), kind="stable")
-    up, down = order[coef[order] > 0], order[coef[order] < 0]
-    X, n, n_positive = X[np.argsort(-y, kind="stable")], len(y), y.sum()
-    P = np.cumsum(np.column_stack([np.full(n, intercept), X[:, up] * coef[up]]), axis=1)
-    N = np.cumsum(np.column_stack([np.zeros(n), X[:, down] * coef[down]]), axis=1)
-    N = np.ascontiguousarray(N)
-
-    def figures(alpha):
-        predicted = -P[:, alpha, None] < N
-        misses = n_positive - predicted[:n_positive].sum(axis=0)
-        false_alarms = predicted[n_positive:].sum(axis=0)
-        return np.abs(false_alarms - misses), false_alarms + misses
-
-    limit, keys = figures(len(up))[1][-1], []
-    for alpha in range(len(up) + 1):
-        bias, errors = figures(alpha)
-        cost = np.where(errors <= limit, bias * (n + 1) + errors, np.iinfo(np.int64).max)
-        beta = cost.argmin()
-        keys.append((cost[beta], alpha + beta, alpha))
-    _, size, alpha = min(keys)
-    return alpha, size - alpha

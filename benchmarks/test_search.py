@@ -5,7 +5,8 @@ from functools import partial
 import pytest
 
 import fastbias as fb
-from benchmarks.inputs import dataset, numpy_sweep, search_problem, title
+from benchmarks.inputs import dataset, search_problem, title
+from fastbias._cli.sweep import numpy_sweep
 
 BY_PASSES = [
     "arcene",

@@ -6,7 +6,7 @@ import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import chain, compress, count, filterfalse, islice, repeat
+from itertools import chain, compress, count, islice, repeat
 from typing import Any, TextIO, TypeAlias
 
 import numpy as np
@@ -19,7 +19,7 @@ from ._table import Table, has_header, keep_columns
 
 Swaps: TypeAlias = list[tuple[str, str]]
 
-_CELLS_TESTED = 50_000  # tell the columns of plain numbers; a mistake only costs time
+_CELLS_TESTED = 2000  # tell the columns of plain numbers; a mistake only costs time
 _UNREADABLE = "\x01"  # stands in for a point that may not be the decimal mark
 
 
@@ -108,6 +108,9 @@ class Delimited:
         next_line, next_filled = count(start + 1), count(1)
         with self._lines_from(start) as lines, warnings.catch_warnings(action="ignore"):
             lines = _swapped(self._filled(compress(lines, next_line)), swaps)
+            padded = f'{self.separator} "'
+            if any(padded in line for line in self._head):  # loadtxt takes no quote after a space
+                lines = _swapped(lines, [(padded, f'{self.separator}"')])
             try:
                 values = np.loadtxt(
                     compress(lines, next_filled),
@@ -140,13 +143,12 @@ class Delimited:
 
     def _filled(self, lines: Iterator[str]) -> Iterator[str]:
         """Leave out empty rows, and the later headers of files that were joined up."""
-        lines = filterfalse(re.compile(rf'(?:[\s{self.separator}]|"")*+').fullmatch, lines)
-        if self.has_header:
-            lines = filter(self._head[self._starts[0]].__ne__, lines)
-        padded = f'{self.separator} "'
-        if any(padded in line for line in self._head):  # loadtxt takes no quote after a space
-            lines = _swapped(lines, [(padded, f'{self.separator}"')])
-        return lines
+        is_empty = re.compile(rf'(?:[\s{self.separator}]|"")*+').fullmatch
+        empty_starts = f' \t\n"{self.separator}'  # most rows are told by that alone
+        header = self._head[self._starts[0]] if self.has_header else None
+        for line in lines:
+            if line != header and not (line[0] in empty_starts and is_empty(line)):
+                yield line
 
     def _check_quotes(self, start: int) -> None:
         """Refuse a quote that is never closed, which loadtxt lets swallow the rows below it."""

@@ -31,9 +31,10 @@ def test_the_module_runs():
 def test_in_the_demo_each_tool_helps(monkeypatch, capsys):
     monkeypatch.setattr(demo, "_DRAWS", 1)
     assert main([]) == 0
-    experts, offsets, shares = capsys.readouterr().out.split("accuracy %")[1:]
+    audit, offsets, experts, shares = capsys.readouterr().out.split("accuracy %")
+    assert "Add an offset" in audit and "beside NumPy" in experts
     assert figures(experts, "ExpertClassifier", 2)[1] > figures(experts, "the model", 2)[1]
-    assert figures(offsets, "OffsetClassifier", 2)[0] < figures(offsets, "the model", 2)[0]
+    assert figures(offsets, "with offsets", 2)[0] < figures(offsets, "the model", 2)[0]
     assert figures(shares, "estimate_shares,", 2)[0] < figures(shares, "baseline:", 2)[0]
 
 
