@@ -25,7 +25,7 @@ from ._utils.exports import publish
 from ._metrics import absolute_bias  # noqa: F401
 from ._utils.exports import new_instance  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ClassBias",
