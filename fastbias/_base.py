@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._utils.aliases import Floats, Matrix
 from ._utils.cells import Genes, Matched
 from ._utils.floats import as_floats, product
+from ._utils.labels import check_aligned, if_indexed
 from ._utils.lazy import by_chunks, computed, gathered, is_spread
 from ._utils.matrix import (
     check_finite,
@@ -89,6 +90,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of `predict`."""
+        check_aligned(X=if_indexed(X), y=if_indexed(y))
         y, predicted, weights = computed(y, self.predict(X), sample_weight)
         return float(accuracy_score(y, predicted, sample_weight=weights))
 

@@ -83,7 +83,9 @@ def run(model, X, options):
         for name in METHODS
         if hasattr(model, name)
     }
-    if hasattr(model, "_held_out"):
+    if getattr(model, "group_offsets_", None):
+        outputs["by group"] = list(model.group_offsets_.values())
+    elif hasattr(model, "_held_out"):
         even = np.full(len(model.classes_), 1 / len(model.classes_))
         outputs["at even shares"] = model.with_shares(even).predict_proba(X)
     if hasattr(model, "partial_fit"):
@@ -111,11 +113,14 @@ def write_pickles(version):
         "pruned": fb.DebiasedClassifier(prune=True, random_state=0),
         "three classes": fb.DebiasedClassifier(shares=[0.2, 0.3, 0.5], random_state=0),
         "counts": fb.DebiasedClassifier(random_state=0),
+        "by group": fb.OffsetClassifier(learner, guard=False, random_state=0),
         "frozen pipeline": fb.ExpertClassifier(FrozenEstimator(pipeline)),
     }
     (folder := FOLDER / version).mkdir(parents=True)
     for name, model in models.items():
-        options = {"sensitive_features": groups} if name == "ThresholdOptimizer" else {}
+        options = (
+            {"sensitive_features": groups} if name in ("ThresholdOptimizer", "by group") else {}
+        )
         rows = np.floor(X.clip(min=0) / 4) if name == "counts" else X
         labels = np.where(X[:, 2] > 2, "maybe", y) if name == "three classes" else y
         outputs = run(pickle.loads(pickle.dumps(model.fit(rows, labels, **options))), rows, options)

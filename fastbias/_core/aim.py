@@ -152,9 +152,8 @@ def _aim_at_all(
     best = (intercepts + shift) / slope
     goal = shares
     if by_expectation:
-        expected = softmax_sums(scores, intercepts, rows.weights, slope=slope, n_jobs=n_jobs)[
-            0, :-1
-        ]
+        sums = softmax_sums(scores, intercepts, rows.weights, slope=slope, n_jobs=n_jobs)
+        expected = sums[0, :-1]
         goal = shares * expected / np.where(prior > 0, prior, 1)
         goal /= goal.sum()
     if exact or n_classes == 2:

@@ -35,9 +35,8 @@ _LITTLE_PROMISE = 0.01  # nats a row, which noise alone gives
 _UNTESTED_PENALTY = 1.0  # for each standardised weight, as is usual
 _HARDLY_ERRS = 0.002
 _SLOW = 0.02  # of the loss, that a run of SGD gains
-_QUICK_STAGES = (
-    3  # after the first, by which SGD has settled unless the columns are ill conditioned
-)
+# After the first, by which SGD has settled unless the columns are ill conditioned.
+_QUICK_STAGES = 3
 _PRIOR_ROWS = 0.01  # keep the prior of a class that a split lacks finite
 _COMPARED_VALUES = 200_000  # logits, on which two fits are compared
 _COMPARED_ROWS = (500, 2000)

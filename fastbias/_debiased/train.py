@@ -25,7 +25,6 @@ _FEW_ROWS, _MAX_GRAM_ROWS = 600, 3000
 _COLUMNS_PER_GRAM_ROW = 16
 _COLUMNS_PER_CLASS = 2
 _LONG_WORK = 5e8  # multiplications in one pass
-_QUIET = 3  # seconds before a progress bar shows
 _OUTWEIGH_BOOST = 100  # rows for each column
 # These are enough to show which columns stand out.
 _BOOST_ROWS = 2000
@@ -81,9 +80,9 @@ def _progress(training: Training) -> Iterator[Callable[[int], Any] | None]:
     if training.design.work * training.n_classes < _LONG_WORK:
         yield None
         return
-    from tqdm.auto import tqdm
+    from .._utils.progress import progress_bar
 
-    with tqdm(desc="training", unit="row", unit_scale=True, delay=_QUIET, leave=False) as bar:
+    with progress_bar("training", "row", unit_scale=True) as bar:
         yield bar.update
 
 

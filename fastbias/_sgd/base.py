@@ -133,9 +133,10 @@ class BaseSGD(LinearClassifier):
     def _binary_job(self, X: Matrix, target: Target, among: Integers | None) -> Job:
         """Return the fit that a fresh copy of this model would make on some rows of two classes."""
         start = Weights(np.zeros(X.shape[1], X.dtype))
-        return self._jobs(X, target.labels, target.classes, None, self._settings(), [start], among)[
-            0
-        ]
+        (job,) = self._jobs(
+            X, target.labels, target.classes, None, self._settings(), [start], among
+        )
+        return job
 
     def _resume(self, X: Matrix, classes: NDArray[Any]) -> list[Weights]:
         coef, intercept = getattr(self, "coef_", None), getattr(self, "intercept_", None)

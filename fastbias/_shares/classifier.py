@@ -380,6 +380,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         sensitive_features: Any = None,
     ) -> float:
         """Return the accuracy of `predict`."""
+        check_aligned(X=if_indexed(X), y=if_indexed(y))
         predicted = self.predict(X, sensitive_features=sensitive_features)
         y, predicted, weights = computed(y, predicted, sample_weight)
         return float(accuracy_score(y, predicted, sample_weight=weights))

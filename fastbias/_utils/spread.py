@@ -14,7 +14,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from tqdm.auto import tqdm
 
 from . import lazy
 from .aliases import Floats, Integers, Matrix
@@ -24,6 +23,7 @@ from .folds import take_rows
 from .frames import frame_rows
 from .matrix import check_finite, check_matrix, check_shape, stored_values
 from .memory import require_memory, size_in_words
+from .progress import progress_bar
 
 with needs_extra("dask"):
     import dask
@@ -36,7 +36,6 @@ Work: TypeAlias = Callable[[slice, slice], Callable[[Matrix], Any] | None]
 _BLOCK_BYTES = 64 << 20  # of the blocks that we cut
 _GRAM_TILE = 2048  # rows; a product of two tiles then fits a block
 _FAN_IN = 4
-_QUIET = 3  # seconds before a progress bar shows
 
 
 def task(function: Callable[..., Any], *inputs: Any) -> Any:
@@ -120,7 +119,7 @@ class Spread(lazy.Remote):
     def compute(self, results: Sequence[Any]) -> Any:
         """Make one pass."""
         if self._progress is None:
-            self._progress = tqdm(desc="passes over X", unit="pass", delay=_QUIET, leave=False)
+            self._progress = progress_bar("passes over X", "pass")
         with _large_graphs():
             found = dask.compute(*results)
         self._progress.update()

@@ -315,3 +315,12 @@ def test_dates_that_reach_another_librarys_model_are_named(call, data):
     frame = pd.DataFrame(X).add_prefix("x").assign(day=pd.date_range("2020", periods=len(y)))
     with pytest.raises(ValueError, match="'day'"):
         call(make_pipeline(StandardScaler(), LogisticRegression()), frame, y)
+
+
+@pytest.mark.parametrize("model", [fb.SGDClassifier(), fb.OffsetClassifier(fb.SGDClassifier())])
+def test_score_refuses_labels_with_another_index(model):
+    X, y = fb.datasets.make_asymmetric(60, 8, 3, random_state=0)
+    X, y = pd.DataFrame(X), pd.Series(y)
+    assert model.fit(X, y).score(X, y) == model.score(X, y.to_numpy())
+    with pytest.raises(ValueError, match="indexes of X and y differ"):
+        model.score(X, y[::-1])

@@ -1,0 +1,11 @@
+"""The progress bar of a long fit."""
+
+from typing import Any
+
+from tqdm.auto import tqdm
+
+_QUIET = 3  # seconds before it shows
+
+
+def progress_bar(title: str, unit: str, **options: Any) -> Any:
+    return tqdm(desc=title, unit=unit, delay=_QUIET, leave=False, **options)
