@@ -3,10 +3,10 @@
 import csv
 import re
 import warnings
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import chain, compress, count, islice, repeat
+from itertools import chain, compress, count, islice, repeat, tee
 from typing import Any, TextIO, TypeAlias
 
 import numpy as np
@@ -20,6 +20,8 @@ from ._table import Table, has_header, keep_columns
 Swaps: TypeAlias = list[tuple[str, str]]
 
 _CELLS_TESTED = 2000  # tell the columns of plain numbers; a mistake only costs time
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
+_FEWEST_SUMMED = 5  # rows; among fewer, the last may be the others' sum by chance
 _UNREADABLE = "\x01"  # stands in for a point that may not be the decimal mark
 
 
@@ -75,8 +77,8 @@ class Delimited:
         if last in texts and not any(map(str.strip, chain(names[-1:], texts[last]))):
             del names[last], texts[last]  # each row ends in a separator
             values = keep_columns(values, np.arange(last))
-        if 0 in texts and places[0] == 0:
-            _refuse_totals(texts[0])
+        if _ends_in_totals(values, texts):
+            raise ValueError("The last line is a row of totals. Delete it.")
         return Table.of(values, names if is_headed else None, texts, self.notation)
 
     def cells(self) -> Cells:
@@ -151,14 +153,21 @@ class Delimited:
                 yield line
 
     def _check_quotes(self, start: int) -> None:
-        """Refuse a quote that is never closed, which loadtxt lets swallow the rows below it."""
+        """Refuse a stray quote, which loadtxt lets swallow the rows below it."""
+        n_separators = self.rows.shape[1] - 1
         with self._lines_from(start) as lines:
-            rows = reader(lines, self.separator, strict=True)
+            parsed, raw = tee(lines)
+            rows, n_read = reader(parsed, self.separator, strict=True), 0
             try:
-                deque(rows, maxlen=0)
+                for _ in rows:
+                    own = list(islice(raw, rows.line_num - n_read))
+                    ends = {line.count(self.separator) for line in (own[0], own[-1])}
+                    if len(own) > 1 and ends == {n_separators}:  # each is a whole row by itself
+                        raise csv.Error
+                    n_read = rows.line_num
             except csv.Error as error:
-                line = start + rows.line_num
-                raise ValueError(f"A quote is misplaced on or before line {line:,}.") from error
+                line = start + n_read + 1
+                raise ValueError(f"A quote is misplaced on line {line:,}.") from error
 
 
 def _swapped(texts: Iterable[str], swaps: Swaps) -> Iterator[str]:
@@ -173,6 +182,10 @@ def _places(header: list[str], names: Sequence[str]) -> list[int]:
     return sorted({folded.index(fold(name)) for name in names if folded.count(fold(name)) == 1})
 
 
-def _refuse_totals(column: Cells) -> None:
-    if fold(column[-1]) in ("total", "totals", "sum") and column[-1] not in column[:-1]:
-        raise ValueError("The last line is a row of totals. Delete it.")
+def _ends_in_totals(values: Floats, texts: dict[int, Cells]) -> bool:
+    if 0 in texts and fold(texts[0][-1]) in _TOTALS and texts[0][-1] not in texts[0][:-1]:
+        return True
+    if len(values) < _FEWEST_SUMMED:
+        return False
+    last, sums = (np.delete(row, list(texts)) for row in (values[-1], values[:-1].sum(axis=0)))
+    return bool(np.count_nonzero(last) > 1 and np.allclose(last, sums, rtol=1e-6, atol=0))

@@ -1,6 +1,7 @@
 """Choose a table's features among its columns, and deal with their gaps."""
 
 import re
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from .._utils.aliases import Integers, Matrix
 from .._utils.memory import require_memory
 from .._utils.numbering import number_values
 from .._utils.text import listed
-from ._cells import MISSING, fold, tidied
-from ._table import Table, keep_columns
+from ._cells import BOOLEANS, MISSING, each_distinct, fold, is_whole, tidied
+from ._table import COUNTERS, Table, keep_columns
 
 # The reads that HTSeq and STAR could give to no gene.
 _SUMMARY = re.compile(r"__[a-z]\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
@@ -30,9 +31,15 @@ def features(table: Table, one_hot: bool) -> tuple[Matrix, list[str], list[str]]
         column = tidied(table.text(j))
         levels = sorted(set(column))
         words = set(map(fold, levels))
-        if words <= {"true", "false"}:
-            encoded[names[j]] = np.isin(column, [cell for cell in levels if fold(cell) == "true"])
-        elif len(levels) == 1 or words <= set(MISSING):
+        if words <= set(MISSING):
+            left_out.append(names[j])
+            if names[j]:
+                warnings.warn(f"Column {names[j]!r} is empty, so it is left out.", stacklevel=2)
+        elif words <= {*BOOLEANS, *MISSING}:
+            encoded[names[j]] = each_distinct(
+                lambda c: BOOLEANS.get(fold(c), np.nan), column, float
+            )
+        elif len(levels) == 1:
             left_out.append(names[j])
         elif one_hot:
             require_memory(9 * len(column) * len(levels), f"One-hot encoding {names[j]!r}")
@@ -60,8 +67,10 @@ def features(table: Table, one_hot: bool) -> tuple[Matrix, list[str], list[str]]
 
 def _names_each_row(table: Table, place: int) -> bool:
     column = table.texts[place] if place in table.texts else table.text(place)
-    if place in table.categories or fold(column[0]) in ("true", "false"):
+    if place in table.categories or fold(column[0]) in BOOLEANS:
         return False
+    if fold(table.columns[place]) in COUNTERS and is_whole(column[0]):
+        return True  # an index, even of frames that were joined up
     return len(number_values(column)[0]) == len(column)
 
 

@@ -24,7 +24,7 @@ from ._join import annotations_for
 from ._labels import group_names, is_labelled, labels
 from ._table import TRANSPOSE, Table, keep_columns
 
-MISSING_CHOICES = ("drop_samples", "drop_features", "keep")
+_MISSING_CHOICES = ("drop_samples", "drop_features", "keep")
 _UNLABELLED = "Leave such rows out with drop_unlabelled=True (--drop-unlabelled)"
 
 
@@ -157,8 +157,8 @@ def read_dataset(
     **options: Any,
 ) -> Dataset:
     """Do `read`, and also take a column of `groups`. The `options` are those of `open_table`."""
-    if missing not in (None, *MISSING_CHOICES):
-        raise ValueError(f"missing must be one of {listed(MISSING_CHOICES)}, got {missing!r}.")
+    if missing not in (None, *_MISSING_CHOICES):
+        raise ValueError(f"missing must be one of {listed(_MISSING_CHOICES)}, got {missing!r}.")
     with naming(path):
         as_text = [] if groups is None else [groups]
         table = open_table(path, label, encoding=encoding, as_text=as_text, **options)
@@ -166,12 +166,14 @@ def read_dataset(
         annotations, label = label, None
     if annotations is not None:
         with naming(annotations):
-            extra = annotations_for(table, Path(annotations), label, encoding)
+            extra = annotations_for(
+                table, Path(annotations), label, encoding, may_lack=drop_unlabelled
+            )
             label = extra.default_label() if label is None else label
             table.annotations |= {name: extra.text(j) for j, name in enumerate(extra.columns)}
     elif match_case is None and table.is_declared:
         match_case = True
-    with naming(path):
+    with naming(path, is_transposed=options.get("transpose", False)):
         keys = table.names_of_samples() if with_samples else []
         label = table.default_label() if label is None else label
         column = table.take(label)
@@ -186,7 +188,8 @@ def read_dataset(
         if len(rows) and missing is None:
             raise ValueError(
                 f"Column {names[columns[0]]!r} has a gap or NaN in row {rows[0] + 1:,} of the "
-                f"data. Pass missing= (--missing): one of {listed(MISSING_CHOICES)}."
+                "data. Pass missing='drop_samples' or 'drop_features' (--missing), or in Python, "
+                "'keep'."
             )
         if len(rows) and missing == "drop_features":
             whole = np.setdiff1d(np.arange(len(names)), columns)
@@ -221,11 +224,14 @@ def _target(found: NDArray[Any], label: Any) -> Target:
 
 
 @contextmanager
-def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+def naming(path: str | os.PathLike[str], *, is_transposed: bool = False) -> Iterator[None]:
     """Put the file's name before any complaint about its contents."""
     try:
         yield
     except (ValueError, TypeError) as error:
+        if is_transposed:
+            complaint = str(error).replace(f" {TRANSPOSE}", "")
+            raise ValueError(f"{path}, once transposed: {complaint}") from error
         raise ValueError(f"{path}: {error}") from error
 
 

@@ -97,7 +97,9 @@ def _delimited(
     # A digit and its separator take 8 bytes as a float.
     require_memory(path.stat().st_size * (8 if path.suffix in COMPRESSED else 2), "The table")
     if _suffix(path) == ".xlsx":
-        return Delimited(partial(StringIO, _sheet_as_text(path)), wanted, decimal, "\t")
+        sheet = Delimited(partial(StringIO, _sheet_as_text(path)), wanted, decimal, "\t")
+        sheet.notation = Notation(sheet.notation.decimal)  # its numbers have no thousands marked
+        return sheet
     return Delimited(partial(open_text, path, encoding), wanted, decimal, separators)
 
 
@@ -137,7 +139,10 @@ def _read_parquet(path: Path, decimal: str | None) -> Table:
     is_number &= ~(values >= _EXACT).any(axis=0)
     texts = {}
     for j in np.flatnonzero(~is_number).tolist():
-        codes, distinct = frame[j].factorize()  # which gives a gap the code −1
+        column = frame[j]
+        if column.dtype == object:  # lists and records cannot be hashed
+            column = column.map(str, na_action="ignore")
+        codes, distinct = column.factorize()  # which gives a gap the code −1
         texts[j] = np.array([*map(str, distinct), ""], dtype=object)[codes]
     table = Table.of(values, header, texts, Notation(decimal))
     table.qualities.update(range(n_keys))

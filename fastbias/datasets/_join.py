@@ -3,8 +3,9 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,33 +15,56 @@ from ._cells import Cells, fold, is_whole, tidied
 from ._formats import open_cells
 from ._table import COUNTERS, Names, Table, has_header
 
+_NO_ROW = -1
 
-def annotations_for(table: Table, path: Path, label: Any, encoding: str | None) -> Table:
-    """Read a second table, with its rows in the order of the first's samples."""
+
+class _Match(NamedTuple):
+    """Our `key` is found in the `column` of the second file, at these `rows`."""
+
+    key: Names
+    column: int
+    rows: tuple[int, ...]
+
+
+def annotations_for(
+    table: Table, path: Path, label: Any, encoding: str | None, *, may_lack: bool
+) -> Table:
+    """Read a second table, with its rows in the order of the first's samples.
+
+    With `may_lack`, a sample that it does not name gets a row of blanks.
+    """
     wanted = label if isinstance(label, str) else None
     cells = open_cells(path, wanted, encoding)
-    cells = cells.T if len(cells) == 1 else cells
+    first_line = set(cells[0])
+    if len(cells) == 1 or any(first_line.issuperset(key.values) for key in _named(table)):
+        cells = cells.T
     if lost := sorted(set(table.left_out) & set(cells[1:].flat)):
         raise ValueError(f"It names the samples {listed(lost)}, whose columns hold text.")
-    is_headed = has_header(cells[0], dict(enumerate(cells[1:].T)), wanted)
-    extra = Table.of_cells(cells, is_headed)
+    extra = Table.of_cells(cells, has_header(cells[0], dict(enumerate(cells[1:].T)), wanted))
     _identify(table, extra, label)
-    joined = (_by_name(cells, *pair) for pair in _pairings(table, extra, cells))
-    extra = next(filter(None, joined), None) or _in_order(extra, table, path)
+    matches = list(_matches(table, extra, cells, may_lack))
+    extra = _by_name(cells, matches) if matches else _in_order(extra, table, path)
     others = [name for name in extra.columns if fold(name) not in COUNTERS]
     extra.label = others[0] if len(others) == 1 else None
     return extra
 
 
+def _named(table: Table) -> list[Names]:
+    return [key for key in table.names_of_samples() if not key.is_counter]
+
+
 def _identify(table: Table, extra: Table, label: Any) -> None:
-    """Find the numbers that name the samples: they share a header, or lead and share values."""
+    """Find the numbers that name the samples: they share a header, or most of their values."""
     if len(extra.columns) == 1:
         return
     ours, theirs = _numbered(table, extra, label), _numbered(extra, table, label)
-    their_names = [*theirs.values(), *(k for k in extra.names_of_samples() if not k.is_counter)]
     for j, column in ours.items():
-        if any(_are_alike(column, other, is_leading=j <= 1) for other in their_names):
-            table.qualities.add(j)
+        # A last column is seldom the names, so there every value must be found.
+        needed = len(column.values) // 2 + 1 if j <= 1 else len(column.values)
+        for other in [*theirs.values(), *_named(extra)]:
+            shared = set(_spelled(column.values)) & set(_spelled(other.values))
+            if fold(column.header) == fold(other.header) or len(shared) >= needed:
+                table.qualities.add(j)
     our_headers = {fold(key.header) for key in table.names_of_samples()}
     for j, column in theirs.items():
         if j <= 1 or fold(column.header) in our_headers:
@@ -48,14 +72,15 @@ def _identify(table: Table, extra: Table, label: Any) -> None:
 
 
 def _numbered(table: Table, other: Table, label: Any) -> dict[int, Names]:
-    """Return the columns of distinct whole numbers that lead, or that the other table also has."""
-    if table.names is None or _has_names(table):
+    """Return the columns of distinct whole numbers at either end, or that the other table has."""
+    if table.names is None or _named(table):
         return {}
     shared = {name.casefold() for name in other.columns}
+    ends = 0, 1, len(table.names) - 1
     columns = {
         j: Names(name, table.text(j))
         for j, name in enumerate(table.names)
-        if (j <= 1 or name.casefold() in shared) and name.casefold() != fold(str(label))
+        if (j in ends or name.casefold() in shared) and name.casefold() != fold(str(label))
     }
     return {
         j: column
@@ -66,50 +91,46 @@ def _numbered(table: Table, other: Table, label: Any) -> dict[int, Names]:
     }
 
 
-def _has_names(table: Table) -> bool:
-    return not all(key.is_counter for key in table.names_of_samples())
-
-
-def _are_alike(ours: Names, theirs: Names, *, is_leading: bool) -> bool:
-    if fold(ours.header) == fold(theirs.header):
-        return True
-    shared = set(_spelled(ours.values)) & set(_spelled(theirs.values))
-    return is_leading and 2 * len(shared) > len(ours.values)
-
-
-def _pairings(table: Table, extra: Table, cells: Cells) -> list[tuple[NDArray[Any], list[int]]]:
-    """Pair each column of names with the columns of `cells` that it may be joined to.
-
-    Two counts of the rows are never joined: that would be to go in order, and not say so.
-    """
+def _matches(table: Table, extra: Table, cells: Cells, may_lack: bool) -> Iterator[_Match]:
+    """Yield each way in which a column of `cells` holds a column of our names."""
     headers = [fold(cell) for cell in cells[0]]
-    keys = table.names_of_samples()
-    named = [key for key in keys if not key.is_counter]
-    shared = [key for key in named if key.header and fold(key.header) in headers]
-    if shared:
-        return [(key.values, [headers.index(fold(key.header))]) for key in shared]
-    columns = list(range(len(headers)))
-    if _has_names(extra) or len(named) < len(keys):
-        columns = [j for j in columns if not Names(headers[j], cells[1:, j]).is_counter]
-    return [(key.values, columns) for key in named or keys]
+    keys, named = table.names_of_samples(), _named(table)
+    shared = [key.header for key in named if key.header and fold(key.header) in headers]
+    others = list(range(len(headers)))
+    # Two counts of the rows are never joined: that would be to go in order, and not say so.
+    if _named(extra) or len(named) < len(keys):
+        others = [j for j in others if not Names(headers[j], cells[1:, j]).is_counter]
+    for key in named or keys:
+        is_shared, are_words = key.header in shared, not is_whole(key.values[0])
+        if shared and not (is_shared or are_words):  # numbers may be found by chance
+            continue
+        wanted = _spelled(key.values)
+        for j in [headers.index(fold(key.header))] if is_shared else others:
+            names = _spelled(cells[:, j])
+            n_found = len(set(wanted).intersection(names))
+            if n_found == len(wanted) or (may_lack and n_found and (is_shared or are_words)):
+                yield _Match(key, j, _rows_of(names, wanted))
 
 
-def _by_name(cells: Cells, samples: NDArray[Any], among: list[int]) -> Table | None:
-    """Return the rows for `samples`, if one of the columns `among` has them all."""
-    wanted = _spelled(samples)
-    columns = {j: _spelled(cells[:, j]) for j in among}
-    keys = [key for key, names in columns.items() if set(names) >= set(wanted)]
-    if not keys:
-        return None
-    orders = {_places(columns[key], wanted) for key in keys}
-    if len(orders) > 1:
+def _by_name(cells: Cells, matches: list[_Match]) -> Table:
+    key, column, rows = matches[0]
+    if any(match.rows != rows for match in matches):
         raise ValueError(
-            f"Any of the columns {listed(cells[0, keys])} may name the samples. Give the right "
-            "one the same header in both files."
+            f"Any of the columns {listed(cells[0, [match.column for match in matches]])} may name "
+            "the samples, and they disagree. Give the right one the same header in both files, "
+            "and take any other out of this one."
         )
-    order = list(orders.pop())
-    header = [] if 0 in order else [0]
-    return Table.of_cells(np.delete(cells[header + order], keys[0], axis=1), bool(header))
+    theirs = Names(cells[0, column], cells[1:, column])
+    are_indexes = fold(key.header) in COUNTERS and fold(theirs.header) in COUNTERS
+    if are_indexes and key.is_counter != theirs.is_counter and len(rows) == len(cells) - 1:
+        raise ValueError(
+            "One file's rows are numbered in order, and the other's are shuffled. If the numbers "
+            "name the samples, head them 'sample' in both. If the rows are in the same order, "
+            "save this file without them."
+        )
+    padded = np.vstack([cells, np.full(cells.shape[1], "", dtype=object)])
+    header = [] if 0 in rows else [0]
+    return Table.of_cells(np.delete(padded[[*header, *rows]], column, axis=1), bool(header))
 
 
 def _spelled(names: NDArray[Any]) -> list[str]:
@@ -119,26 +140,46 @@ def _spelled(names: NDArray[Any]) -> list[str]:
     return plain if len(set(plain)) == len(set(exact)) else exact
 
 
-def _places(names: list[str], wanted: list[str]) -> tuple[int, ...]:
+def _rows_of(names: list[str], wanted: list[str]) -> tuple[int, ...]:
     counts = Counter(names)
     if repeated := [name for name in wanted if counts[name] > 1]:
         raise ValueError(f"It has several rows for {repeated[0]!r}.")
     places = {name: i for i, name in enumerate(names)}
-    return tuple(places[name] for name in wanted)
+    return tuple(places.get(name, _NO_ROW) for name in wanted)
 
 
 def _in_order(extra: Table, table: Table, path: Path) -> Table:
-    has_names = _has_names(extra) and len(extra.columns) > 1
-    if has_names and _has_names(table):
-        ours, theirs = (set(_spelled(t.names_of_samples()[0].values)) for t in (table, extra))
-        advice = "If those are columns that describe genes, leave them out with drop= (--drop)."
+    has_names = _named(extra) and len(extra.columns) > 1
+    if has_names and _named(table):
+        ours, theirs = (set(_spelled(_named(each)[0].values)) for each in (table, extra))
+        advice = "Leave them out with drop_unlabelled=True, or if they are columns, with drop=."
         if not ours & theirs:
             advice = f"It has {listed(sorted(theirs))}. Spell them alike."
         raise ValueError(f"It has no row for the samples {listed(sorted(ours - theirs))}. {advice}")
     n_rows = table.values.shape[0]
     if len(extra.values) != n_rows:
-        raise ValueError(f"It has {len(extra.values):,} rows, for {n_rows:,} samples.")
+        message = f"It has {len(extra.values):,} rows, for {n_rows:,} samples."
+        if extra.names is None and len(extra.values) == n_rows + 1:
+            message += " If its first line is a header, such as pandas' 0, make that a word."
+        raise ValueError(message)
+    _check_same_order(table, extra)
     nameless = "the features' file" if has_names else path.name
     message = f"The rows of {path.name} are matched in order, since {nameless} names no samples."
     warnings.warn(message, stacklevel=2)
     return extra
+
+
+def _check_same_order(table: Table, extra: Table) -> None:
+    """Refuse rows whose order is belied by a column of both files, in which some names repeat."""
+    for j in sorted(table.qualities):
+        header, ours = table.columns[j], _spelled(table.text(j))
+        for k, other in enumerate(extra.columns):
+            theirs = _spelled(extra.text(k))
+            is_same = fold(header) == fold(other) and table.names and fold(header) not in COUNTERS
+            is_like = not is_whole(ours[0]) and 2 * len(set(ours) & set(theirs)) > len(ours)
+            if (is_same or is_like) and ours != theirs:
+                raise ValueError(
+                    f"Its column {other!r} is in another order than the features' {header!r}, "
+                    f"which cannot name the samples since {Counter(ours).most_common(1)[0][0]!r} "
+                    "repeats. Give both files one column with a name for each sample."
+                )

@@ -15,7 +15,7 @@ from .._utils.aliases import Mask
 from .._utils.labels import as_labels
 from .._utils.numbering import number_values
 from .._utils.text import listed
-from ._cells import MISSING, Notation, each_distinct, fold, is_number, tidied, tidy
+from ._cells import BOOLEANS, MISSING, Notation, each_distinct, fold, is_number, tidied, tidy
 
 
 def is_labelled(column: NDArray[Any]) -> Mask:
@@ -37,10 +37,14 @@ def labels(
             f"Column {names[column]!r} has no label in row {row + 1:,} of the data, but "
             f"{str(cells[row, column])!r}. {advice}, or rename the class if it is one."
         )
+    if cells.dtype == object and {"0", "1"}.intersection(distinct):  # as p > 0.5 is beside them
+        distinct = np.array([str(BOOLEANS.get(fold(cell), cell)) for cell in distinct], object)
     if cells.dtype.kind not in "OU":
         found = as_labels(distinct, f"the column {names[0]!r}")
         found = found.astype(np.int64) if found.dtype.kind == "f" else found
-    elif all(is_number(cell) and not re.search(r"[1-9]\d{15}|\..*\.", cell) for cell in distinct):
+    elif all(
+        is_number(cell) and not re.search(r"^[^.,]*[1-9]\d{15}|\..*\.", cell) for cell in distinct
+    ):
         values = notation.read(distinct.astype(object)[:, None], names[-1:])[:, 0]
         if len(fractions := values[values % 1 != 0]):
             raise ValueError(
@@ -53,7 +57,7 @@ def labels(
     else:
         counts = Counter(dict(zip(distinct.tolist(), np.bincount(codes).tolist(), strict=True)))
         spelling = _usual_spellings(counts, is_asked=match_case is not None)
-        found = np.array([spelling[cell] for cell in counts])
+        found = np.array([spelling[cell] for cell in distinct.tolist()])
     return found[codes].reshape(cells.shape)
 
 

@@ -1,6 +1,7 @@
 """Find a delimited file's separator and its first row, from its first lines."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -13,6 +14,7 @@ from ._cells import Cells, fold, is_number
 _MOST_LINES = 1000
 _ENOUGH_CHARACTERS = 1 << 18  # in very wide files, once there are `_FEWEST_LINES`
 _FEWEST_LINES = 8
+_OTHER_THAN_DECIMAL = re.compile(r"[\t;|]|(?<!\d),|,(?!\d)")  # a separator, but for 1,5
 _TOP = 50  # the rows that decide the separator, and among which the table starts
 
 
@@ -96,14 +98,19 @@ def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
 
 
 def _evenness(head: list[str], separator: str) -> float:
-    """Count the lines that `separator` splits alike. Spaces are the last resort."""
+    """Count the lines that `separator` splits alike.
+
+    Spaces count in full only where nothing else could be meant.
+    """
     if not any(separator in line for line in head):
         return 0
     try:
         width, count = _usual_width(row for _, row in _rows(head, separator))
     except csv.Error:  # a long line that it does not split
         return 0
-    return 0 if width < 2 else 0.5 if separator == " " else count
+    if width < 2:
+        return 0
+    return 0.5 if separator == " " and _OTHER_THAN_DECIMAL.search("".join(head)) else count
 
 
 def _naming(top: dict[int, list[str]], wanted: str | None) -> list[int]:

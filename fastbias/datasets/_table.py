@@ -12,7 +12,19 @@ from scipy import sparse
 
 from .._utils.aliases import Integers, Matrix
 from .._utils.text import listed
-from ._cells import Cells, Notation, counts_up, fold, is_number, is_text, is_whole, tidied, tidy
+from ._cells import (
+    Cells,
+    Notation,
+    counts_up,
+    fold,
+    holds_fractions,
+    is_axis,
+    is_number,
+    is_text,
+    is_whole,
+    tidied,
+    tidy,
+)
 
 _LABEL_NAMES = ("y", "label", "labels", "class", "target")
 COUNTERS = ("", "unnamed: 0", "index", "rownames")
@@ -20,7 +32,13 @@ _IDENTIFIER = re.compile(
     r"unnamed: 0|index|rownames|(sample|patient|subject)(id)?|(.*[ _.])?id", re.IGNORECASE
 )
 _LEADING_IDENTIFIER = re.compile(r"|.*[a-z]I[dD]")  # further along, these may be genes
-_FEWEST_COUNTED = 20  # rows; a shorter column may run 1, 2, 3 by chance
+# These are for a leading column of whole numbers that hardly ever repeat.
+_NAME = re.compile(
+    r"(id|no|nr|number|code|name)\.?$|^(participant|sample|record|case|animal|mrn|seqn)$", re.I
+)
+_MOSTLY_DISTINCT = 0.9
+_FEWEST_COUNTED = 20  # rows; a shorter column may be distinct, or run 1, 2, 3, by chance
+_MOST_SKIPPED = 2  # numbers that a count of the rows spans, for each row that is left
 _CELLS_MOVED = 1 << 16  # at a time, which stay in the cache
 TRANSPOSE = "If the samples are in columns, pass transpose=True (--transpose)."
 
@@ -60,7 +78,12 @@ class Table:
     ) -> Self:
         """Return a table that knows which of its columns hold no quantity."""
         table = cls(values, None if header is None else list(map(tidy, header)), texts, notation)
-        table.qualities = {j for j, column in texts.items() if is_text(column)}
+        names = table.columns
+        for j, column in texts.items():
+            if is_text(column) and (
+                j == 0 or _NAME.search(names[j]) or not holds_fractions(column)
+            ):
+                table.qualities.add(j)
         table.qualities.update(table._identifiers())
         return table
 
@@ -135,7 +158,9 @@ class Table:
     def names_of_samples(self) -> list[Names]:
         """Return each column that could name the samples: words first, and counters last."""
         if self.samples is not None:
-            return [Names("", self.samples)]
+            others = (Names(*each) for each in self.annotations.items())
+            distinct = [each for each in others if len(set(each.values)) == len(self.samples)]
+            return [Names("", self.samples), *distinct]
         places = sorted(self.qualities - self.categories)
         found = [Names(self.names[j] if self.names else "", tidied(self.text(j))) for j in places]
         found = [each for each in found if len(set(each.values)) == len(each.values)]
@@ -148,10 +173,20 @@ class Table:
         named = [j for j, name in enumerate(names) if _IDENTIFIER.fullmatch(name)]
         named += [j for j in leading if _LEADING_IDENTIFIER.fullmatch(names[j])]
         found = [j for j in named if is_whole(self.text(j, slice(1))[0])]
-        start = self.text(0, slice(_FEWEST_COUNTED))
-        if len(start) == _FEWEST_COUNTED and counts_up(start) and counts_up(self.text(0)):
-            found.append(0)
-        return found
+        return found + [j for j in leading if self._numbers_rows(j)]
+
+    def _numbers_rows(self, place: int) -> bool:
+        """Say whether a column is a count of the rows, even sorted or thinned, or a serial code."""
+        start = self.text(place, slice(_FEWEST_COUNTED))
+        if len(set(start)) < _MOSTLY_DISTINCT * _FEWEST_COUNTED or not all(map(is_whole, start)):
+            return False
+        column = self.text(place)
+        if len(column) < _FEWEST_COUNTED or not all(map(is_whole, column)):
+            return False
+        numbers = np.unique(column.astype(np.float64))
+        if _NAME.search(self.columns[place]):
+            return len(numbers) >= _MOSTLY_DISTINCT * len(column)
+        return len(numbers) == len(column) and bool(np.ptp(numbers) < _MOST_SKIPPED * len(column))
 
     def _check_header(self, names: list[str], place: int, column: Cells) -> None:
         """Refuse a header that may as well be a sample, even the only one of its class."""
@@ -159,7 +194,7 @@ class Table:
             return
         over_numbers = [name for j, name in enumerate(names) if j not in self.qualities]
         is_numbers = over_numbers and all(map(is_number, over_numbers))
-        if names[place] in column or (is_numbers and not counts_up(over_numbers)):
+        if names[place] in column or (is_numbers and not is_axis(over_numbers)):
             raise ValueError(
                 "The first row may be a sample. If it is the header, give the labels' column by "
                 "name. If not, give the file a header."
@@ -177,14 +212,16 @@ class Table:
 
 
 def has_header(first: Cells, below: Mapping[int, Cells], wanted: Any) -> bool:
-    """Say whether the first row names `wanted`, has a word of its own, or counts the columns.
+    """Say whether the first row names `wanted`, has a word of its own, or is an axis.
 
     `below` has the rest of any column that holds text.
     """
     words = (j for j, cell in enumerate(first) if not is_number(cell))
-    return any(first[j] == wanted or first[j] not in below.get(j, ()) for j in words) or (
-        len(first) > 2 and counts_up(first)
-    )
+    if any(first[j] == wanted or first[j] not in below.get(j, ()) for j in words):
+        return True
+    # Every row rises, if the columns are ages, say, or sums so far.
+    second = [column[0] for column in below.values() if len(column)]
+    return len(first) > 2 and is_axis(first) and not (len(second) > 2 and is_axis(second))
 
 
 def keep_columns(X: Any, kept: Integers) -> Matrix:

@@ -124,3 +124,8 @@ def test_positive_does_not_change_what_a_named_column_holds(tmp_path, capsys):
 def test_columns_that_are_not_read_are_still_counted(last, message, audit):
     status, _, err = audit(f"{CLEAN}\n{last}", COLUMNS)
     assert status == 2 and message in err
+
+
+def test_true_and_false_meet_one_and_zero(audit):
+    report = audit("truth,guess\n" + "1,True\n0,True\n0,False\n1,True\n" * 9, COLUMNS)[1]
+    assert (report["bias"], report["accuracy"]) == (0.25, 0.75)

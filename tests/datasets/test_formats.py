@@ -200,3 +200,20 @@ def test_h5ad_layers_and_unlabelled_cells(tmp_path):
         assert found.columns[-1] == "1" and y.index.tolist() == ["0", "1", "3", "4"]
     with pytest.raises(ValueError, match=r"no matrix 'raw'.*'\.raw', 'counts'"):
         datasets.read(tmp_path / "a.h5ad", layer="raw", **options)
+
+
+def test_cells_are_joined_by_a_column_of_obs(tmp_path):
+    cells = pytest.importorskip("anndata").AnnData(X)
+    cells.obs["sample"] = list("abcde")
+    cells.write_h5ad(tmp_path / "a.h5ad")
+    (tmp_path / "b.csv").write_text("sample,label\ne,7\nc,7\na,3\nb,3\nd,3")
+    assert datasets.read(tmp_path / "a.h5ad", label=tmp_path / "b.csv")[1].tolist() == MAJORITY
+
+
+def test_a_parquet_column_of_lists_is_named(tmp_path):
+    pytest.importorskip("pyarrow")
+    frame = pytest.importorskip("pandas").DataFrame({"a": X[:, 0], "lists": list(X + 0.5), "y": Y})
+    frame.to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="'lists' needs a plain"):
+        datasets.read(tmp_path / "a.parquet")
+    assert datasets.read(tmp_path / "a.parquet", drop="lists")[0].shape == (5, 1)

@@ -423,3 +423,122 @@ def test_a_parquet_index_is_never_a_feature(tmp_path):
     frame.to_parquet(tmp_path / "a.parquet")
     found, y = datasets.read(tmp_path / "a.parquet", as_frame=True)
     assert (found.to_numpy().tolist(), y.tolist(), y.index[0]) == (X, Y, "5")
+
+
+def lines(text):
+    return text.replace(" / ", "\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            'id;note;a;label / s1;"big;1;x / s2;ok;2;y / s3;5";3;y / s4;ok;4;x',
+            "misplaced on line 2",
+        ),
+        ("id,a,label / s1,1,0 / s2,2,1 / s3,3,1 / s4,4,0 / Summe,10,2", "row of totals"),
+        ("id,a,label / s1,1,0 / s2,2,1 / s3,3,1 / -,2,0.6666666666666666", "continuous"),
+        ("id,a,b,label / s1,1,tensor(0.5),x / s2,2,tensor(1.5),y", "'b' needs a plain"),
+        ("a,b,label / 1,CHF 3003.06,x / 2,CHF 12.50,y", "'b' needs a plain"),
+        ("a,label / 1,x / 2,y / 3,#NV", "no label in row 3"),
+        ("a\tlabel / 1.234\tx / 999\ty / 2.100\ty", "'1.234' may or may not"),
+        ("a,b,label / 1,true,x / 2,,y / 3,false,y", "'b' has a gap"),
+    ],
+)
+def test_what_would_be_misread_is_refused(text, message, save):
+    with pytest.raises(ValueError, match=message):
+        datasets.read(save(lines(text)))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a b label / 1,5 2,5 x / 2,5 3,5 y", [[1.5, 2.5], [2.5, 3.5]]),
+        ("a\tlabel / 1.234\tx / 2.100\ty", [[1.234], [2.1]]),
+        (",a,label / 0,5,x / 1,6,y / 0,7,x", [[5], [6], [7]]),
+        ("name,a,label / run 1.5,5,x / run 2.5,6,y", [[5], [6]]),
+        ("a,b,label / 1,1,x / 1,2,y / 1,1,x / 3,4,y", [[1, 1], [1, 2], [1, 1], [3, 4]]),
+        ('a,label,note / 1,x,"one, two / three" / 2,y,none', [[1], [2]]),
+    ],
+)
+def test_what_only_looks_doubtful_is_read(text, expected, save):
+    assert datasets.read(save(lines(text)))[0].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "numbers", "is_feature"),
+    [
+        ("X", np.arange(30)[::-1], False),
+        ("X", np.delete(np.arange(31), 7), False),
+        ("X", np.arange(19), True),
+        ("X", 2 * np.arange(30), False),
+        ("X", 3 * np.arange(30), True),
+        ("age", np.arange(30) % 25, True),
+        ("Subject No.", 977 * np.arange(30), False),
+        ("eid", 977 * np.arange(30), False),
+        ("lipid", np.arange(30) % 26, True),
+    ],
+)
+def test_a_leading_column_that_numbers_the_rows(header, numbers, is_feature, save):
+    rows = "".join(f"{number},{i % 2},{i % 7}\n" for i, number in enumerate(numbers))
+    assert read_dataset(save(f"{header},label,x\n{rows}")).features == [header] * is_feature + ["x"]
+
+
+@pytest.mark.parametrize(("width", "n_samples"), [(9, 5), (10, 4)])
+def test_a_header_of_wavelengths(width, n_samples, save):
+    values = np.random.default_rng(0).random((4, width))
+    text = "\n".join(",".join(map(str, row)) for row in [400 + 10 * np.arange(width), *values])
+    labels = save("\n".join(["a", "b", "a", "b", "a"][:n_samples]), "b.csv")
+    with pytest.warns(UserWarning, match="in order"):
+        assert len(datasets.read(save(text), label=labels)[0]) == n_samples
+
+
+def test_an_empty_column_is_left_out_with_a_warning(save):
+    with pytest.warns(UserWarning, match="'dose' is empty"):
+        assert read_dataset(save("a,dose,label\n1,,x\n2,,y")).features == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (
+            "id,sample,a / 1,s1,1.5 / 2,s2,2.5 / 3,s3,3.5",
+            "id,name,label / 1,s3,hi / 2,s1,lo / 3,s2,lo",
+            "they disagree",
+        ),
+        (",a / 2,2.5 / 0,0.5 / 1,1.5", ",label / 0,hi / 1,lo / 2,hi", "numbered in order"),
+        (",a / 0,2.5 / 1,0.5 / 2,1.5", ",label / 2,hi / 0,lo / 1,hi", "numbered in order"),
+        (
+            "patient,visit,a / p1,pre,1.5 / p1,post,2.5 / p2,pre,3.5 / p2,post,4.5",
+            "patient,visit,label / p2,pre,hi / p2,post,hi / p1,pre,lo / p1,post,lo",
+            "'patient' is in another order",
+        ),
+        (
+            "sample,a / s1,1.5 / s2,2.5 / s3,3.5 / s3,4.5",
+            "name,label / s3,hi / s4,hi / s1,lo / s2,lo",
+            "'s3' repeats",
+        ),
+        ("a / 1.5 / 2.5 / 3.5", "0 / 1 / 0 / 1", "first line is a header"),
+    ],
+)
+def test_a_join_that_could_be_wrong_is_refused(first, second, message, save):
+    with pytest.raises(ValueError, match=message):
+        datasets.read(save(lines(first)), label=save(lines(second), "b.csv"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("a,b,animal / 1.5,0,7 / 2.5,0,3 / 3.5,1,9", "mouse,label / 9,hi / 7,lo / 3,lo"),
+        ("sample,a,b / s1,1.5,0 / s2,2.5,0 / s3,3.5,1", "sample,s3,s1,s2 / label,hi,lo,lo"),
+        (
+            "sample,a,b / s1,1.5,0 / s0,9,9 / s2,2.5,0 / s3,3.5,1",
+            "id,label / s3,hi / s1,lo / s2,lo",
+        ),
+    ],
+)
+def test_other_ways_to_name_the_samples(first, second, save):
+    labels = save(lines(second), "b.csv")
+    data = read_dataset(save(lines(first)), label=labels, drop_unlabelled=True)
+    assert data.X.tolist() == [[1.5, 0], [2.5, 0], [3.5, 1]]
+    assert data.target.labels.tolist() == ["lo", "lo", "hi"]
