@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from sklearn.preprocessing import normalize
 
 import fastbias as fb
 from fastbias._debiased import train
 from fastbias._mitigation import folds
+from fastbias._shares import columns
 from tests.optional import pd
 
 
@@ -63,3 +65,21 @@ def test_a_model_that_predicts_one_class_is_judged_by_its_scores(signal):
     scores = np.random.default_rng(0).normal([0, 20, 0] + signal * np.eye(3)[y])
     report = fb.audit_predictions(y, y_score=scores, kind="logits")
     assert ("no better than guessing" in str(report).replace("\n", " ")) == (signal == 0)
+
+
+@pytest.mark.parametrize(("spread", "expected"), [(0.1, False), (0.2, True)])
+def test_fractions_are_counts_only_if_their_rows_differ_in_length(spread, expected):
+    rng = np.random.default_rng(0)
+    X = normalize(rng.poisson(0.1, (200, 300))) * rng.normal(1, spread, (200, 1))
+    model = fb.DebiasedClassifier(random_state=0).fit(X, np.arange(200) % 2)
+    assert model.rows_normalized_ == expected
+
+
+@pytest.mark.parametrize(("n_columns", "expected"), [(1000, 1), (1001, 0)])
+def test_telling_columns_are_sought_only_among_so_many_means(n_columns, expected, monkeypatch):
+    monkeypatch.setattr(columns, "_MOST_MEANS", 2000)
+    rows = np.arange(1000)
+    X = np.random.default_rng(0).normal(size=(1000, n_columns))
+    X[:, 0] += rows % 2
+    X[:, 1] += 0.25 * (rows % 2)  # which is beyond chance, but not far
+    assert len(columns._telling(X, rows, rows % 2, 128)) == expected

@@ -14,7 +14,10 @@ _WORDS = {
     "more_training_rows": "Train it on more rows like these",
     "better_features": "Look for more informative features",
     "keep_constraint": "Keep its thresholds, since moving them would break the constraint",
-    "group_thresholds": "See each group's figures, and consider a threshold for each group",
+    "group_thresholds": (
+        "See each group's figures. fairness.ThresholdOptimizer can even out their errors, though "
+        "that biases each group if their classes' shares differ"
+    ),
     "group_errors": "Look for better features, or more rows, for the groups that it serves worst",
     "group_offsets": "Add offsets for each group",
     "accept_groups": "Add offsets for each group, if bias matters more to you than accuracy",

@@ -92,15 +92,21 @@ class Report(Figures):
         *,
         min_recall: float = 0.0,
         max_group_bias: float | None = None,
+        max_amplification: float | None = None,
     ) -> None:
         """Raise AssertionError if there are any `failures`, for use in a test.
 
         Parameters
         ----------
-        max_bias, min_recall, max_group_bias : float
+        max_bias, min_recall, max_group_bias, max_amplification : float
             The limits, as in `failures`.
         """
-        failures = self.failures(max_bias, min_recall=min_recall, max_group_bias=max_group_bias)
+        failures = self.failures(
+            max_bias,
+            min_recall=min_recall,
+            max_group_bias=max_group_bias,
+            max_amplification=max_amplification,
+        )
         if failures:
             raise AssertionError("\n".join([*failures[:_ROWS], "", repr(self)]))
 
@@ -110,10 +116,12 @@ class Report(Figures):
         *,
         min_recall: float = 0.0,
         max_group_bias: float | None = None,
+        max_amplification: float | None = None,
     ) -> list[str]:
         """Say which measured figures are past their limits.
 
-        A model that does worse than guessing always fails, since its figures mean nothing.
+        A model that does worse than guessing, or predicts only one class, always fails,
+        since its figures mean nothing.
 
         Parameters
         ----------
@@ -124,6 +132,8 @@ class Report(Figures):
         max_group_bias : float, optional
             The limit on the size of every sensitive group's bias. By default a group fails if
             its whole interval is past `max_bias`, so that a small one does not by chance.
+        max_amplification : float, optional
+            The limit on the size of `amplification`.
 
         Returns
         -------
@@ -131,15 +141,25 @@ class Report(Figures):
             A sentence for each failure.
         """
         limits = {"max_bias": max_bias, "min_recall": min_recall, "max_group_bias": max_group_bias}
+        limits["max_amplification"] = max_amplification
         for name, limit in limits.items():
             if limit is not None and not 0 <= limit <= 1:
                 raise ValueError(f"{name} is a share from 0 to 1, such as 0.02; got {limit!r}.")
         if max_group_bias is not None and not self.by_group:
             raise ValueError("max_group_bias needs groups: give the audit sensitive_features.")
+        if max_amplification is not None and self.amplification is None:
+            raise ValueError("max_amplification needs sensitive_features with two groups or more.")
 
         failures = []
         if self.remedy.action == "check_labels":
             failures.append("The model does worse than guessing, so check the labels.")
+        if sum(figures.predicted_share > 0 for figures in self.by_class) == 1:
+            failures.append("The model predicts one class for every row.")
+        if max_amplification is not None and abs(self.amplification or 0) > max_amplification:
+            failures.append(
+                f"The amplification is {self.amplification:.4f}, past the limit of "
+                f"{max_amplification:.4f}."
+            )
         if abs(self.bias) > max_bias + _ROUNDING:
             failures.append(f"The bias is {self.bias:.2%}, past the limit of {max_bias:.2%}.")
         for group in self.by_group:

@@ -104,7 +104,7 @@ def _without_skill(measured: Measurements, biased: bool) -> Judgement | None:
         return Judgement(verdict, finding, _retrain(measured, trees), trees)
     if measured.effective_rows * (1 - measured.shares.max()) >= _ENOUGH_ROWS:
         return Judgement("inconclusive", finding, Remedy.of("better_features"), trees)
-    if biased:
+    if biased and not measured.own:
         return None
     finding = f"These rows are too few to show that the model does better {figures}"
     return Judgement("inconclusive", finding, Remedy.of("more_rows"), trees)
@@ -171,7 +171,7 @@ def _without_bias(measured: Measurements, gap: Gap | None) -> Judgement:
     if reach > min(1 - measured.shares.max(), 0.25) / 2:
         sign = "+" if measured.is_binary else ""
         finding = (
-            f"These rows are too few to tell: the bias may be anywhere from {low:{sign}.1%} to "
+            f"These rows are too few to tell: the bias may be anywhere from {low:{sign}z.1%} to "
             f"{high:{sign}.1%}."
         )
         return Judgement("inconclusive", finding, Remedy.of("more_rows"))

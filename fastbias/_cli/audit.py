@@ -25,6 +25,7 @@ from ..datasets._files import naming
 from ..datasets._formats import open_rows
 from ..datasets._labels import group_names, labels
 
+_LIMITS = ("max_bias", "max_group_bias", "max_amplification", "min_recall")
 _SECOND_IS_POSITIVE = (["0", "1"], ["-1", "1"], ["false", "true"], ["no", "yes"], ["n", "y"])
 
 
@@ -33,8 +34,8 @@ def run(options: Namespace) -> int:
         raise ValueError("Name the predictions' column with --predicted, --score or both.")
     if options.predicted is not None and fold(options.predicted) == fold(options.truth):
         raise ValueError("--truth and --predicted name the same column.")
-    if options.max_group_bias is not None and not options.by:
-        raise ValueError("--max-group-bias needs the groups' column: --by.")
+    if (options.max_group_bias, options.max_amplification) != (None, None) and not options.by:
+        raise ValueError("--max-group-bias or --max-amplification needs the groups' column: --by.")
     if (options.title or options.name) and not options.html:
         raise ValueError("--title and --name are for the web page: --html.")
     with naming(options.file):
@@ -117,7 +118,7 @@ def _rule(remedy: Remedy, arguments: dict[str, Any], columns: list[str]) -> tupl
 
 
 def _failures(report: Report, options: Namespace) -> list[str]:
-    limits = {name: getattr(options, name) for name in ("max_bias", "max_group_bias", "min_recall")}
+    limits = {name: getattr(options, name) for name in _LIMITS}
     given = {name: limit for name, limit in limits.items() if limit is not None}
     if not given:
         return []

@@ -44,9 +44,11 @@ def run() -> int:
     _say(f"On new rows, as a mean over {_DRAWS} draws, as are the tables below:")
     _show(offsets)
     _say(
-        "2. Experts (Leino et al.). A linear model has 20 strong features, and 2,000 weak ones "
-        "that all point to one class. An expert keeps only its strongest weights of each sign, "
-        "as many as give the least bias. 200 synthetic rows train it, and 300 more repair it."
+        "2. Experts (Leino et al.). Here 20 features say much about the class, and 2,000 say "
+        "little, but are all slightly higher in one class. A linear model trained on 200 such "
+        "rows leans toward that class. An expert keeps only its largest weights of each sign, "
+        "as many as give the least bias on 300 more rows. Moving the threshold removes more of "
+        "the bias, but the expert also sheds the noise of the weights that it drops."
     )
     _show(experts)
     _say("The same two steps, with the same results, timed on this machine:")

@@ -110,6 +110,7 @@ def _audit_parser() -> ArgumentParser:
     add("--by", metavar="COLUMN", action="append", default=[], help="report by group; may repeat")
     add("--max-bias", type=_share, metavar="SHARE", help="fail above this bias, such as 0.02")
     add("--max-group-bias", type=_share, metavar="SHARE", help="or above this in a group of --by")
+    add("--max-amplification", type=_share, metavar="SHARE", help="or above this between them")
     add("--min-recall", type=_share, metavar="SHARE", help="or below this recall in a class")
     add("--title", help="the heading of the web page")
     add("--name", metavar="LABEL=NAME", action="append", default=[], help="a class's name there")

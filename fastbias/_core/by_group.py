@@ -102,7 +102,10 @@ def tune_by_group(
     scores = as_columns(rows.scores) if rows.scores.ndim == 1 else rows.scores
     entries = replace(entries, predicted=predict_codes(scores, base, n_jobs))
     if guard and not group_evidence(entries, codes).is_biased:
-        reason = f"{common.reason} The groups show no bias of their own, so they are treated alike."
+        reason = (
+            f"{common.reason} These rows do not show that the groups' biases differ, so they are "
+            "treated alike. Give more rows, or pass guard=False."
+        )
         return replace(shared, reason=reason)
 
     # Rows with no weight tell nothing, and a group that has no others is one that was not seen.

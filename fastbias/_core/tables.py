@@ -16,6 +16,7 @@ from .._utils.frames import column_names
 from .._utils.labels import as_labels, distinct_labels
 from .._utils.target import Target
 from .._utils.text import listed
+from .roc import RocCurve
 from .scores import ClassScores, Kind, check_kind, check_scores, kind_of
 from .softmax import Scores, class_count
 
@@ -63,6 +64,8 @@ def read_table(
         columns = _classes_by_position(values, found, labels if predicted is None else predicted)
         if values.ndim == 1 and scored_class(single_name(scores), columns, second) == columns[0]:
             columns = columns[::-1]
+        elif values.ndim == 1 and predicted is None:
+            _refuse_first_number(single_name(scores), values, columns, labels)
     return ClassScores(values, columns, _kind(values, kind, predicted is not None, name))
 
 
@@ -80,6 +83,22 @@ def scored_class(name: Any, classes: NDArray[Any], default: Any = None) -> Any:
     if _NEGATION.search(before):
         return next((other for other in classes.tolist() if other != label), default)
     return label
+
+
+def _refuse_first_number(
+    name: Any, values: Scores, classes: NDArray[Any], labels: Target | None
+) -> None:
+    """Ask about "p_0", which may be for class 0 or for fold 0, unless it rises with class 1."""
+    is_worded = isinstance(name, str) and not name.isdigit() and name != "column_0"
+    if not is_worded or classes.dtype.kind not in "iuf" or class_named(name, classes) != classes[0]:
+        return
+    has_both = labels is not None and np.count_nonzero(labels.sizes) == 2
+    if labels is not None and has_both and RocCurve(values, labels.labels == classes[1]).area > 0.5:
+        return
+    raise ValueError(
+        f"The scores are named {name!r}, so they may be for either class. Pass classes= with the "
+        f"one that they are for second: {classes.tolist()} or {classes.tolist()[::-1]}."
+    )
 
 
 def single_name(scores: Any) -> Any:

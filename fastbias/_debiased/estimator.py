@@ -19,6 +19,7 @@ from .._shares.mixin import SharesMixin
 from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.arguments import check_finite_scalar
 from .._utils.blas import one_blas_thread
+from .._utils.cells import obs_column
 from .._utils.floats import as_floats
 from .._utils.folds import group_codes
 from .._utils.lazy import as_spread, by_chunks, computed, gathered, is_spread
@@ -152,7 +153,8 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         y : array-like of shape (n_samples,)
             Their labels. Two of the classes must each occur in at least two rows and two groups.
         groups : array-like of shape (n_samples,), optional
-            Rows with the same value, such as one patient's samples, are held out together.
+            Rows with the same value, such as one patient's samples, are held out together. For an
+            AnnData, this may name a column of `obs`.
         sample_weight : array-like of shape (n_samples,), optional
             How much each row counts, in the fit and in the shares. Only the ratios matter.
 
@@ -163,7 +165,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         """
         self._check_parameters()
         X = self._spread(X)
-        y, groups, sample_weight = computed(y, groups, sample_weight)
+        y, groups, sample_weight = computed(y, obs_column(X, groups), sample_weight)
         matrix = self._check_X(X, reset=True, by_rows=True)
         target = Target.of(y, sample_weight, X=X if hasattr(X, "shape") else matrix, groups=groups)
         if len(present := target.classes[target.shares > 0]) < 2:

@@ -25,6 +25,8 @@ _LEAST_COLUMNS = 30  # fewer are a table's, and no vocabulary
 # The share of non-zeros. Embeddings and images may be half zeros too, but are seldom whole numbers.
 _SPARSE = 0.2
 _SPARSE_IF_WHOLE = 0.38
+_EVEN = 0.15  # the lengths' spread over their mean; the logs of raw counts have 0.2 to 1
+_LITTLE_OWN = 0.05  # of the squared lengths
 _DENSE_COLUMN = 0.6
 _FEW_DENSE = 10  # columns; among counts there are either none or many
 _OTHER_UNITS = 4  # times the usual non-zero; a header's word is in every document, but only once
@@ -61,14 +63,29 @@ def are_counts(X: Matrix, moments: Moments, trains: Mask) -> bool:
         return False
     rows = np.flatnonzero(trains)
     some = _compressed_rows(X, rows[:: 1 + len(rows) // _GLANCE_ROWS])
-    is_whole = bool((some.data == some.data.round()).all())
-    if density >= _SPARSE and not is_whole:
+    values = some.data[varies[some.indices]]
+    is_whole = bool((values == values.round()).all())
+    if not is_whole and (density >= _SPARSE or _are_normalised(some, moments, len(rows))):
         return False
     is_dense = varies & (moments.density > _DENSE_COLUMN)
     has_many_dense = is_whole and np.count_nonzero(is_dense) >= _FEW_DENSE
     if is_dense.any() and not has_many_dense and _has_covariate(some, moments, is_dense):
         return False
     return bool(_least(X) >= 0)
+
+
+def _are_normalised(rows: Matrix, moments: Moments, n_rows: int) -> bool:
+    """Say whether the rows are about equally long already, as those of log CPM are.
+
+    TF-IDF's are too, but not like new rows if they are long by words that only they have.
+    """
+    squares = rows.astype(np.float64).power(2)
+    varies = moments.sd > 0
+    is_own = varies & (moments.density * n_rows < _MORE_THAN_ONE)
+    totals = squares @ varies
+    lengths = np.sqrt(totals)
+    is_even = lengths.std() < _EVEN * lengths.mean()
+    return bool(is_even and (squares @ is_own).sum() < _LITTLE_OWN * totals.sum())
 
 
 def _has_covariate(rows: Matrix, moments: Moments, is_dense: Mask) -> bool:

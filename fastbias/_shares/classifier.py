@@ -31,6 +31,7 @@ from .._core.tune import (
     tune,
 )
 from .._utils.aliases import Floats
+from .._utils.cells import obs_column
 from .._utils.frames import as_array
 from .._utils.labels import check_aligned, if_indexed
 from .._utils.lazy import as_spread, by_chunks, computed, gathered
@@ -146,7 +147,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         y : array-like of shape (n_samples,)
             The labels.
         groups : array-like of shape (n_samples,), optional
-            Rows of one group are never on both sides of a split.
+            Rows of one group are never on both sides of a split. For an AnnData, this may name a
+            column of `obs`.
         sample_weight : array-like of shape (n_samples,), optional
             Each row's weight. The estimator gets weights and groups too if it takes them, or
             under metadata routing, if it asks for them.
@@ -168,7 +170,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         X = as_spread(X)
         if not isinstance(self.estimator, FrozenEstimator):
             X = gathered(X, "Refitting in folds", "Fit the model, and freeze it on other rows.")
-        y, groups, sample_weight = computed(y, groups, sample_weight)
+        y, groups, sample_weight = computed(y, obs_column(X, groups), sample_weight)
         (sensitive_features,) = computed(sensitive_features)
         classes = self.estimator.classes_ if frozen else None
         check_aligned(X=if_indexed(X), y=if_indexed(y))

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.aim import Calibrated
-from .._core.softmax import as_columns
-from .._utils.aliases import Floats, Integers
+from .._core.softmax import as_columns, decided
+from .._utils.aliases import Floats, Integers, Mask
 from .._utils.target import Target
 from .mixture import (
     Mixture,
@@ -27,6 +27,7 @@ from .result import ShareEstimate
 
 _LEAST_ROWS = 0.01  # of a class in a batch; fewer are the prior's doing, and are reported as none
 _SPREAD_ROWS = 500  # are enough to measure how the probabilities vary
+_TELLING_ROWS = 5  # of a class, which show what it looks like
 _UNTESTED = 1e-9  # stands in for such a class's share, since 0 would rule it out
 # Cohen's kappa. Where classes overlap, the mean probability is right in any subpopulation. Where
 # they lie apart, a new protocol makes the scores less sure but seldom wrong, and counting is safer.
@@ -65,7 +66,13 @@ class Quantifier:
         self._profile = profile
         totals = np.bincount(rows.codes, rows.weights, len(classes))
         self._tested = totals > 0
-        self._prior = totals[self._tested] / totals.sum()
+        is_learnt = self._tested & ~_unrecognised(rows, len(classes))
+        if np.count_nonzero(is_learnt) > 1 and not is_learnt[rows.codes].all():
+            self._tested, kept = is_learnt, is_learnt[rows.codes]
+            scores, codes, weights = _taken(kept, rows.scores, rows.codes, rows.weights)
+            rows = Calibrated(scores, codes, weights, rows.calibration)
+            units, folds = _taken(kept, units, folds)
+        self._prior = totals[self._tested] / totals[self._tested].sum()
         logits = as_columns(rows.logits())[:, self._tested]
         codes = (self._tested.cumsum() - 1)[rows.codes]
         target = Target(classes[self._tested], codes, rows.weights)
@@ -162,6 +169,20 @@ class Quantifier:
         return np.hypot(noise, drift)
 
 
+def _unrecognised(rows: Calibrated, n_classes: int) -> Mask:
+    """Find the classes whose few held-out rows are mostly missed.
+
+    Any row that the model is unsure of looks like one of those, so they could take a whole batch.
+    """
+    sizes = np.bincount(rows.codes, minlength=n_classes)
+    hits = np.bincount(rows.codes[decided(rows.logits()) == rows.codes], minlength=n_classes)
+    return (sizes < _TELLING_ROWS) & (2 * hits <= sizes)
+
+
+def _taken(kept: Mask, *columns: Any) -> list[Any]:
+    return [None if column is None else column[kept] for column in columns]
+
+
 def _independent_rows(n_rows: int, units: Integers | None) -> float:
     return 1 / inverse_sizes_of(np.full(n_rows, 1 / n_rows), np.zeros(n_rows, np.intp), 1, units)[0]
 
@@ -173,8 +194,9 @@ def cautious_shares(estimate: ShareEstimate, trained: Floats) -> Floats | None:
     """
     errors = (estimate.high - estimate.low) / (2 * Z)
     is_tested = trained > 0
-    move = (estimate.shares - trained) * is_tested
-    noise = np.square(errors[is_tested]).sum()
+    is_known = is_tested & (estimate.high - estimate.low < 1)
+    move = (estimate.shares - trained) * is_known
+    noise = np.square(errors[is_known]).sum()
     if move @ move <= noise:
         return None
     shares = trained + move * (1 - noise / (move @ move))

@@ -36,10 +36,10 @@ class GroupOffsets(NamedTuple):
 
         groups = encode_groups(sensitive_features, **aligned)
         places = find_groups(groups, self.names, self.columns, "sensitive_features")
-        if len(places) > 1 and (places < 0).all():
+        if (places < 0).any():
             warnings.warn(
-                f"None of the groups {listed(groups.index)} is among those that the offsets were "
-                f"fitted to, {listed(self.names)}, so all get the common offsets.",
+                f"The groups {listed(groups.index[places < 0])} are not among those that the "
+                f"offsets were fitted to, {listed(self.names)}, so they get the common offsets.",
                 stacklevel=4,
             )
         return places[groups.codes]

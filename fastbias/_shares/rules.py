@@ -17,7 +17,9 @@ _RULES = {
         "Predict the first of classes with the highest ln(scores[k] + floor) + log_offsets[k]."
     ),
 }
-_BY_GROUP = "If the row's group is listed in by_group, use its numbers in place of these."
+_LOGITS = " A score is a raw margin or logit, and not a probability."
+_PROBABILITIES = " A score is a probability, and not its logarithm."
+_BY_GROUP = " If the row's group is listed in by_group, use its numbers in place of these."
 
 
 def direct_offsets(offsets: Floats, floor: float | None, is_single: bool) -> Floats | None:
@@ -51,11 +53,13 @@ def as_rule(
 
     common = numbers(offsets)
     (key,) = common
-    rule = {"rule": _RULES[key], "classes": classes} | common
+    rule: dict[str, Any] = {"rule": _RULES[key], "classes": classes} | common
+    if key != "log_offsets":
+        rule["rule"] += _LOGITS if floor is None else _PROBABILITIES
     if key == "log_offsets":
         rule["floor"] = floor
     if groups is not None:
-        rule["rule"] = f"{_RULES[key]} {_BY_GROUP}"
+        rule["rule"] += _BY_GROUP
         rule["group_columns"] = groups.columns
         by_group = zip(groups.names, groups.offsets[:-1], strict=True)
         rule["by_group"] = [{"group": name} | numbers(own) for name, own in by_group]

@@ -8,7 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from .aliases import Floats, Integers
-from .frames import as_array, each_column, is_frame, is_mixed, unwrap_sparse_frame
+from .frames import (
+    as_array,
+    column_names,
+    each_column,
+    frame_columns,
+    is_frame,
+    is_mixed,
+    other_columns,
+    plain_values,
+    unwrap_sparse_frame,
+)
 from .lazy import is_spread
 from .near_copies import join, near_copy_groups, sampled_columns
 from .threads import spans
@@ -37,7 +47,9 @@ def copy_groups(
     X = unwrap_sparse_frame(X)
     table = _as_numbers(X)
     if table is None:
-        return _exact_copies(_numbered_columns(X))
+        numbers = _numeric_part(X)
+        near = None if numbers is None else near_copy_groups(numbers, classes, among)
+        return join(_exact_copies(_numbered_columns(X)), near)
     return join(_exact_copies(table), near_copy_groups(table, classes, among))
 
 
@@ -96,6 +108,15 @@ def _as_numbers(X: Any) -> Any:
     if values.dtype.kind not in "biuf" or values.shape[1] < 2:
         return None
     return values
+
+
+def _numeric_part(X: Any) -> Any:
+    """Return a mixed frame's columns of numbers as a matrix, if it has any."""
+    if not is_frame(X):
+        return None
+    others = other_columns(X)
+    places = [j for j, name in enumerate(column_names(X) or ()) if name not in others]
+    return plain_values(frame_columns(X, np.array(places))) if places else None
 
 
 def _is_rectangular(X: Any) -> bool:

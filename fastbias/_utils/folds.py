@@ -226,8 +226,10 @@ def _second_largest(sizes: Integers) -> int:
 def _fold_count(asked: int, class_sizes: Integers, unit: str) -> int:
     if (size := _second_largest(class_sizes)) < 2:
         raise ValueError(
-            f"Each class must occur in at least 2 {unit}, so that a fold can hold one out, "
-            "but one class occurs in only 1."
+            f"Two of the classes must each occur in at least 2 {unit}, so that a fold can hold one "
+            "out, but at most one class does."
+            + " If the rows are all one donor's, say, leave groups out."
+            * (unit == "groups")
         )
     return min(asked, size)
 

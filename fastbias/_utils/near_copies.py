@@ -11,7 +11,7 @@ from .aliases import Integers
 from .threads import spans
 
 # In fewer columns, or among mostly zeros, rows lie close together by chance.
-_LEAST_COLUMNS = 32
+_LEAST_COLUMNS = 8
 _LEAST_DENSITY = 0.2
 _MOST_ROWS = 20_000  # every pair is compared, which takes seconds here
 

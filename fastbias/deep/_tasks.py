@@ -71,6 +71,8 @@ class Task:
 
     def evidence(self, logits: NDArray[Any]) -> Evidence:
         """Say whether the bias is beyond sampling error."""
+        if self.shares is not None and not self.shares.all():
+            return Evidence(0.0, "A share of 0 rules a class out.")
         scores = ClassScores(self.scores(logits), self.classes, "logits")
         if self.target is not None:
             return bias_evidence(HeldOut.of(self.target, scores))

@@ -144,3 +144,20 @@ def test_the_command_gives_each_groups_rule(tmp_path, capsys):
         within_groups(y, predicted, groups) < 0.01 and "any other group" in found["remedy"]["code"]
     )
     assert "<h2>Loans</h2>" in page.read_text("utf-8") and "repaid" in page.read_text("utf-8")
+
+
+def test_amplification_can_be_gated():
+    scores, y, groups = world(4, [1500, 1500], 2, lean=3)()
+    report = fb.audit_predictions(y, y_score=scores, sensitive_features=groups)
+    size = abs(report.amplification)
+    assert not report.failures(1, max_amplification=size)
+    assert "amplification is" in report.failures(1, max_amplification=0.99 * size)[0]
+    with pytest.raises(ValueError, match="needs sensitive_features"):
+        fb.audit_predictions(y, y_score=scores).check(max_amplification=0.1)
+
+
+def test_a_model_that_predicts_one_class_fails_the_gate():
+    y = np.arange(10_000) < 150
+    assert fb.audit_predictions(y, y & False).failures() == [
+        "The model predicts one class for every row."
+    ]

@@ -95,3 +95,12 @@ def test_a_masked_language_model_needs_its_position():
 def test_bad_label_tokens(tokens, message):
     with pytest.raises(ValueError, match=message):
         fb.deep.logits(transformer("gpt2", "CausalLM"), [sentences(4)], label_tokens=tokens)
+
+
+def test_a_share_of_zero_rules_a_class_out_of_an_unbiased_model():
+    y = torch.arange(400) % 2
+    logits = 9 * torch.eye(3)[y] + torch.randn(400, 3, generator=torch.Generator().manual_seed(0))
+    offsets = fb.deep.offsets(
+        torch.nn.Identity(), [(logits, y)], shares=[0.5, 0.5, 0], multi_label=False
+    )
+    assert offsets[2] < offsets[:2].min() - 9

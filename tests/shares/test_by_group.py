@@ -89,7 +89,8 @@ def test_a_tiny_group_and_a_new_one_get_the_common_offsets():
     scores, y, groups = world(1, [2000, 2000, 1], 3, lean=2)()
     fitted = fb.fit_offsets(scores, y, sensitive_features=groups)
     common = fb.fit_offsets(scores, y)
-    assert_array_equal(fitted.predict(scores, np.full(len(y), 9)), common.predict(scores))
+    with pytest.warns(UserWarning, match="The groups 9 are not among"):
+        assert_array_equal(fitted.predict(scores, np.full(len(y), 9)), common.predict(scores))
     assert_allclose(fitted.by_group[2], common.offsets, atol=0.1)
     assert np.ptp(fitted.by_group[0] - common.offsets) > 0.5
 
@@ -100,7 +101,7 @@ def test_groups_are_matched_by_value_and_by_column_name():
     fitted = pickle.loads(pickle.dumps(fb.fit_offsets(scores, y, sensitive_features=table)))
     expected = fitted.predict(scores, table)
     assert_array_equal(fitted.predict(scores[-9:], table[["b", "a"]][-9:]), expected[-9:])
-    with pytest.warns(UserWarning, match="None of the groups"):
+    with pytest.warns(UserWarning, match="are not among"):
         fitted.predict(scores, table + 5)
     for given, cause in [
         (None, "need sensitive"),
@@ -123,6 +124,7 @@ KINDS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The groups 5 are not among")
 @pytest.mark.parametrize("by_group", [False, True])
 @pytest.mark.parametrize(
     ("kind", "n_classes"), [*((k, 2) for k in KINDS), ("logits", 4), ("probabilities", 4)]
@@ -133,6 +135,7 @@ def test_the_plain_rule_predicts_as_the_offsets_do(kind, n_classes, by_group):
     fitted = fb.fit_offsets(scores, labels, sensitive_features=groups if by_group else None)
     groups[::7] = 5
     rule = fitted.to_dict()
+    assert ("not a probability" in rule["rule"]) == ("probab" not in kind)
     expected = fitted.predict(scores, groups if by_group else None)
     assert_array_equal([apply(rule, *row) for row in zip(scores, groups, strict=True)], expected)
 

@@ -10,6 +10,7 @@ from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -124,3 +125,46 @@ def test_components_that_were_fitted_to_the_training_rows_raise_no_alarm():
     X, y = fb.datasets.make_asymmetric(900, 500, 3, random_state=0)
     model = make_pipeline(PCA(50, random_state=0), fb.DebiasedClassifier()).fit(X[:300], y[:300])
     assert fb.estimate_shares(model, X[300:]).misfit < 2
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_rows", "is_seen"), [(990, False), (3000, True)])
+def test_the_columns_that_tell_the_classes_apart_are_kept(n_rows, is_seen, form):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=n_rows + 2000)
+    X = rng.normal(size=(len(y), 1000))
+    X[:, 10:14] += 0.5 * y[:, None]
+    model = fb.DebiasedClassifier(random_state=0).fit(form(X[:n_rows]), y[:n_rows])
+    assert model.estimate_shares(form(X[n_rows:])).shift == "shares"
+    assert (10 in model._profile["columns"][1]) == is_seen
+    if is_seen:
+        X[:, 10] += 1
+        with pytest.warns(**ANOTHER_POPULATION):
+            assert model.estimate_shares(form(X[n_rows:])).shift == "population"
+
+
+@pytest.mark.parametrize(
+    ("n_rare", "distance", "is_estimated"), [(4, 0, False), (5, 0, True), (4, 20, True)]
+)
+def test_a_class_of_a_few_missed_rows_gets_only_what_it_wins(n_rare, distance, is_estimated):
+    rng = np.random.default_rng(0)
+    y = np.r_[np.arange(600) % 3, np.full(n_rare, 3)]
+    X = rng.normal(size=(len(y), 6)) + np.diag([4, 4, 4, distance, 0, 0])[y]
+    X[y == 3, 0] += 4
+    model = fb.OffsetClassifier(LogisticRegression(), random_state=0).fit(X, y)
+    found = model.estimate_shares(X[:600])
+    assert (found.high[3] < 1 or found.shares[3] != np.mean(model.predict(X[:600]) == 3)) == (
+        is_estimated
+    )
+
+
+@pytest.mark.filterwarnings("ignore:These rows fit no mixture")
+def test_two_cells_do_not_take_a_whole_sample(data_file):
+    cells = pytest.importorskip("anndata").read_h5ad(data_file("files/pbmc_three_protocols.h5ad"))
+    reference, query = (cells[cells.obs["donor"] == name].copy() for name in ("5p", "3pv1"))
+    model = fb.OffsetClassifier(RandomForestClassifier(50, random_state=0), random_state=0)
+    found = model.fit(reference, reference.obs["cell_type"]).estimate_shares(query)
+    truth = query.obs["cell_type"].value_counts(normalize=True)[model.classes_]
+    assert np.abs(found.shares - truth).sum() / 2 < 0.12
+    model = fb.DebiasedClassifier(random_state=0).fit(cells, cells.obs["cell_type"], groups="donor")
+    assert model.n_folds_ == 3 and not model.rows_normalized_

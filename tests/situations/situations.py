@@ -183,6 +183,7 @@ SITUATIONS = {
     "labels of two words": Situation("scores", labels=lambda n: ["spam", "not spam", "maybe spam"], as_scores=named("p_{}", spell=lambda label: label.replace(" ", "_"))),
     "one column for the first class": Situation("scores", n_classes=2, labels=words, as_scores=lambda s, _: frame("pandas", {"p_cat": expit(-s)})),
     "one column named not_cat": Situation("scores", n_classes=2, labels=words, as_scores=lambda s, _: frame("pandas", {"p_not_cat": expit(s)})),
+    "one column named p_0": Situation("scores", n_classes=2, as_scores=lambda s, _: frame("pandas", {"p_0": expit(-s)}), refusal="classes=|--positive|do not reproduce", may_pass=True),
     "unnamed columns out of order": Situation("tuned scores", as_scores=lambda s, _: s[:, ::-1], refusal="classes="),
     "coarse scores": Situation("scores", n_classes=10, distance=5, lean=8, as_scores=lambda s, _: 2 * (s / 2).round() + np.arange(10) / 1e3, rounding=0.15),
     "named columns in Polars": Situation("scores", labels=from_one, as_scores=named("score{}", "polars")),

@@ -48,3 +48,14 @@ def test_noise_in_replicates_is_not_mistaken_for_signal():
     assert fb.DebiasedClassifier(random_state=0).fit(X, y).oof_accuracy_ < 0.7
     naming = fb.dataset_bias.name_that_dataset({"a": X[y == 0], "b": X[y == 1]}, random_state=0)
     assert naming.accuracy < 0.65
+
+
+@pytest.mark.parametrize("has_text", [False, True])
+@pytest.mark.parametrize(("n_columns", "are_found"), [(7, False), (8, True)])
+def test_replicates_in_few_columns(n_columns, are_found, has_text):
+    X, patients = replicates(n_columns=n_columns, noise=0.02)
+    if has_text:
+        X = pytest.importorskip("pandas").DataFrame(X).add_prefix("x").assign(site="north")
+    found = copy_groups(X)
+    assert (found is not None) == are_found
+    assert not are_found or len(set(zip(found, patients, strict=True))) == 60 < len(set(found)) + 3
