@@ -170,13 +170,13 @@ class Quantifier:
 
 
 def _unrecognised(rows: Calibrated, n_classes: int) -> Mask:
-    """Find the classes whose few held-out rows are mostly missed.
+    """Find the classes whose few held-out rows are all missed.
 
     Any row that the model is unsure of looks like one of those, so they could take a whole batch.
     """
     sizes = np.bincount(rows.codes, minlength=n_classes)
     hits = np.bincount(rows.codes[decided(rows.logits()) == rows.codes], minlength=n_classes)
-    return (sizes < _TELLING_ROWS) & (2 * hits <= sizes)
+    return (sizes < _TELLING_ROWS) & (hits == 0)
 
 
 def _taken(kept: Mask, *columns: Any) -> list[Any]:

@@ -12,6 +12,8 @@ from .threads import spans
 
 # In fewer columns, or among mostly zeros, rows lie close together by chance.
 _LEAST_COLUMNS = 8
+_LEAST_COARSE_COLUMNS = 32  # if they hold categories or small counts
+_FINE = 0.8  # distinct values for each row, in a column of measurements
 _LEAST_DENSITY = 0.2
 _MOST_ROWS = 20_000  # every pair is compared, which takes seconds here
 
@@ -121,10 +123,18 @@ def _standardised_sample(table: Any, rows: Integers | slice) -> NDArray[np.float
     varies = (spreads > 0) & np.isfinite(spreads)
     if np.count_nonzero(varies) < _LEAST_COLUMNS:
         return None
+    if np.count_nonzero(varies) < _LEAST_COARSE_COLUMNS and _count_fine(points) < _LEAST_COLUMNS:
+        return None
     if not varies.all():
         points = points[:, varies]
     points /= spreads[varies]
     return points
+
+
+def _count_fine(points: NDArray[np.float32]) -> int:
+    """Count the columns in which a value seldom recurs."""
+    some = np.sort(points[:: 1 + len(points) // _PROBES], axis=0)
+    return int(np.count_nonzero((np.diff(some, axis=0) > 0).mean(axis=0) > _FINE))
 
 
 def _links(points: NDArray[np.float32], rows: Integers, most_copies: int) -> Integers:

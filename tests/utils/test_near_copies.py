@@ -59,3 +59,11 @@ def test_replicates_in_few_columns(n_columns, are_found, has_text):
     found = copy_groups(X)
     assert (found is not None) == are_found
     assert not are_found or len(set(zip(found, patients, strict=True))) == 60 < len(set(found)) + 3
+
+
+@pytest.mark.parametrize(("n_columns", "are_found"), [(31, False), (32, True)])
+def test_replicates_in_coarse_columns(n_columns, are_found):
+    X, patients = replicates(n_columns=n_columns, noise=0)
+    X = X.round()
+    X[:, 0] = np.arange(len(patients))  # so that no two rows are equal
+    assert (copy_groups(X) is not None) == are_found
