@@ -18,12 +18,13 @@ MISSING = ("", "na", "n/a", "#n/a", "#nv", "nan", "null", "?")
 BOOLEANS = {"false": 0, "true": 1}
 _SPACES = "\xa0\u202f"  # which group thousands
 _NUMBER = re.compile(rf"\s*[-+−]?[.,]?\d[\d.,{_SPACES}]*([eE][-+−]?\d+)?\s*")
-# As a float, a number with a leading zero or 16 digits would not name its sample any more.
-_PLAIN = re.compile(r" *[-+]?(?!0\d|\d{16,} *$)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *", re.ASCII)
+# As a float, 007, a well such as 1E2, or a number of 16 digits would not name its sample any more.
+_PLAIN = re.compile(
+    r" *[-+]?(?!0\d|(\d{16,}|\d+E\d+) *$)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *", re.ASCII
+)
 _WHOLE = re.compile(r"\s*\d+(\.0)?\s*")
 _QUANTITY = re.compile(rf"[^\w#]*{_NUMBER.pattern}(\W*|(?<=\s)\w{{1,3}})")  # such as 5% or 2 kg
 _FRACTION = re.compile(r"(?<![\w.:])\d+\.\d+(?![\d.]*\.)")
-_FEWEST_RISING = 10  # numbers, which are in order by chance once in 3.6 million
 # A number that can be read only with `mark` as its decimal mark: 0.5 or 1,234.567, but not 1.234.
 _PROOFS = {
     mark: re.compile(
@@ -78,13 +79,6 @@ def holds_fractions(column: Cells) -> bool:
     """Say whether a column of text is of numbers in some wrapping, as tensor(0.5) is."""
     cells = column[:1000]
     return 2 * sum(bool(_FRACTION.search(cell)) for cell in cells) > len(cells)
-
-
-def is_axis(cells: Sequence[str] | Cells) -> bool:
-    """Say whether a line of numbers rises as no sample's would, but wavelengths or places do."""
-    if len(cells) < _FEWEST_RISING or not all(map(is_plain, cells)):
-        return counts_up(cells)
-    return bool((np.diff(np.array(cells, dtype=np.float64)) > 0).all())
 
 
 def counts_up(cells: Iterable[str]) -> bool:

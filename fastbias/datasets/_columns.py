@@ -8,7 +8,8 @@ import numpy as np
 from .._utils.aliases import Floats
 from .._utils.text import listed
 from ._cells import MISSING, Cells, fold, is_number, is_whole
-from ._table import Table, has_header
+from ._header import has_header
+from ._table import Table
 
 # The headers that counting programs and arrays' makers put over what they say of each gene.
 _DESCRIBES = re.compile(
@@ -25,8 +26,10 @@ def transposed(file: Table, wanted: Any, dropped: set[int]) -> Table:
     """Return the table of a `file` whose first row was taken for a header, without some columns."""
     header = [name.casefold() for name in file.columns]
     describing = _describing(file, header)
+    is_in_doubt = False
     if is_number(file.text(0, slice(-1, None))[0]) and not _DESCRIBES.fullmatch(header[0]):
-        describing = describing[1:] or [0]  # the names may be last, or numbers, or absent
+        is_in_doubt = len(describing) == 1  # the names may be last, or numbers, or absent
+        describing = describing[1:] or [0]
     naming = _naming_column(file, [j for j in describing if j not in dropped])
     samples = sorted(set(range(len(header))).difference(describing, dropped))
     if not samples:
@@ -34,12 +37,13 @@ def transposed(file: Table, wanted: Any, dropped: set[int]) -> Table:
     first = np.array([file.columns[naming], *file.text(naming)], dtype=object)
     values, texts = _turned(file, samples)
     table = Table.of(values, first.tolist(), texts, file.notation)
-    if not has_header(first, texts, wanted):
+    are_serials = len(set(first)) == len(first) and all(map(is_whole, first[1:]))
+    if not has_header(first, texts, wanted) or (is_in_doubt and not are_serials):
         values, texts = _turned(file, [naming, *samples])
         table = Table.of(values, None, texts, file.notation)
-    table.left_out = list(
-        dict.fromkeys(file.columns[j] for j in describing[1:] if j not in dropped)
-    )
+    # A file of labels may yet show that one of these was a sample.
+    others = describing if is_in_doubt and table.names else describing[1:]
+    table.left_out = list(dict.fromkeys(file.columns[j] for j in others if j not in dropped))
     _read_header(table, wanted)
     return table
 
@@ -48,7 +52,7 @@ def _turned(file: Table, samples: list[int]) -> tuple[Floats, dict[int, Cells]]:
     """Return some columns as rows, each of which starts with its header."""
     values = np.empty((len(samples), 1 + len(file.values)))
     texts = {0: np.array(file.columns, dtype=object)[samples]}
-    if file.texts.keys() & samples:  # a row of words, or gaps
+    if file.texts.keys() & samples:  # a row of words
         texts |= dict(enumerate(np.column_stack([file.text(j) for j in samples]), 1))
         return values, texts
     for first in range(0, len(file.values), _ROWS_TURNED):
@@ -94,7 +98,7 @@ def _read_header(table: Table, wanted: Any) -> None:
     if len(set(line)) == len(line):
         is_titled = _DESCRIBES.fullmatch(table.columns[0].casefold())
         unlike_values = not all(map(is_whole, table.text(len(table.columns) - 1)))
-        if table.names and all(map(is_whole, line)) and (is_titled or unlike_values):
+        if table.names and (is_titled or (all(map(is_whole, line)) and unlike_values)):
             table.qualities.add(0)
         return
     table.label = 0

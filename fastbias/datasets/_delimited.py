@@ -1,11 +1,12 @@
 """Read a delimited file: its layout from the first lines, and its body with numpy.loadtxt."""
 
 import csv
+import math
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import chain, compress, count, islice, repeat, tee
 from typing import Any, TextIO, TypeAlias
 
@@ -13,9 +14,10 @@ import numpy as np
 
 from .._utils.aliases import Floats
 from .._utils.numbering import number_values
-from ._cells import Cells, Notation, fold, is_plain
+from ._cells import MISSING, Cells, Notation, fold, is_plain
+from ._header import has_header
 from ._layout import find_layout, first_lines, past_preamble, reader, uneven
-from ._table import Table, has_header, keep_columns
+from ._table import Table, keep_columns
 
 Swaps: TypeAlias = list[tuple[str, str]]
 
@@ -60,16 +62,8 @@ class Delimited:
         places: Sequence[int] = _places(header, only)
         if not (is_headed and only) or len(places) < len(set(only)):
             places = range(len(header))
-        sample = self._sample if is_headed else np.vstack([self.rows[:1], self._sample])
-        swaps = self._swaps()
-        distinct, codes = number_values(sample.ravel())
-        is_odd = ~np.fromiter(map(is_plain, _swapped(distinct, swaps)), bool)[codes]
-        is_odd = is_odd.reshape(sample.shape)
-        odd = {*np.flatnonzero(is_odd.any(axis=0)).tolist(), *_places(header, as_text)}
-        try:
-            values, texts = self._parse(is_headed, places, sorted(odd.intersection(places)), swaps)
-        except _NotPlain:
-            values, texts = self._parse(is_headed, places, places, [])
+        of_text = {*self._text_columns(is_headed), *_places(header, as_text)}.intersection(places)
+        values, texts = self._read(is_headed, places, sorted(of_text))
         if not len(values):
             raise ValueError("The file has a header, but no rows.")
         names = [header[j] for j in places]
@@ -85,9 +79,29 @@ class Delimited:
         """Return every row as text, with the first."""
         self.has_header = False  # so that no row is dropped as a copy of it
         places = range(self.rows.shape[1])
-        texts = self._parse(True, places, places, [])[1]
+        texts = self._parse(True, places, places, [], {})[1]
         cells = np.vstack([self.rows[:1], np.column_stack(list(texts.values()))])
         return cells if any(map(str.strip, cells[:, -1])) else cells[:, :-1]
+
+    def _text_columns(self, is_headed: bool) -> list[int]:
+        """Return the columns whose first rows are not plain numbers, with or without gaps."""
+        sample = self._sample if is_headed else np.vstack([self.rows[:1], self._sample])
+        distinct, codes = number_values(sample.ravel())
+        codes = codes.reshape(sample.shape)
+        is_number = np.fromiter(map(is_plain, _swapped(distinct, self._swaps())), bool)
+        is_gap = np.zeros(len(distinct), dtype=bool)
+        is_gap[~is_number] = [fold(cell) in MISSING for cell in distinct[~is_number]]
+        are_numbers = (is_number | is_gap)[codes].all(axis=0) & is_number[codes].any(axis=0)
+        return np.flatnonzero(~are_numbers).tolist()
+
+    def _read(
+        self, is_headed: bool, places: Sequence[int], of_text: list[int]
+    ) -> tuple[Floats, dict[int, Cells]]:
+        """Parse the columns of numbers in the quickest way that they allow."""
+        for converters in {}, dict.fromkeys(places, _number_or_gap):
+            with suppress(_NotPlain):
+                return self._parse(is_headed, places, of_text, self._swaps(), converters)
+        return self._parse(is_headed, places, places, [], {})
 
     def _swaps(self) -> Swaps:
         """Return the replacements that leave a point only where it marks decimals."""
@@ -98,12 +112,18 @@ class Delimited:
         return []
 
     def _parse(
-        self, is_headed: bool, places: Sequence[int], of_text: Sequence[int], swaps: Swaps
+        self,
+        is_headed: bool,
+        places: Sequence[int],
+        of_text: Sequence[int],
+        swaps: Swaps,
+        converters: dict[Any, Any],
     ) -> tuple[Floats, dict[int, Cells]]:
         """Return the numbers at `places`, and the cells of those `of_text`, by their new places."""
         width, start = self.rows.shape[1], self._starts[is_headed]
         # Text is read as its number among the distinct cells, so that the table is one matrix.
         words: defaultdict[str, int] = defaultdict(count().__next__)
+        converters = converters | dict.fromkeys(of_text, words.__getitem__)
         dtype: Any = np.float64
         if len(places) < width:  # `usecols` would not notice a row with too many cells
             dtype = [("", np.float64 if j in places else "U0") for j in range(width)]
@@ -119,7 +139,7 @@ class Delimited:
                     dtype,
                     comments=None,
                     delimiter=None if self.separator == " " else self.separator,
-                    converters=dict.fromkeys(of_text, words.__getitem__),
+                    converters=converters,
                     ndmin=2,
                     encoding="utf-8",
                     quotechar='"',
@@ -168,6 +188,15 @@ class Delimited:
             except csv.Error as error:
                 line = start + n_read + 1
                 raise ValueError(f"A quote is misplaced on line {line:,}.") from error
+
+
+def _number_or_gap(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        if fold(cell) in MISSING:
+            return math.nan
+        raise
 
 
 def _swapped(texts: Iterable[str], swaps: Swaps) -> Iterator[str]:

@@ -13,7 +13,8 @@ from .._utils.memory import require_memory
 from .._utils.numbering import number_values
 from .._utils.text import listed
 from ._cells import BOOLEANS, MISSING, each_distinct, fold, is_whole, tidied
-from ._table import COUNTERS, Table, keep_columns
+from ._identifiers import COUNTERS
+from ._table import Table, keep_columns
 
 # The reads that HTSeq and STAR could give to no gene.
 _SUMMARY = re.compile(r"__[a-z]\w+|N_(unmapped|multimapping|noFeature|ambiguous)")

@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 from .._utils.text import listed
 from ._cells import Cells, fold, is_whole, tidied
 from ._formats import open_cells
-from ._table import COUNTERS, Names, Table, has_header
+from ._header import has_header
+from ._identifiers import COUNTERS, Names
+from ._table import Table
 
 _NO_ROW = -1
+_QUANTITIES = ("age", "year", "day", "weight", "height")  # which often differ in a small study
 
 
 class _Match(NamedTuple):
@@ -39,11 +42,16 @@ def annotations_for(
     if len(cells) == 1 or any(first_line.issuperset(key.values) for key in _named(table)):
         cells = cells.T
     if lost := sorted(set(table.left_out) & set(cells[1:].flat)):
-        raise ValueError(f"It names the samples {listed(lost)}, whose columns hold text.")
+        raise ValueError(
+            f"It names the samples {listed(lost)}, whose columns hold text, or were taken for the "
+            "features' names. Mend them, or give the table a first column of names."
+        )
     extra = Table.of_cells(cells, has_header(cells[0], dict(enumerate(cells[1:].T)), wanted))
     _identify(table, extra, label)
     matches = list(_matches(table, extra, cells, may_lack))
     extra = _by_name(cells, matches) if matches else _in_order(extra, table, path)
+    # The features may be numbered too, as pandas numbers them.
+    extra.names = [f"column {name}" if name == "0" else name for name in extra.columns]
     others = [name for name in extra.columns if fold(name) not in COUNTERS]
     extra.label = others[0] if len(others) == 1 else None
     return extra
@@ -58,16 +66,21 @@ def _identify(table: Table, extra: Table, label: Any) -> None:
     if len(extra.columns) == 1:
         return
     ours, theirs = _numbered(table, extra, label), _numbered(extra, table, label)
+    # Under another header, numbers are names only where a file of labels keeps those.
+    firsts = [column for j, column in theirs.items() if j <= (fold(extra.columns[0]) in COUNTERS)]
+    their_headers = {fold(other.header) for other in [*theirs.values(), *_named(extra)]}
     for j, column in ours.items():
         # A last column is seldom the names, so there every value must be found.
         needed = len(column.values) // 2 + 1 if j <= 1 else len(column.values)
-        for other in [*theirs.values(), *_named(extra)]:
-            shared = set(_spelled(column.values)) & set(_spelled(other.values))
-            if fold(column.header) == fold(other.header) or len(shared) >= needed:
-                table.qualities.add(j)
+        values = set(_spelled(column.values))
+        if fold(column.header) in their_headers or any(
+            len(values.intersection(_spelled(other.values))) >= needed
+            for other in [*firsts, *_named(extra)]
+        ):
+            table.qualities.add(j)
     our_headers = {fold(key.header) for key in table.names_of_samples()}
     for j, column in theirs.items():
-        if j <= 1 or fold(column.header) in our_headers:
+        if j <= (fold(extra.columns[0]) in COUNTERS) or fold(column.header) in our_headers:
             extra.qualities.add(j)
 
 
@@ -80,7 +93,8 @@ def _numbered(table: Table, other: Table, label: Any) -> dict[int, Names]:
     columns = {
         j: Names(name, table.text(j))
         for j, name in enumerate(table.names)
-        if (j in ends or name.casefold() in shared) and name.casefold() != fold(str(label))
+        if (j in ends or name.casefold() in shared)
+        and name.casefold() not in (fold(str(label)), *_QUANTITIES)
     }
     return {
         j: column
@@ -171,7 +185,9 @@ def _in_order(extra: Table, table: Table, path: Path) -> Table:
 
 def _check_same_order(table: Table, extra: Table) -> None:
     """Refuse rows whose order is belied by a column of both files, in which some names repeat."""
-    for j in sorted(table.qualities):
+    shared = {name.casefold() for name in extra.names or ()}
+    in_both = {j for j, name in enumerate(table.names or ()) if name.casefold() in shared}
+    for j in sorted(table.qualities | (in_both - table.taken)):
         header, ours = table.columns[j], _spelled(table.text(j))
         for k, other in enumerate(extra.columns):
             theirs = _spelled(extra.text(k))
@@ -180,6 +196,6 @@ def _check_same_order(table: Table, extra: Table) -> None:
             if (is_same or is_like) and ours != theirs:
                 raise ValueError(
                     f"Its column {other!r} is in another order than the features' {header!r}, "
-                    f"which cannot name the samples since {Counter(ours).most_common(1)[0][0]!r} "
-                    "repeats. Give both files one column with a name for each sample."
+                    "which repeats or is a quantity, and so cannot name the samples. Give both "
+                    "files one column with a name for each sample."
                 )

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,44 +15,20 @@ from .._utils.text import listed
 from ._cells import (
     Cells,
     Notation,
-    counts_up,
     fold,
     holds_fractions,
-    is_axis,
     is_number,
     is_text,
     is_whole,
     tidied,
     tidy,
 )
+from ._header import is_axis
+from ._identifiers import NAME, Names, identifiers
 
 _LABEL_NAMES = ("y", "label", "labels", "class", "target")
-COUNTERS = ("", "unnamed: 0", "index", "rownames")
-_IDENTIFIER = re.compile(
-    r"unnamed: 0|index|rownames|(sample|patient|subject)(id)?|(.*[ _.])?id", re.IGNORECASE
-)
-_LEADING_IDENTIFIER = re.compile(r"|.*[a-z]I[dD]")  # further along, these may be genes
-# These are for a leading column of whole numbers that hardly ever repeat.
-_NAME = re.compile(
-    r"(id|no|nr|number|code|name)\.?$|^(participant|sample|record|case|animal|mrn|seqn)$", re.I
-)
-_MOSTLY_DISTINCT = 0.9
-_FEWEST_COUNTED = 20  # rows; a shorter column may be distinct, or run 1, 2, 3, by chance
-_MOST_SKIPPED = 2  # numbers that a count of the rows spans, for each row that is left
 _CELLS_MOVED = 1 << 16  # at a time, which stay in the cache
 TRANSPOSE = "If the samples are in columns, pass transpose=True (--transpose)."
-
-
-class Names(NamedTuple):
-    """A column that may name the samples."""
-
-    header: str
-    values: NDArray[Any]
-
-    @property
-    def is_counter(self) -> bool:
-        """Whether it only numbers the rows of its own file, as pandas and R do."""
-        return fold(self.header) in COUNTERS and counts_up(self.values)
 
 
 @dataclass
@@ -81,10 +57,10 @@ class Table:
         names = table.columns
         for j, column in texts.items():
             if is_text(column) and (
-                j == 0 or _NAME.search(names[j]) or not holds_fractions(column)
+                j == 0 or NAME.fullmatch(names[j]) or not holds_fractions(column)
             ):
                 table.qualities.add(j)
-        table.qualities.update(table._identifiers())
+        table.qualities.update(identifiers(names, table.text))
         return table
 
     @classmethod
@@ -166,28 +142,6 @@ class Table:
         found = [each for each in found if len(set(each.values)) == len(each.values)]
         return sorted(found, key=lambda each: (is_whole(each.values[0]), each.is_counter))
 
-    def _identifiers(self) -> list[int]:
-        """Return the columns of whole numbers that only identify a row."""
-        names = self.columns
-        leading = range(min(1 + (fold(names[0]) in COUNTERS), len(names)))
-        named = [j for j, name in enumerate(names) if _IDENTIFIER.fullmatch(name)]
-        named += [j for j in leading if _LEADING_IDENTIFIER.fullmatch(names[j])]
-        found = [j for j in named if is_whole(self.text(j, slice(1))[0])]
-        return found + [j for j in leading if self._numbers_rows(j)]
-
-    def _numbers_rows(self, place: int) -> bool:
-        """Say whether a column is a count of the rows, even sorted or thinned, or a serial code."""
-        start = self.text(place, slice(_FEWEST_COUNTED))
-        if len(set(start)) < _MOSTLY_DISTINCT * _FEWEST_COUNTED or not all(map(is_whole, start)):
-            return False
-        column = self.text(place)
-        if len(column) < _FEWEST_COUNTED or not all(map(is_whole, column)):
-            return False
-        numbers = np.unique(column.astype(np.float64))
-        if _NAME.search(self.columns[place]):
-            return len(numbers) >= _MOSTLY_DISTINCT * len(column)
-        return len(numbers) == len(column) and bool(np.ptp(numbers) < _MOST_SKIPPED * len(column))
-
     def _check_header(self, names: list[str], place: int, column: Cells) -> None:
         """Refuse a header that may as well be a sample, even the only one of its class."""
         if self.label is not None or any(name.casefold() in _LABEL_NAMES for name in names):
@@ -209,19 +163,6 @@ class Table:
         if 2 * len(set(names)) <= len(names):
             return f"The header repeats {listed(dict(Counter(names).most_common(2)))}. {TRANSPOSE}"
         return f"The columns are {listed(names, 12)}." + f" {TRANSPOSE}" * (not self.annotations)
-
-
-def has_header(first: Cells, below: Mapping[int, Cells], wanted: Any) -> bool:
-    """Say whether the first row names `wanted`, has a word of its own, or is an axis.
-
-    `below` has the rest of any column that holds text.
-    """
-    words = (j for j, cell in enumerate(first) if not is_number(cell))
-    if any(first[j] == wanted or first[j] not in below.get(j, ()) for j in words):
-        return True
-    # Every row rises, if the columns are ages, say, or sums so far.
-    second = [column[0] for column in below.values() if len(column)]
-    return len(first) > 2 and is_axis(first) and not (len(second) > 2 and is_axis(second))
 
 
 def keep_columns(X: Any, kept: Integers) -> Matrix:

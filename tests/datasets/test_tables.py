@@ -270,12 +270,11 @@ def test_a_doubtful_table_is_refused_with_its_cause(message, save):
 
 
 def test_no_sample_is_taken_for_a_title_or_a_header(save):
-    with pytest.raises(ValueError, match="first row may be a sample"):
+    with pytest.raises(ValueError, match="has a gap or NaN in row 1"):
         datasets.read(save("a,,,3\nb,2,3,4\na,2,3,4\nb,1,1,1"), label=0)
     with pytest.raises(ValueError, match="no column 'ill'"):
         datasets.read(save(CLEAN), label="ill")
-    with pytest.raises(ValueError, match="first row may be a sample"):
-        datasets.read(save(ROWS), label=1)
+    assert datasets.read(save(ROWS), label=1)[0].tolist() == X
     with pytest.raises(ValueError, match="first row may be a sample"):
         datasets.read(save("5.1,3.5,rare\n4.9,3,ill\n4.7,3.2,ill\n4.6,3.1,well"), label=-1)
 
@@ -476,7 +475,11 @@ def test_what_only_looks_doubtful_is_read(text, expected, save):
         ("age", np.arange(30) % 25, True),
         ("Subject No.", 977 * np.arange(30), False),
         ("eid", 977 * np.arange(30), False),
-        ("lipid", np.arange(30) % 26, True),
+        ("eid", np.arange(30) % 26, True),
+        ("Uric Acid", 977 * np.arange(30), True),
+        ("Copy Number", 977 * np.arange(30), True),
+        ("X", 4 + np.arange(30), False),
+        ("age", 5 + np.arange(30), True),
     ],
 )
 def test_a_leading_column_that_numbers_the_rows(header, numbers, is_feature, save):
@@ -484,10 +487,13 @@ def test_a_leading_column_that_numbers_the_rows(header, numbers, is_feature, sav
     assert read_dataset(save(f"{header},label,x\n{rows}")).features == [header] * is_feature + ["x"]
 
 
+@pytest.mark.parametrize(
+    "header", [400.5 + np.arange(10), 400.5 - np.arange(10), 977 * np.arange(10) % 31]
+)
 @pytest.mark.parametrize(("width", "n_samples"), [(9, 5), (10, 4)])
-def test_a_header_of_wavelengths(width, n_samples, save):
+def test_a_header_of_wavelengths_or_of_serials(width, n_samples, header, save):
     values = np.random.default_rng(0).random((4, width))
-    text = "\n".join(",".join(map(str, row)) for row in [400 + 10 * np.arange(width), *values])
+    text = "\n".join(",".join(map(str, row)) for row in [header[:width], *values])
     labels = save("\n".join(["a", "b", "a", "b", "a"][:n_samples]), "b.csv")
     with pytest.warns(UserWarning, match="in order"):
         assert len(datasets.read(save(text), label=labels)[0]) == n_samples
@@ -516,8 +522,9 @@ def test_an_empty_column_is_left_out_with_a_warning(save):
         (
             "sample,a / s1,1.5 / s2,2.5 / s3,3.5 / s3,4.5",
             "name,label / s3,hi / s4,hi / s1,lo / s2,lo",
-            "'s3' repeats",
+            "'name' is in another order",
         ),
+        ("age,a / 34,1.5 / 61,2.5 / 47,3.5", "label,age / hi,61 / lo,34 / lo,47", "another order"),
         ("a / 1.5 / 2.5 / 3.5", "0 / 1 / 0 / 1", "first line is a header"),
     ],
 )
@@ -542,3 +549,39 @@ def test_other_ways_to_name_the_samples(first, second, save):
     data = read_dataset(save(lines(first)), label=labels, drop_unlabelled=True)
     assert data.X.tolist() == [[1.5, 0], [2.5, 0], [3.5, 1]]
     assert data.target.labels.tolist() == ["lo", "lo", "hi"]
+
+
+@pytest.mark.parametrize(
+    ("first", "names", "transpose"),
+    [
+        ("a,b,c / 1.5,2.5,3.5 / 0,0,1", "abc", True),
+        ("gene,1.1,1.2,2.1 / g1,1.5,2.5,3.5 / g2,0,0,1", ["1.1", "1.2", "2.1"], True),
+        ("sample,a,b / 1.1,1.5,0 / 1.2,2.5,0 / 2.1,3.5,1", ["1.1", "1.2", "2.1"], False),
+        ("id,a,b / 1E1,1.5,0 / 2E1,2.5,0 / 1E2,3.5,1", ["1E1", "2E1", "1E2"], False),
+    ],
+)
+def test_samples_among_numbers(first, names, transpose, save):
+    labels = save("sample,label\n{2},hi\n{0},lo\n{1},lo".format(*names), "b.csv")
+    data = read_dataset(save(lines(first)), label=labels, transpose=transpose)
+    assert data.X.tolist() == [[1.5, 0], [2.5, 0], [3.5, 1]]
+    assert data.target.labels.tolist() == ["lo", "lo", "hi"]
+
+
+def test_a_first_sample_of_counts_is_not_lost_as_the_names(save):
+    labels = save(lines("sample,label / a,lo / b,lo / c,hi"), "b.csv")
+    with pytest.raises(ValueError, match=r"samples 'a'.*taken for the features' names"):
+        datasets.read(save(lines("a,b,c / 176,5,0 / 88,3,3")), label=labels, transpose=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("day,a / 1,.5 / 2,.7 / 3,.2", "label,run / lo,3 / lo,1 / hi,2"),
+        ("x,a / 1,.5 / 2,.7 / 3,.2", "label,run / lo,3 / lo,1 / hi,2"),
+        ("age,a / 1,.5 / 2,.7 / 3,.2", "label,age / lo,1 / lo,2 / hi,3"),
+    ],
+)
+def test_numbers_that_name_nothing_are_not_joined(first, second, save):
+    with pytest.warns(UserWarning, match="in order"):
+        data = read_dataset(save(lines(first)), label=save(lines(second), "b.csv"))
+    assert (data.X[:, 0].tolist(), data.target.labels.tolist()) == ([1, 2, 3], ["lo", "lo", "hi"])
