@@ -91,7 +91,8 @@ def dask_frame(X):
 
 def columns_of_parquet(X):
     """Dask joins the files of a few columns into fewer partitions than it first reports."""
-    folder, frames = TemporaryDirectory(), import_module("dask.dataframe")
+    frames = import_module("dask.dataframe")
+    folder = TemporaryDirectory()
     _FOLDERS.append(folder)
     frames.from_pandas(rows_in("pandas")(np.tile(X, 4)), npartitions=6).to_parquet(folder.name)
     return frames.read_parquet(folder.name)[[f"x{j}" for j in range(X.shape[1])]]
