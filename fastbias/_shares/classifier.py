@@ -54,7 +54,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
     estimator : estimator
         A classifier or Pipeline with `decision_function` or `predict_proba`. X reaches it as given.
     cv : int or splitter, default=5
-        The folds. Groups, and copies of a row, are held out together.
+        The folds. Groups, and copies of a row, are held out together. A frozen estimator is not
+        refitted, so it has none.
     shares : mapping or array-like of shape (n_classes,), optional
         How often each class occurs where the model will be used; by default, as in `y`.
     max_accuracy_loss : float or None, default=0.005
