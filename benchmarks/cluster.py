@@ -1,4 +1,4 @@
-"""Fit Zarr arrays on a LocalCluster, for docs/large-data.md: passes, bytes, memory and peers.
+"""Fit Zarr arrays on a LocalCluster, for docs/results/speed.md: passes, bytes, memory and peers.
 
 `python -m benchmarks.cluster [wide] [tall] [peers] [workers]` runs some parts, or all.
 """

@@ -58,7 +58,9 @@ def test_replicates_in_few_columns(n_columns, are_found, has_text):
         X = pytest.importorskip("pandas").DataFrame(X).add_prefix("x").assign(site="north")
     found = copy_groups(X)
     assert (found is not None) == are_found
-    assert not are_found or len(set(zip(found, patients, strict=True))) == 60 < len(set(found)) + 3
+    if are_found:
+        assert len(set(zip(found, patients, strict=True))) == 60  # no patient is split
+        assert len(set(found)) >= 58  # and few are merged
 
 
 @pytest.mark.parametrize(("n_columns", "are_found"), [(31, False), (32, True)])
