@@ -90,9 +90,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of `predict`."""
-        check_aligned(X=if_indexed(X), y=if_indexed(y))
-        y, predicted, weights = computed(y, self.predict(X), sample_weight)
-        return float(accuracy_score(y, predicted, sample_weight=weights))
+        return accuracy_of(self, X, y, sample_weight)
 
     def _features(self, X: Any) -> Matrix | Matched:
         """Return the matrix that `coef_` applies to, which may hold integers."""
@@ -166,6 +164,13 @@ def transformed_names(transformers: Sequence[Any], names: Any) -> Any:
     for transformer in transformers:
         names = transformer.get_feature_names_out(names)
     return names
+
+
+def accuracy_of(model: Any, X: Any, y: Any, sample_weight: Any, **options: Any) -> float:
+    """Do scikit-learn's `score`, but compare indexes, and take Dask's collections."""
+    check_aligned(X=if_indexed(X), y=if_indexed(y))
+    y, predicted, weights = computed(y, model.predict(X, **options), sample_weight)
+    return float(accuracy_score(y, predicted, sample_weight=weights))
 
 
 def is_frozen(model: Any) -> bool:

@@ -53,7 +53,7 @@ class Gap:
         return self.high - self.low
 
     def __str__(self) -> str:
-        form = "+z.1%" if self.measure.startswith("bias") else ".1%"
+        form = "+z.1%" if is_bias(self.measure) else ".1%"
         return (
             f"The groups differ: the {self.measure} is {self.high:{form}} in "
             f"{quoted(self.high_group)} and {self.low:{form}} in {quoted(self.low_group)}."
@@ -132,6 +132,10 @@ class Figures:
     def advice(self) -> str:
         """The finding, then the remedy and its price."""
         return f"{self.finding} {remedy_sentence(self, self.remedy)}"
+
+
+def is_bias(measure: str) -> bool:
+    return measure.startswith("bias")
 
 
 def bias_sign(figures: Figures) -> str:

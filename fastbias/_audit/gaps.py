@@ -11,7 +11,7 @@ from .._core.held_out import HeldOut
 from .._core.intervals import LEVEL, BiasEstimate, unit_correlation
 from .._utils.aliases import Floats, Integers, Mask
 from .._utils.target import Target
-from .figures import Gap, quoted
+from .figures import Gap, is_bias, quoted
 
 _NEGLIGIBLE = 0.01  # a smaller gap is not worth a sentence, however sure
 _WIDER = 0.002  # a gap that grows by less is as it was
@@ -94,10 +94,6 @@ def widened(before: list[Rates], after: list[Rates], names: list[Any]) -> list[t
         if gap.is_sure and gap.size > size + _WIDER:
             grown.append((gap, size))
     return sorted(grown, key=lambda pair: pair[1] - pair[0].size)
-
-
-def is_bias(measure: str) -> bool:
-    return measure.startswith("bias")
 
 
 def _tests(held_out: HeldOut) -> Iterator[tuple[list[str], HeldOut, Mask | None]]:

@@ -8,8 +8,8 @@ from .._core.aim import BUDGET
 from .._core.by_group import by_pair
 from .._core.held_out import HeldOut
 from .._core.intervals import LEVEL, BiasEstimate
-from .figures import quoted
-from .gaps import is_bias, main_gaps, widened
+from .figures import is_bias, quoted
+from .gaps import Rates, main_gaps, widened
 from .groups import Comparison
 from .measurements import Measurements
 from .price import expected_bias, price_offsets
@@ -26,15 +26,14 @@ def with_groups(
     remedy: Remedy, measured: Measurements, groups: Comparison
 ) -> tuple[Remedy, Remedy | None]:
     """Return the remedy to advise, and the other of common offsets and offsets by group, if any."""
-    otherwise = measured.held_out
+    otherwise, gaps = measured.held_out, groups.gaps
     if remedy.action in COMMON_OFFSETS:
         price = measured.price if remedy.action == "offsets" else measured.full_price
         assert price is not None
         otherwise = price.after
-        remedy = _with_effect(remedy, measured, groups, otherwise)
-    gaps = groups.gaps
-    if otherwise is not measured.held_out:
-        gaps += main_gaps(groups.rates_of(otherwise), groups.names)
+        rates = groups.rates_of(otherwise)
+        remedy = _with_effect(remedy, measured, groups, otherwise, rates)
+        gaps += main_gaps(rates, groups.names)
     if not any(gap.is_sure and is_bias(gap.measure) for gap in gaps):
         return remedy, None
     if measured.held_out.scores is None and remedy.action in _REPLACEABLE:
@@ -59,7 +58,7 @@ def _by_group(measured: Measurements, groups: Comparison, otherwise: HeldOut) ->
         if _differences(price.after, groups) < allowed and (is_cheap or budget is None):
             action = "group_offsets" if budget else "accept_groups"
             remedy = Remedy.of(action, price.bias, price.accuracy)
-            return _with_effect(remedy, measured, groups, price.after)
+            return _with_effect(remedy, measured, groups, price.after, groups.rates_of(price.after))
     return None
 
 
@@ -71,7 +70,7 @@ def _differences(predictions: HeldOut, groups: Comparison) -> float:
 
 
 def _with_effect(
-    remedy: Remedy, measured: Measurements, groups: Comparison, after: HeldOut
+    remedy: Remedy, measured: Measurements, groups: Comparison, after: HeldOut, rates: list[Rates]
 ) -> Remedy:
     """Add what some predictions would do to the groups, and name any sure gap that they widen."""
     if len(groups.names) < 2:
@@ -85,7 +84,7 @@ def _with_effect(
         verb = "rises" if new.value > old.value else "falls"
         effect += f", and amplification {verb} from {old.value:z.4f} to {new.value:z.4f}"
     effect += "."
-    grown = widened(groups.rates, groups.rates_of(after), groups.names)
+    grown = widened(groups.rates, rates, groups.names)
     if grown:
         phrases = [
             f"in the {gap.measure} of {quoted(gap.high_group)} and {quoted(gap.low_group)}, from "

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .figures import Figures, Gap, bias_sign, printable, quoted, shortened
+from .figures import Figures, Gap, bias_sign, is_bias, printable, quoted, shortened
 
 _GROUP_RATES = {
     "base_rate": "occurs",
@@ -105,7 +105,7 @@ def gap_table(report: Figures) -> Table:
     """List the sure gaps first, and the largest of those first."""
 
     def row(gap: Gap) -> list[str]:
-        sign = "+" if gap.measure.startswith("bias") else ""
+        sign = "+" if is_bias(gap.measure) else ""
         words = _GAP_WORDS.get(gap.measure, gap.measure[0].upper() + gap.measure[1:])
         high = f"{percent(gap.high, sign)} in {_name(gap.high_group)}"
         low = f"{percent(gap.low, sign)} in {_name(gap.low_group)}"

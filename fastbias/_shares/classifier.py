@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import is_frozen
+from .._base import accuracy_of, is_frozen
 from .._core.aim import BUDGET, Aim, Calibrated, aim, helps
 from .._core.by_group import tune_by_group
 from .._core.evidence import bias_evidence
@@ -383,10 +382,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         sensitive_features: Any = None,
     ) -> float:
         """Return the accuracy of `predict`."""
-        check_aligned(X=if_indexed(X), y=if_indexed(y))
-        predicted = self.predict(X, sensitive_features=sensitive_features)
-        y, predicted, weights = computed(y, predicted, sample_weight)
-        return float(accuracy_score(y, predicted, sample_weight=weights))
+        return accuracy_of(self, X, y, sample_weight, sensitive_features=sensitive_features)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the offsets as plain values, for a service that has the estimator's scores.

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .._core.aim import Calibrated
 from .._core.softmax import as_columns, decided
 from .._utils.aliases import Floats, Integers, Mask
+from .._utils.folds import take_rows
 from .._utils.target import Target
 from .mixture import (
     Mixture,
@@ -68,10 +69,10 @@ class Quantifier:
         self._tested = totals > 0
         is_learnt = self._tested & ~_unrecognised(rows, len(classes))
         if np.count_nonzero(is_learnt) > 1 and not is_learnt[rows.codes].all():
-            self._tested, kept = is_learnt, is_learnt[rows.codes]
-            scores, codes, weights = _taken(kept, rows.scores, rows.codes, rows.weights)
-            rows = Calibrated(scores, codes, weights, rows.calibration)
-            units, folds = _taken(kept, units, folds)
+            self._tested, kept = is_learnt, np.flatnonzero(is_learnt[rows.codes])
+            weights = take_rows(rows.weights, kept)
+            rows = Calibrated(rows.scores[kept], rows.codes[kept], weights, rows.calibration)
+            units, folds = take_rows(units, kept), take_rows(folds, kept)
         self._prior = totals[self._tested] / totals[self._tested].sum()
         logits = as_columns(rows.logits())[:, self._tested]
         codes = (self._tested.cumsum() - 1)[rows.codes]
@@ -177,10 +178,6 @@ def _unrecognised(rows: Calibrated, n_classes: int) -> Mask:
     sizes = np.bincount(rows.codes, minlength=n_classes)
     hits = np.bincount(rows.codes[decided(rows.logits()) == rows.codes], minlength=n_classes)
     return (sizes < _TELLING_ROWS) & (hits == 0)
-
-
-def _taken(kept: Mask, *columns: Any) -> list[Any]:
-    return [None if column is None else column[kept] for column in columns]
 
 
 def _independent_rows(n_rows: int, units: Integers | None) -> float:

@@ -54,10 +54,10 @@ def as_rule(
     common = numbers(offsets)
     (key,) = common
     rule: dict[str, Any] = {"rule": _RULES[key], "classes": classes} | common
-    if key != "log_offsets":
-        rule["rule"] += _LOGITS if floor is None else _PROBABILITIES
     if key == "log_offsets":
         rule["floor"] = floor
+    else:
+        rule["rule"] += _LOGITS if floor is None else _PROBABILITIES
     if groups is not None:
         rule["rule"] += _BY_GROUP
         rule["group_columns"] = groups.columns

@@ -66,6 +66,13 @@ def is_whole(cell: str) -> bool:
     return bool(_WHOLE.fullmatch(cell))
 
 
+def position(key: Any, width: int) -> int | None:
+    """Return the place that a key such as 2 or "-1" gives among so many columns, if any."""
+    if not re.fullmatch(r"-?\d+", str(key)) or not -width <= int(key) < width:
+        return None
+    return int(key) % width
+
+
 def is_text(column: Cells) -> bool:
     """Say whether a column is of words or gaps, rather than of numbers with a few mistakes."""
     if is_number(column[0]):

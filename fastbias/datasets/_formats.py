@@ -19,7 +19,7 @@ from ._columns import transposed
 from ._delimited import Delimited
 from ._matrices import of_variables, read_h5ad, read_libsvm, read_variables
 from ._table import Table
-from ._text import COMPRESSED, explained, open_bytes, open_text
+from ._text import COMPRESSED, explained, open_bytes, text_opener
 
 _LIBSVM = re.compile(rb"^[-+]?[\d.]+[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deE]+\s", re.MULTILINE)
 _EXACT = 2**53  # a larger integer would lose digits as a float
@@ -48,7 +48,8 @@ def open_table(
     elif suffix == ".h5ad":
         table = read_h5ad(path, layer)
     elif suffix == ".arff":
-        with open_text(path, text.get("encoding")) as lines:
+        open_text = text_opener(path, text.get("encoding"))
+        with open_text() as lines:
             table = read_arff(list(lines))
     elif is_libsvm:
         table = read_libsvm(path)
@@ -100,7 +101,7 @@ def _delimited(
         sheet = Delimited(partial(StringIO, _sheet_as_text(path)), wanted, decimal, "\t")
         sheet.notation = Notation(sheet.notation.decimal)  # its numbers have no thousands marked
         return sheet
-    return Delimited(partial(open_text, path, encoding), wanted, decimal, separators)
+    return Delimited(text_opener(path, encoding), wanted, decimal, separators)
 
 
 def _sheet_as_text(path: Path) -> str:

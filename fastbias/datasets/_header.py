@@ -1,12 +1,11 @@
 """Tell a table's header from its first sample."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ._cells import MISSING, Cells, counts_up, fold, is_number, is_plain, is_whole
+from ._cells import MISSING, Cells, counts_up, fold, is_number, is_plain, is_whole, position
 
 _FEWEST_RISING = 10  # numbers, which are in order by chance once in 1.8 million
 
@@ -33,9 +32,9 @@ def _is_labelled_sample(
     first: Cells, second: list[str], below: Mapping[int, Cells], wanted: Any
 ) -> bool:
     """Say whether a row has numbers over numbers, and a label at `wanted` that recurs."""
-    if not re.fullmatch(r"-?\d+", str(wanted)) or not -len(first) <= int(wanted) < len(first):
+    place = position(wanted, len(first))
+    if place is None:
         return False
-    place = int(wanted) % len(first)
     over_numbers = (cell for cell, under in zip(first, second, strict=True) if is_number(under))
     are_values = all(is_number(cell) or fold(cell) in MISSING for cell in over_numbers)
     return are_values and first[place] in below[place]

@@ -41,8 +41,13 @@ class Names(NamedTuple):
         return fold(self.header) in COUNTERS and counts_up(self.values)
 
 
+def count_leading(header: list[str]) -> int:
+    """Count the columns that come first: one, or two if pandas or R has put its own in front."""
+    return min(2 if fold(header[0]) in COUNTERS else 1, len(header))
+
+
 def identifiers(header: list[str], text: Text) -> list[int]:
-    leading = range(min(1 + (fold(header[0]) in COUNTERS), len(header)))
+    leading = range(count_leading(header))
     named = [j for j, name in enumerate(header) if _IDENTIFIER.fullmatch(name)]
     named += [j for j in leading if _LEADING_IDENTIFIER.fullmatch(header[j])]
     found = [j for j in leading if _numbers_rows(header[j], j, text)]

@@ -14,7 +14,7 @@ from .._utils.text import listed
 from ._cells import Cells, fold, is_whole, tidied
 from ._formats import open_cells
 from ._header import has_header
-from ._identifiers import COUNTERS, Names
+from ._identifiers import COUNTERS, Names, count_leading
 from ._table import Table
 
 _NO_ROW = -1
@@ -67,20 +67,20 @@ def _identify(table: Table, extra: Table, label: Any) -> None:
         return
     ours, theirs = _numbered(table, extra, label), _numbered(extra, table, label)
     # Under another header, numbers are names only where a file of labels keeps those.
-    firsts = [column for j, column in theirs.items() if j <= (fold(extra.columns[0]) in COUNTERS)]
-    their_headers = {fold(other.header) for other in [*theirs.values(), *_named(extra)]}
+    n_leading, named = count_leading(extra.columns), _named(extra)
+    firsts = [column for j, column in theirs.items() if j < n_leading]
+    their_names = [_spelled(other.values) for other in [*firsts, *named]] if ours else []
+    their_headers = {fold(other.header) for other in [*theirs.values(), *named]}
     for j, column in ours.items():
         # A last column is seldom the names, so there every value must be found.
         needed = len(column.values) // 2 + 1 if j <= 1 else len(column.values)
         values = set(_spelled(column.values))
-        if fold(column.header) in their_headers or any(
-            len(values.intersection(_spelled(other.values))) >= needed
-            for other in [*firsts, *_named(extra)]
-        ):
+        is_found = any(len(values.intersection(names)) >= needed for names in their_names)
+        if is_found or fold(column.header) in their_headers:
             table.qualities.add(j)
     our_headers = {fold(key.header) for key in table.names_of_samples()}
     for j, column in theirs.items():
-        if j <= (fold(extra.columns[0]) in COUNTERS) or fold(column.header) in our_headers:
+        if j < n_leading or fold(column.header) in our_headers:
             extra.qualities.add(j)
 
 

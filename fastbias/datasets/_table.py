@@ -20,6 +20,7 @@ from ._cells import (
     is_number,
     is_text,
     is_whole,
+    position,
     tidied,
     tidy,
 )
@@ -104,9 +105,10 @@ class Table:
             )
         if found:
             return found[0] if found[0] in self.annotations else self.columns.index(found[0])
-        if not re.fullmatch(r"-?\d+", str(key)) or not -width <= int(key) < width:
+        place = position(key, width)
+        if place is None:
             raise ValueError(f"There is no column {key!r}. {self._choices()}")
-        return int(key) % width
+        return place
 
     def take(self, key: str | int) -> NDArray[Any]:
         """Return an annotation, or a column as text, which is then no feature."""

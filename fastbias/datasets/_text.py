@@ -5,12 +5,12 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 from zipfile import BadZipFile, ZipFile
 
 import chardet
@@ -36,11 +36,23 @@ def open_bytes(path: Path) -> Any:
         return archive.open(names[0])
 
 
-@contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
-    try:
-        with TextIOWrapper(open_bytes(path), encoding or _encoding_of(path)) as text:
+def text_opener(path: Path, encoding: str | None) -> Callable[[], AbstractContextManager[TextIO]]:
+    """Return a function that opens the text afresh. To find its encoding may read all of it."""
+    with _explained_text(encoding):
+        found = encoding or _encoding_of(path)
+
+    @contextmanager
+    def open_text() -> Iterator[TextIO]:
+        with _explained_text(encoding), TextIOWrapper(open_bytes(path), found) as text:
             yield text
+
+    return open_text
+
+
+@contextmanager
+def _explained_text(encoding: str | None) -> Iterator[None]:
+    try:
+        yield
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"It is not a table of {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Save a "
