@@ -5,9 +5,14 @@ import pytest
 from sklearn.preprocessing import normalize
 
 import fastbias as fb
+from fastbias._core.held_out import HeldOut
+from fastbias._core.scores import ClassScores
+from fastbias._core.tune import own_offsets
 from fastbias._debiased import train
 from fastbias._mitigation import folds
 from fastbias._shares import columns
+from fastbias._utils.near_copies import _count_fine
+from fastbias._utils.target import Target
 from tests.optional import pd
 
 
@@ -83,3 +88,25 @@ def test_telling_columns_are_sought_only_among_so_many_means(n_columns, expected
     X[:, 0] += rows % 2
     X[:, 1] += 0.25 * (rows % 2)  # which is beyond chance, but not far
     assert len(columns._telling(X, rows, rows % 2, 128)) == expected
+
+
+@pytest.mark.parametrize(("own_part", "expected"), [(0.03, False), (0.07, True)])
+def test_even_rows_are_divided_if_words_of_their_own_make_them_long(own_part, expected):
+    shared = normalize(np.random.default_rng(0).poisson(0.1, (200, 300)))
+    X = np.hstack([np.sqrt(1 - own_part) * shared, np.sqrt(own_part) * np.eye(200)])
+    model = fb.DebiasedClassifier(random_state=0).fit(X, np.arange(200) % 2)
+    assert model.rows_normalized_ == expected
+
+
+@pytest.mark.parametrize(("n_stray", "has_threshold"), [(2, False), (3, True)])
+def test_a_few_stray_predictions_are_no_threshold(n_stray, has_threshold):
+    margins, rows = np.linspace(-1, 1, 2000), np.arange(2000)
+    scores = ClassScores(margins, np.arange(2), "logits")
+    predicted = (rows >= 1000 + n_stray).astype(np.intp)
+    held_out = HeldOut.of(Target.of(rows % 2), scores, predicted=predicted)
+    assert own_offsets(held_out, None).any() == has_threshold
+
+
+@pytest.mark.parametrize(("n_distinct", "expected"), [(16, 0), (18, 1)])
+def test_a_column_is_fine_if_its_values_seldom_recur(n_distinct, expected):
+    assert _count_fine(np.arange(21, dtype=np.float32)[:, None] % n_distinct) == expected

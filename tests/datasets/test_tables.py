@@ -585,3 +585,35 @@ def test_numbers_that_name_nothing_are_not_joined(first, second, save):
     with pytest.warns(UserWarning, match="in order"):
         data = read_dataset(save(lines(first)), label=save(lines(second), "b.csv"))
     assert (data.X[:, 0].tolist(), data.target.labels.tolist()) == ([1, 2, 3], ["lo", "lo", "hi"])
+
+
+@pytest.mark.parametrize(("n_numbers", "describes"), [(2, True), (3, False)])
+def test_a_column_of_names_may_hold_a_few_numbers(n_numbers, describes, save):
+    names = [*range(45_000, 45_000 + n_numbers), *(f"A{i}" for i in range(20 - n_numbers))]
+    rows = [f"g{i},{name},{i},2,3,4" for i, name in enumerate(names)]
+    file = save("\n".join(["gene,alias,a,a,b,b", *rows]))
+    if describes:
+        assert datasets.read(file, transpose=True)[0].shape == (4, 20)
+    else:
+        with pytest.raises(ValueError, match="'alias' may describe the features"):
+            datasets.read(file, transpose=True)
+
+
+@pytest.mark.parametrize("first", [2**53 - 4, 2**53])
+def test_a_parquet_files_long_names_keep_their_digits(first, tmp_path):
+    pytest.importorskip("pyarrow")
+    names = [first + i for i in range(3)]
+    frame = pd.DataFrame({"id": names, "x": [0.5, 1.5, 2.5], "label": ["a", "b", "a"]})
+    frame.to_parquet(tmp_path / "a.parquet")
+    data = read_dataset(tmp_path / "a.parquet", with_samples=True)
+    assert data.samples.tolist() == list(map(str, names))
+
+
+@pytest.mark.parametrize(("n_notes", "is_read"), [(20, True), (50, False)])
+def test_a_table_must_start_near_the_top(n_notes, is_read, save):
+    file = save("a note\n" * n_notes + "label,x,z\n" + "a,1,2\nb,3,4\n" * 30)
+    if is_read:
+        assert datasets.read(file)[0].shape == (60, 2)
+    else:
+        with pytest.raises(ValueError, match="Line"):
+            datasets.read(file)
