@@ -11,7 +11,6 @@ from fastbias._core.tune import own_offsets
 from fastbias._debiased import train
 from fastbias._mitigation import folds
 from fastbias._shares import columns
-from fastbias._utils.near_copies import _count_fine
 from fastbias._utils.target import Target
 from tests.optional import pd
 
@@ -105,8 +104,3 @@ def test_a_few_stray_predictions_are_no_threshold(n_stray, has_threshold):
     predicted = (rows >= 1000 + n_stray).astype(np.intp)
     held_out = HeldOut.of(Target.of(rows % 2), scores, predicted=predicted)
     assert own_offsets(held_out, None).any() == has_threshold
-
-
-@pytest.mark.parametrize(("n_distinct", "expected"), [(16, 0), (18, 1)])
-def test_a_column_is_fine_if_its_values_seldom_recur(n_distinct, expected):
-    assert _count_fine(np.arange(21, dtype=np.float32)[:, None] % n_distinct) == expected

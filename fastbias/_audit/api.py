@@ -3,13 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_scalar
 
 from .._base import is_frozen, split_model
-from .._core.aim import BUDGET
 from .._core.genes import read_cells
-from .._core.held_out import HeldOut, held_out
+from .._core.held_out import HeldOut
+from .._core.held_out import held_out as predict_held_out
 from .._core.predictions import SCORE_METHODS
 from .._core.rows import Rows, refuse_params
 from .._debiased import DebiasedClassifier
@@ -19,12 +21,10 @@ from .._utils.threads import check_n_jobs
 from .baseline import Baseline
 from .encoding import is_table
 from .groups import check_sensitive_features
-from .linear import LinearModel
+from .linear import asymmetries
 from .measurements import Measurements, audited
 from .remedy import COMMON_OFFSETS, GROUP_OFFSETS, Remedy
 from .report import Report, kind_setting, make_report, offset_settings, with_remedies
-
-_RETRAINING_COST = 0.01  # of accuracy: what a new model must gain, to beat zeroing a few weights
 
 
 def audit(
@@ -33,6 +33,7 @@ def audit(
     y: ArrayLike,
     *,
     cv: Any = None,
+    held_out: bool = False,
     groups: ArrayLike | None = None,
     pos_label: Any = None,
     sensitive_features: Any = None,
@@ -54,6 +55,9 @@ def audit(
         The true labels.
     cv : int or splitter, optional
         Refit copies of the model, and predict each row out of fold. The model need not be fitted.
+    held_out : bool, default=False
+        Vouch that the model was not trained on these rows, where it does so well on them that the
+        audit would doubt that.
     groups : array-like of shape (n_samples,), optional
         Rows with one value, like copies of a row, stay in one fold and count for less in the
         intervals. A model whose `fit` takes groups is given them.
@@ -87,6 +91,7 @@ def audit(
     """
     _check_model(model, cv)
     check_n_jobs(n_jobs)
+    check_scalar(held_out, "held_out", (bool, np.bool_))
     X = as_spread(X) if cv is None else gathered(X, "cv", "Audit a fitted model on other rows.")
     y, groups, sample_weight = computed(y, groups, sample_weight)
     (sensitive_features,) = computed(sensitive_features)
@@ -100,8 +105,8 @@ def audit(
         refuse_params(params)
     else:
         rows = rows.routed_to(model, params or {})
-    predicted = held_out(model, rows, cv, random_state=random_state, n_jobs=n_jobs)
-    measured = Measurements(audited(predicted, pos_label), maybe_seen=cv is None)
+    predicted = predict_held_out(model, rows, cv, random_state=random_state, n_jobs=n_jobs)
+    measured = Measurements(audited(predicted, pos_label), maybe_seen=cv is None and not held_out)
     if is_table(X):
         measured.baseline = Baseline(X, len(rows.target), measured.held_out)
     head = split_model(model)[1]
@@ -111,14 +116,7 @@ def audit(
         report = _with_refits(report, measured)
     if measured.is_binary and predicted.is_linear and not is_spread(X):
         fitted = model if cv is None else rows.fit_copy(model)
-        linear = LinearModel.of(fitted, rows, report.pos_label)
-        if linear is not None and genes is not None:
-            linear.names = genes["names"].tolist()
-        if linear is not None:
-            report = replace(report, **linear.asymmetries())
-            is_for_all = report.remedy.action not in GROUP_OFFSETS
-            if cv is None and report.verdict == "avoidable" and is_for_all:
-                report = _with_features(report, measured, linear)
+        report = replace(report, **asymmetries(fitted, rows, report.pos_label))
     # Other folds give other predictions, in which only a gross bias is sure to show.
     low, high = measured.interval
     will_show = cv is None or abs(measured.bias) > high - low
@@ -128,7 +126,9 @@ def audit(
     def with_code(remedy: Remedy) -> Remedy:
         if remedy.action not in COMMON_OFFSETS + GROUP_OFFSETS:
             return _for_model(remedy, head, cv, predicted)
-        settings = offset_settings(remedy, guard_passes=will_show and measured.is_sure)
+        # Offsets by group were priced under the guard.
+        is_guarded = remedy.action in GROUP_OFFSETS or (will_show and measured.is_sure)
+        settings = offset_settings(remedy, guard_passes=is_guarded)
         # A model that asks for the groups gets them only from a wrapper that has them too.
         asks = rows.options_for(model.predict if cv is None else model.fit)
         by_group = remedy.action in GROUP_OFFSETS or bool(asks)
@@ -156,20 +156,6 @@ def _with_refits(report: Report, measured: Measurements) -> Report:
         return report
     interval = measured.systematic_interval()
     return replace(report, systematic_bias=float(biases.mean()), systematic_interval=interval)
-
-
-def _with_features(report: Report, measured: Measurements, linear: LinearModel) -> Report:
-    """Advise dropping a few features instead, if that does as well as any other remedy."""
-    overlap = measured.overlap(measured.lines)
-    found = linear.features_to_drop(report.bias, overlap.unavoidable)
-    if found is None:
-        return report
-    features, remedy = found
-    by_threshold = overlap.accuracy(measured.own) or 0
-    by_retraining = (overlap.accuracy(measured.lines) or 0) - _RETRAINING_COST
-    if (remedy.accuracy or 0) < max(by_threshold, by_retraining, report.accuracy) + BUDGET:
-        return report
-    return replace(report, features=features, remedy=remedy)
 
 
 def _for_model(remedy: Remedy, head: Any, cv: Any, predicted: HeldOut) -> Remedy:

@@ -24,13 +24,21 @@ class ClassFigures:
 
 @dataclass(frozen=True)
 class GroupFigures:
-    """One sensitive group's figures, which mean what the whole report's do."""
+    """One sensitive group's figures, which mean what the whole report's do.
+
+    `least_bias` is the least size that its bias can have, allowing for the number of groups.
+    """
 
     group: Any
     n_rows: int
     bias: float
     interval: tuple[float, float]
     accuracy: float
+    least_bias: float
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        low, high = state["interval"]  # which 0.3.0 gated on
+        vars(self).update({"least_bias": max(low, -high, 0)} | state)
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ class PairFigures:
 
 @dataclass(frozen=True)
 class Feature:
-    """A feature, its weight toward the positive class, and its push on the scores.
+    """A feature that a stored report advises dropping: its weight, and its push on the scores.
 
     The push is the weight times the feature's value midway between the class means, in standard
     deviations of the score. Zeroing the weight takes that push away.
@@ -107,6 +115,8 @@ class Figures:
     verdict: str
     finding: str
     remedy: Remedy
+    p_value: float = 0.0
+    doubt: str = ""
     by_group: tuple[GroupFigures, ...] = ()
     gaps: tuple[Gap, ...] = ()
     amplification: float | None = None

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._core.held_out import HeldOut
-from .._core.intervals import LEVEL, BiasEstimate, unit_correlation
+from .._core.intervals import LEVEL, BiasEstimate, adjusted_wald, unit_correlation
 from .._utils.aliases import Floats, Integers, Mask
 from .._utils.target import Target
 from .figures import Gap, is_bias, quoted
@@ -126,9 +126,11 @@ def _tests(held_out: HeldOut) -> Iterator[tuple[list[str], HeldOut, Mask | None]
 def _against_the_rest(estimate: BiasEstimate) -> tuple[Floats, Floats, Floats]:
     """Return each group's biases, their variances, and their standard errors from the others'."""
     rest = estimate.rest()
-    # A small group with no errors shows no variance, so it takes that of the rest.
-    variance = np.maximum(estimate.class_variances, rest.class_variances)
-    sizes = estimate.effective_rows[:, None], rest.effective_rows[:, None]
-    own, others = ((variance + 1 / n) / n for n in sizes)
-    biases = estimate.confusion.class_bias
-    return biases, own, (biases - rest.confusion.class_bias) / np.sqrt(own + others)
+    others = rest.confusion
+    # A small group with no errors shows no variance, so it has at least that of the others' rates.
+    rates = (others.false_positives + others.false_negatives) / others.total[:, None]
+    if_alike, error_if_alike = adjusted_wald(others.class_bias, rates, estimate.class_rows)
+    centres, errors = estimate.class_errors
+    errors = np.maximum(errors, error_if_alike)
+    z = (centres - if_alike) / np.hypot(errors, rest.class_errors[1])
+    return estimate.confusion.class_bias, errors**2, z

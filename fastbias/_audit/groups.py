@@ -70,10 +70,12 @@ class Comparison:
         estimate = self._estimate
         sizes = np.bincount(self._places, take_rows(stands_for, self._entries.rows))
         columns = [sizes.round().astype(np.intp), estimate.bias, *estimate.interval()]
-        columns.append(estimate.confusion.accuracy)
+        # The groups share half of a gate's false alarms, and all the rows have the other half.
+        low, high = estimate.interval(1 - (1 - LEVEL) / 2 / len(self.names))
+        columns += [estimate.confusion.accuracy, np.maximum(low, -high).clip(min=0)]
         by_group = tuple(
-            GroupFigures(name, size, bias, (low, high), accuracy)
-            for name, size, bias, low, high, accuracy in zip(
+            GroupFigures(name, size, bias, (low, high), accuracy, least)
+            for name, size, bias, low, high, accuracy, least in zip(
                 self.names, *(column.tolist() for column in columns), strict=True
             )
         )

@@ -17,20 +17,21 @@ class LabelReports(dict[Any, Report]):
 
     constant: Mapping[Any, float] = MappingProxyType({})
 
-    def failures(self, max_bias: float = MAX_BIAS, **limits: Any) -> list[str]:
+    def failures(self, max_bias: float | None = None, **limits: Any) -> list[str]:
         """Return every label's `Report.failures`, under the same limits."""
         failures = [
             f"Label {label!r}: {failure}"
             for label, report in self.items()
             for failure in report.failures(max_bias, **limits)
         ]
+        limit = MAX_BIAS if max_bias is None else max_bias
         return failures + [
-            f"Label {label!r}: The bias is {bias:.2%}, past the limit of {max_bias:.2%}."
+            f"Label {label!r}: The bias is {bias:.2%}, past the limit of {limit:.2%}."
             for label, bias in self.constant.items()
-            if abs(bias) > max_bias
+            if abs(bias) > limit
         ]
 
-    def check(self, max_bias: float = MAX_BIAS, **limits: Any) -> None:
+    def check(self, max_bias: float | None = None, **limits: Any) -> None:
         """Raise AssertionError if there are any `failures`, for use in a test."""
         if failures := self.failures(max_bias, **limits):
             raise AssertionError("\n".join([*failures, "", repr(self)]))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._core.held_out import HeldOut, all_classes
 from .._core.many_labels import LabelTable, from_one_hot, many_labels
 from .._core.scores import ClassScores, Kind, check_scores
-from .._core.tables import misplaced_classes, read_table
+from .._core.tables import read_table
 from .._utils.aliases import Integers
 from .._utils.folds import group_codes, take_rows
 from .._utils.frames import as_array
@@ -187,9 +187,7 @@ def _audit(
     arguments = ["y_score", "y_true"]
     if classes is not None:
         arguments.append("classes=classes")
-    elif len(misplaced_classes(target, logged.scores.decide())) or (
-        scores.classes.tolist() != target.classes[target.sizes > 0].tolist()
-    ):
+    elif scores.classes.tolist() != target.classes[target.sizes > 0].tolist():
         arguments.append(f"classes={scores.classes.tolist()!r}")
     arguments += kind_setting(scores)
     # The guard of fit_offsets judges the scores' own decisions, a row at a time.
@@ -200,7 +198,8 @@ def _audit(
     def with_code(remedy: Remedy) -> Remedy:
         if remedy.action not in COMMON_OFFSETS + GROUP_OFFSETS:
             return remedy
-        own = offset_settings(remedy, guard_passes=same_rows and measured.is_sure)
+        is_guarded = measured.is_sure or remedy.action in GROUP_OFFSETS  # as those were priced
+        own = offset_settings(remedy, guard_passes=same_rows and is_guarded)
         if factors:
             own.append(f"sample_weight={factors}")
         if remedy.action in GROUP_OFFSETS:

@@ -88,7 +88,7 @@ def _try_offsets(
         seen, unseen = as_logits.take(fold.train), scores.values[fold.test]
         if groups is None:
             return unseen + aim(calibrate_held_out(seen, None)[0], None, budget).offsets
-        table = tune_by_group(seen, groups, budget, guard=False).offsets
+        table = tune_by_group(seen, groups, budget).offsets
         return added(unseen, table, groups[held_out.rows[fold.test]])
 
     predicted = np.empty_like(held_out.predicted)

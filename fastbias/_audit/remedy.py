@@ -8,7 +8,6 @@ _WORDS = {
     "offsets": "Add an offset to each class's score",
     "accept": "Leave it as it is, unless the bias matters more to you than accuracy",
     "scores": "Audit its scores too, to see what offsets would remove and at what price",
-    "drop_features": "Set the weights of the features listed to zero",
     "retrain": "Train a better model, such as a DebiasedClassifier",
     "nonlinear": "Train a model that is not bound to a line, such as a forest",
     "more_training_rows": "Train it on more rows like these",
@@ -23,12 +22,12 @@ _WORDS = {
     "accept_groups": "Add offsets for each group, if bias matters more to you than accuracy",
     "check_labels": "Check that the labels are coded as in training, and match the rows",
     "more_rows": "Audit more rows",
-    "held_out_rows": "Keep it if these rows were held out; if not, audit others, or use cv=5",
+    "held_out_rows": "If these rows were held out, pass held_out=True; if not, use others, or cv=5",
 }
 COMMON_OFFSETS = ("offsets", "accept")
 GROUP_OFFSETS = ("group_offsets", "accept_groups")
 UNBUDGETED = ("accept", "accept_groups")
-NEW_WEIGHTS = ("drop_features", "retrain", "nonlinear", "more_training_rows", "better_features")
+NEW_WEIGHTS = ("retrain", "nonlinear", "more_training_rows", "better_features")
 
 
 @dataclass(frozen=True)

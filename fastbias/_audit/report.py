@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.intervals import LEVEL
 from .._core.scores import ClassScores, kind_of
 from .._core.tables import doubt_about
 from .._utils.aliases import Floats
@@ -18,7 +19,7 @@ from .figures import Figures, quoted, remedy_sentence, shortened
 from .group_remedy import with_groups
 from .groups import Comparison
 from .measurements import Measurements
-from .remedy import GROUP_OFFSETS, UNBUDGETED, Remedy
+from .remedy import UNBUDGETED, Remedy
 from .tables import Table, class_table, feature_table, group_table, heading, pair_table, summary
 from .verdict import judge
 
@@ -44,13 +45,16 @@ class Report(Figures):
         the share of rows whose prediction must change for every class to have its true share.
     interval : (float, float)
         The 95% interval of `bias`.
+    p_value : float
+        The chance that a model with no bias would show as much.
     accuracy : float
         The share of right predictions.
     by_class : tuple
         Each class's `label`, `true_share`, `predicted_share`, `bias`, `interval`, `ratio`,
         `recall` and `precision`.
     by_group : tuple
-        Each sensitive `group`'s `n_rows`, `bias`, `interval` and `accuracy`.
+        Each sensitive `group`'s `n_rows`, `bias`, `interval` and `accuracy`, and the `least_bias`
+        that it can have, allowing for the number of groups.
     gaps : tuple
         For each `measure`, the two groups that stand out most surely: `high_group` and `high`,
         `low_group` and `low`, the `interval` of their difference, and whether it `is_sure`.
@@ -63,6 +67,8 @@ class Report(Figures):
         Whether there is a bias, and whether it can go at little or no cost in accuracy.
     finding : str
         What was found, in words.
+    doubt : str
+        Why the figures may mean nothing, which fails every gate. It is empty if there is no doubt.
     remedy : Remedy
         What to do: its `action`, `text`, `code`, and the `bias` and `accuracy` to expect.
     alternative : Remedy or None
@@ -81,14 +87,14 @@ class Report(Figures):
         For a linear model, the shares of the non-zero weights, and of the gaps between class
         means, that favour `pos_label`.
     features : tuple
-        The `name`, `weight` and `push` of each feature, if dropping them is the remedy.
+        Empty, unless a report that 0.3 or earlier stored advises dropping some.
     group_report : GroupReport or None
         With `sensitive_features`, the result of `fastbias.fairness.group_report`.
     """
 
     def check(
         self,
-        max_bias: float = MAX_BIAS,
+        max_bias: float | None = None,
         *,
         min_recall: float = 0.0,
         max_group_bias: float | None = None,
@@ -112,28 +118,29 @@ class Report(Figures):
 
     def failures(
         self,
-        max_bias: float = MAX_BIAS,
+        max_bias: float | None = None,
         *,
         min_recall: float = 0.0,
         max_group_bias: float | None = None,
         max_amplification: float | None = None,
     ) -> list[str]:
-        """Say which measured figures are past their limits.
+        """Say which figures are past their limits.
 
-        A model that does worse than guessing, or predicts only one class, always fails,
-        since its figures mean nothing.
+        A report that has a `doubt` always fails, as does a model that predicts only one class.
 
         Parameters
         ----------
-        max_bias : float
-            The limit on the size of `bias`.
+        max_bias : float, optional
+            The limit on the size of the measured `bias`. By default it is 0.02, and a bias that
+            chance explains passes.
         min_recall : float
             The limit on every class's recall, since a rare class adds little to the bias.
         max_group_bias : float, optional
             The limit on the size of every sensitive group's bias. By default a group fails if
-            its whole interval is past `max_bias`, so that a small one does not by chance.
+            its `least_bias` is past `max_bias`, so that neither a small one nor many do by chance.
         max_amplification : float, optional
-            The limit on the size of `amplification`.
+            The limit on the size of `amplification`. It also fails if that is not known to within
+            the limit.
 
         Returns
         -------
@@ -150,28 +157,12 @@ class Report(Figures):
         if max_amplification is not None and self.amplification is None:
             raise ValueError("max_amplification needs sensitive_features with two groups or more.")
 
-        failures = []
-        if self.remedy.action == "check_labels":
-            failures.append("The model does worse than guessing, so check the labels.")
+        failures = [f"{self.doubt} {self.remedy.text}."] if self.doubt else []
         if sum(figures.predicted_share > 0 for figures in self.by_class) == 1:
             failures.append("The model predicts one class for every row.")
-        if max_amplification is not None and abs(self.amplification or 0) > max_amplification:
-            failures.append(
-                f"The amplification is {self.amplification:.4f}, past the limit of "
-                f"{max_amplification:.4f}."
-            )
-        if abs(self.bias) > max_bias + _ROUNDING:
-            failures.append(f"The bias is {self.bias:.2%}, past the limit of {max_bias:.2%}.")
-        for group in self.by_group:
-            low, high = group.interval
-            size, limit = max(low, -high), max_bias
-            if max_group_bias is not None:
-                size, limit = abs(group.bias), max_group_bias
-            if size > limit + _ROUNDING:
-                failures.append(
-                    f"The bias in {quoted(group.group)} is {group.bias:.2%}, past the limit of "
-                    f"{limit:.2%}."
-                )
+        if max_amplification is not None:
+            failures += self._amplification_failures(max_amplification)
+        failures += self._bias_failures(max_bias, max_group_bias)
         for figures in self.by_class:
             if figures.recall is not None and figures.recall < min_recall - _ROUNDING:
                 failures.append(
@@ -179,6 +170,37 @@ class Report(Figures):
                     f"{min_recall:.2%}."
                 )
         return failures
+
+    def _bias_failures(self, max_bias: float | None, max_group_bias: float | None) -> list[str]:
+        failures = []
+        limit = MAX_BIAS if max_bias is None else max_bias
+        is_chance = self.p_value >= (1 - LEVEL) / (2 if self.by_group else 1)
+        if abs(self.bias) > limit + _ROUNDING and not (is_chance and max_bias is None):
+            failures.append(f"The bias is {self.bias:.2%}, past the limit of {limit:.2%}.")
+            if is_chance:
+                failures[-1] += " That may be chance, so audit more rows."
+        limit = limit if max_group_bias is None else max_group_bias
+        for group in self.by_group:
+            size = group.least_bias if max_group_bias is None else abs(group.bias)
+            if size > limit + _ROUNDING:
+                failures.append(
+                    f"The bias in {quoted(group.group)} is {group.bias:.2%}, past the limit of "
+                    f"{limit:.2%}."
+                )
+        return failures
+
+    def _amplification_failures(self, limit: float) -> list[str]:
+        assert self.amplification is not None and self.amplification_interval is not None
+        value, (low, high) = self.amplification, self.amplification_interval
+        is_vague = max(high, -low) - abs(value) > limit
+        if is_vague and low <= limit and high >= -limit:
+            return [
+                f"The amplification may be anywhere from {low:.4f} to {high:.4f}, so these rows "
+                f"cannot show that it is within {limit:.4f}. Audit more rows, or fewer groups."
+            ]
+        if abs(value) > limit:
+            return [f"The amplification is {value:.4f}, past the limit of {limit:.4f}."]
+        return []
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as plain values.
@@ -222,6 +244,11 @@ class Report(Figures):
             Path(path).write_text(text, encoding="utf-8")
         return text
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "doubt" not in state and self.remedy.action == "check_labels":  # pickled before 0.4.0
+            vars(self)["doubt"] = self.finding
+
     def _repr_html_(self) -> str:
         return page.render("report.html", self)
 
@@ -264,6 +291,8 @@ def make_report(
         model=model,
         n_rows=len(rows) if stands_for is None else round(stands_for[rows].sum()),
         interval=measured.interval,
+        p_value=measured.evidence.p_value,
+        doubt=judgement.doubt,
         accuracy=measured.accuracy,
         by_class=measured.by_class,
         verdict=judgement.verdict,
@@ -283,7 +312,7 @@ def offset_settings(remedy: Remedy, *, guard_passes: bool) -> list[str]:
     settings = []
     if remedy.action in UNBUDGETED:
         settings.append("max_accuracy_loss=None")
-    if not guard_passes or remedy.action in GROUP_OFFSETS:
+    if not guard_passes:
         settings.append("guard=False")
     return settings
 

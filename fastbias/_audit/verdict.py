@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.aim import BUDGET, WORTH_MOVING
+from .._core.choice import is_better
 from .._core.confusion import Confusion
 from .._core.roc import RocCurve
 from .._utils.aliases import Floats
+from .._utils.text import listed
 from .figures import Gap, quoted
 from .measurements import Measurements
 from .remedy import Remedy
@@ -31,25 +33,32 @@ _FITS_ANYTHING = 4  # features a row, at which a linear model fits any labels
 
 
 class Judgement(NamedTuple):
-    """`trees` has the forest's curve, if the rule that gave this verdict asked for it."""
+    """`trees` has the forest's curve, if the rule that gave this verdict asked for it.
+
+    `doubt` says why the figures may mean nothing, if they may.
+    """
 
     verdict: str
     finding: str
     remedy: Remedy
     trees: tuple[RocCurve, ...] = ()
+    doubt: str = ""
 
 
 def judge(measured: Measurements, gap: Gap | None) -> Judgement:
     """Return what the measurements show, and what to do. The first rule that applies decides."""
     negligible = _NEGLIGIBLE * np.minimum(measured.shares, 1 - measured.shares)
     biased = measured.evidence.is_biased and _matters(measured, negligible)
+    judgement = _mismatched(measured) or _without_skill(measured, biased) or _memorised(measured)
+    is_in_doubt = judgement is not None
     judgement = (
-        _without_skill(measured, biased)
-        or _memorised(measured)
+        judgement
         or (_constrained(measured) if biased or gap else None)
         or _unstable(measured, float(negligible.max()))
         or (_with_bias(measured) if biased else _without_bias(measured, gap))
     )
+    if is_in_doubt or (not biased and judgement.remedy.action == "more_rows"):
+        judgement = judgement._replace(doubt=judgement.finding)
     sentences = [judgement.finding]
     if judgement.remedy.action == "more_rows" and (hint := _why_so_few(measured)):
         sentences.append(hint)
@@ -83,12 +92,19 @@ def _why_so_few(measured: Measurements) -> str | None:
     return None
 
 
+def _mismatched(measured: Measurements) -> Judgement | None:
+    if not measured.mismatched:
+        return None
+    finding = (
+        f"The model does worse than guessing among the labels {listed(measured.mismatched)}: it "
+        "would be right more often if they were paired with its classes in another way."
+    )
+    return Judgement("inconclusive", finding, Remedy.of("check_labels"))
+
+
 def _without_skill(measured: Measurements, biased: bool) -> Judgement | None:
     figures = f"than guessing: its accuracy is {measured.accuracy:.1%}, "
     figures += f"against {measured.chance:.1%} by chance."
-    if measured.agreement < -_SURE:
-        finding = f"The model does worse {figures}"
-        return Judgement("inconclusive", finding, Remedy.of("check_labels"))
     if measured.agreement > _SOME_SKILL or measured.skill(measured.own) > _SOME_SKILL:
         return None
     # A model may favour one class so much that its predictions hide what it knows.
@@ -246,9 +262,9 @@ def _priced(measured: Measurements, verdict: str, finding: str) -> Judgement:
         action = "better_features" if verdict == "unavoidable" else lacking
         return Judgement(verdict, finding, Remedy.of(action))
     doubt = price.noise * (1 if verdict == "unavoidable" else 2)
-    cheap = price.accuracy > measured.accuracy - BUDGET - doubt
-    helps = price.systematic < WORTH_MOVING * size or verdict == "avoidable"
-    if cheap and helps and abs(price.bias) < size:
+    gains = size - price.systematic, price.accuracy - measured.accuracy
+    to_win = 0 if verdict == "avoidable" else (1 - WORTH_MOVING) * size, 2 * price.noise
+    if is_better(gains, to_win, (0, BUDGET + doubt)) and abs(price.bias) < size:
         verdict = "unavoidable" if verdict == "unavoidable" else "avoidable"
         return Judgement(verdict, finding, Remedy.of("offsets", price.bias, price.accuracy))
     full = measured.full_price

@@ -87,7 +87,8 @@ def _rule(remedy: Remedy, arguments: dict[str, Any], columns: list[str]) -> tupl
         classes=arguments.get("classes"),
         kind=kind_of(scores),
         sample_weight=weights,
-        guard=False,
+        # Offsets by group were priced under the guard, which weights give no evidence for.
+        guard=remedy.action in GROUP_OFFSETS and "counts" not in arguments,
         max_accuracy_loss=None if remedy.action in UNBUDGETED else BUDGET,
         sensitive_features=arguments["sensitive_features"]
         if remedy.action in GROUP_OFFSETS

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
+from .._core.choice import is_better
 from .._core.intervals import LEVEL
 from .._utils.aliases import Floats
 from .._utils.target import Target
@@ -25,13 +26,17 @@ def choose(names: list[str], figures: Floats, test_rows: float, target: Target) 
     )
     overall = {name: merit.sum(axis=1).mean() for name, merit in merits.items()}
 
-    def signs(gains: Floats, n_tests: int) -> Floats:
-        return _signs(gains / 100, test_rows, len(target) - test_rows, n_tests)
+    def margins(gains: Floats, n_tests: int) -> Floats:
+        return 100 * _margins(gains / 100, test_rows, len(target) - test_rows, n_tests)
+
+    n_tests = 2 * (len(names) - 1)
 
     def beats(name: str, other: str) -> bool:
         gains = merits[name] - merits[other]
-        better, worse = signs(gains, 2 * (len(names) - 1)) > 0, signs(gains, 1) < 0
-        return bool(better.any() and not worse.any() and overall[name] > overall[other])
+        is_ahead = overall[name] > overall[other]
+        return is_ahead and is_better(
+            gains.mean(axis=0), margins(gains, n_tests), margins(gains, 1)
+        )
 
     winners = [name for name in names if beats(name, BASELINE)]
     best = max(winners or [BASELINE], key=overall.__getitem__)
@@ -39,7 +44,7 @@ def choose(names: list[str], figures: Floats, test_rows: float, target: Target) 
         gains = merits[best] - merits[BASELINE]
         bias, accuracy = gains.mean(axis=0)
         words = np.array([f"{bias:.1f} points less bias", f"{accuracy:.1f} points more accuracy"])
-        sure = " and ".join(words[signs(gains, 2 * (len(names) - 1)) > 0])
+        sure = " and ".join(words[gains.mean(axis=0) > margins(gains, n_tests)])
         advice = f"Use {best}: it has {sure} than {BASELINE}, which is beyond sampling error."
         if close := [name for name in winners if name != best and not beats(best, name)]:
             advice += f" These rows cannot tell it from {' or '.join(close)}."
@@ -49,14 +54,14 @@ def choose(names: list[str], figures: Floats, test_rows: float, target: Target) 
         guess = f". {leader} leads on average, but these runs cannot rule out chance."
         advice += ", or on average, so use that." if leader == BASELINE else guess
     lead = figures[..., 1] - 100 * target.shares.max()
-    if not (signs(lead, 1) > 0).any():
+    if not (lead.mean(axis=0) > margins(lead, 1)).any():
         largest = listed([target.classes[target.shares.argmax()]])
         advice += f" But no method is surely more accurate than always predicting {largest}."
     return best, advice
 
 
-def _signs(gains: Floats, test_rows: float, training_rows: float, n_tests: int) -> Floats:
-    """Return the sign of each column's mean over runs, or 0 if it is within sampling error.
+def _margins(gains: Floats, test_rows: float, training_rows: float, n_tests: int) -> Floats:
+    """Return how far from 0 each column's mean over runs must be, to be beyond sampling error.
 
     Runs share rows, so this is Nadeau and Bengio's corrected t test, with Bonferroni's correction.
     """
@@ -64,4 +69,4 @@ def _signs(gains: Floats, test_rows: float, training_rows: float, n_tests: int) 
     # Runs may agree by luck, but a gain of k rows varies at least as k draws do.
     variance = np.maximum(gains.var(axis=0, ddof=1), abs(mean) * (1 - abs(mean)) / test_rows)
     error = np.sqrt(variance * (1 / runs + test_rows / training_rows))
-    return np.sign(mean) * (abs(mean) > stdtrit(runs - 1, 1 - (1 - LEVEL) / n_tests) * error)
+    return stdtrit(runs - 1, 1 - (1 - LEVEL) / n_tests) * error

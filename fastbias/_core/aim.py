@@ -1,7 +1,7 @@
 """Move calibrated scores toward the class shares, as far as the accuracy budget goes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from .matching import match_shares, match_smoothly
 from .softmax import (
     MASKED,
     Scores,
+    as_columns,
     as_margins,
     by_class,
     class_count,
@@ -64,13 +65,13 @@ class Aim:
     shares: Floats
     budget_binds: bool = False
     untuned: Mask | None = None  # the classes that keep their scores, for want of rows
-    is_held_back: bool = False
+    is_part_way: bool = False  # for want of evidence
 
     def summary(self, classes: NDArray[Any]) -> str:
         text = "Offsets move it to the shares, or as near as tied scores allow."
         if self.budget_binds:
             text = "Offsets move it toward the shares, as far as max_accuracy_loss allows."
-        if self.is_held_back:
+        if self.is_part_way:
             text = "That is weak evidence, so offsets move it only part of the way to the shares."
         if self.untuned is None or not self.untuned.any():
             return text
@@ -164,36 +165,45 @@ def _aim_at_all(
     if budget is not None:
         errors = budget * (len(codes) if weights is None else weights.sum())
         path = shift / slope, best, offsets
-        short, binds = _within_budget(scores, weights, slope, path, errors, n_jobs)
-        # The labels overrule a calibration that misprices the move, as on saturated scores.
-        if binds and n_classes > 2 and _is_better(scores, codes, weights, offsets, short, n_jobs):
-            binds = False
-        if binds:
-            offsets = short
+        offsets, binds = _within_budget(scores, weights, slope, path, errors, n_jobs)
     return Aim(shaped_for(scores, offsets), shaped_for(scores, shift), shares, binds)
 
 
-def held_back(aimed: Aim, rows: Calibrated, risk: float, n_jobs: int | None) -> Aim:
-    """Shorten the offsets, to cost at most `risk` of accuracy if the scores were right already."""
-    assert rows.calibration is not None
-    errors = risk * (len(rows.codes) if rows.weights is None else rows.weights.sum())
-    goal = by_class(aimed.offsets)
-    path = np.zeros_like(goal), np.zeros_like(goal), goal
-    slope = rows.calibration.slope
-    offsets, is_short = _within_budget(rows.scores, rows.weights, slope, path, errors, n_jobs)
-    if not is_short:
-        return aimed
-    offsets = shaped_for(rows.scores, offsets)
-    return replace(aimed, offsets=offsets, budget_binds=False, is_held_back=True)
+def part_way(
+    scores: Scores, weights: Floats | None, own: Floats, goal: Floats, strength: float
+) -> Floats:
+    """Go from the model's `own` offsets toward `goal`, to make that share of its changes.
+
+    The way is measured in rows, since offsets may have far to go before they change any.
+    That is `goal` itself, if the share rounds to all of them.
+    """
+    if strength in (0, 1):
+        return goal if strength else own
+    before = predict_codes(scores, own)
+    is_changed = before != predict_codes(scores, goal)
+    rows = np.flatnonzero(is_changed if weights is None else is_changed & (weights > 0))
+    if not len(rows):
+        return own + strength * (goal - own)
+    table, step = as_columns(scores[rows]) + by_class(own), by_class(goal - own)
+    leads = table[np.arange(len(rows)), before[rows], None] - table
+    gains = step - step[before[rows], None]
+    fractions = np.divide(leads, gains, out=np.ones_like(leads), where=gains > 0).min(axis=1)
+    # Tied rows change together, once half of them are wanted.
+    fractions, ties = np.unique(fractions, return_inverse=True)
+    sizes = np.bincount(ties, None if weights is None else weights[rows])
+    shares = (sizes.cumsum() - sizes / 2) / sizes.sum()
+    if strength >= shares[-1]:
+        return goal
+    return own + np.interp(strength, np.append(0, shares), np.append(0, fractions)) * (goal - own)
 
 
 def helps(rows: Calibrated, offsets: Floats) -> bool:
-    """Say whether the offsets remove much of these rows' bias, or surely save errors."""
+    """Say whether the offsets remove much of these rows' bias."""
     scores, codes, weights, _ = rows
     target = Target(np.arange(class_count(scores)), codes, weights)
     zeros = np.zeros_like(offsets)
     before, after = (Confusion.of(target, predict_codes(scores, b)).bias for b in (zeros, offsets))
-    return after < WORTH_MOVING * before or _is_better(scores, codes, weights, offsets, zeros, None)
+    return bool(after < WORTH_MOVING * before)
 
 
 def reweighted(codes: Integers, weights: Floats | None, shares: Floats) -> Floats:
@@ -257,17 +267,3 @@ def furthest_within(
         else:
             far = middle
     return near, True
-
-
-def _is_better(
-    scores: Scores,
-    codes: Integers,
-    weights: Floats | None,
-    offsets: Floats,
-    others: Floats,
-    n_jobs: int | None,
-) -> bool:
-    """Say whether `offsets` make fewer errors than `others`, by two standard errors."""
-    right, also_right = (predict_codes(scores, b, n_jobs) == codes for b in (offsets, others))
-    gains = np.subtract(right, also_right, dtype=np.float64) * (1 if weights is None else weights)
-    return bool(gains.sum() > 2 * np.linalg.norm(gains))

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.aliases import Floats, Integers
-from .._utils.folds import rows_of_parts
+from .._utils.folds import rows_of_parts, take_rows
 from .._utils.target import Target
-from .aim import BUDGET, WORTH_MOVING, aim, expected_errors, furthest_within
+from .aim import BUDGET, WORTH_MOVING, aim, expected_errors, furthest_within, part_way
 from .evidence import Evidence, bias_evidence
 from .held_out import HeldOut
 from .intervals import BiasEstimate, bias_correlation
 from .matching import match_shares, match_smoothly
+from .shrinkage import common_strengths, trusted
 from .softmax import Scores, added, as_columns, by_class, decided, predict_codes, softmax_sums
 from .tune import Tuning, calibrate_held_out, own_offsets, tune
 
 _LEAST_MOVE = 0.5  # rows; a group that would move less stays with the common offsets
-_LEAST_RATE = 1e-12  # of errors, for a class that has none
 # Steps toward a group's own calibration. Half of a diagonal Newton step never overshoots.
 _STEPS = 8
 _LONGEST_STEP = 1.0  # in logits
@@ -80,9 +80,9 @@ def tune_by_group(
 ) -> GroupTuning:
     """Find offsets under which each group's classes are predicted as often as they occur in it.
 
-    `codes` has each row's group. The `guard` gives every group the common offsets, unless those
-    would leave a bias within the groups. Unless `exact`, a group's own figures are followed only
-    as far as they stand out from their noise.
+    `codes` has each row's group. A group takes the common offsets, and then moves toward its own
+    shares. The `guard` takes each step only as far as the evidence warrants for that group. Unless
+    `exact`, a group's own figures are followed only as far as they stand out from their noise.
     """
     common = tune(held_out, None, budget, guard=guard, exact=exact, n_jobs=n_jobs)
     rows, floor = common.calibrated, common.floor
@@ -93,83 +93,91 @@ def tune_by_group(
     own = by_class(own_offsets(held_out, floor))
     fallback = own if common.aim is None else by_class(common.aim.offsets)
     binds = common.aim is not None and common.aim.budget_binds
-    table = np.tile(fallback, (codes.max() + 1, 1))
-    shared = GroupTuning(common, common.reason, floor, fallback, table, 0 * table, binds)
     # What the groups have in common is judged without the budget, which leaves some of it undone.
     base = by_class(aim(rows, None, None, n_jobs=n_jobs).offsets) if binds else fallback
 
-    entries = held_out.informative()
-    scores = as_columns(rows.scores) if rows.scores.ndim == 1 else rows.scores
-    entries = replace(entries, predicted=predict_codes(scores, base, n_jobs))
-    if guard and not group_evidence(entries, codes).is_biased:
-        reason = (
-            f"{common.reason} These rows do not show that the groups' biases differ, so they are "
-            "treated alike. Give more rows, or pass guard=False."
-        )
-        return replace(shared, reason=reason)
-
     # Rows with no weight tell nothing, and a group that has no others is one that was not seen.
-    entries = replace(entries, target=replace(entries.target, weights=rows.weights))
-    counted = np.flatnonzero(entries.weights > 0)
-    entries = entries.take(counted)
+    entries = held_out.informative()
+    entries = replace(entries, target=replace(entries.target, weights=rows.weights), scores=None)
+    scores = as_columns(rows.scores) if rows.scores.ndim == 1 else rows.scores
+    if not entries.weights.all():
+        scores, entries = scores[entries.weights > 0], entries.take(entries.weights > 0)
     present, places = np.unique(codes[entries.rows], return_inverse=True)
-    parts = [
-        (scores[counted[members]], None if rows.weights is None else entries.weights[members])
-        for members in rows_of_parts(places)
-    ]
+    members = rows_of_parts(places)
+    parts = [(scores[each], take_rows(entries.target.weights, each)) for each in members]
+
+    offsets = np.tile(fallback, (codes.max() + 1, 1))
+    bases, shifts = np.tile(base, (len(present), 1)), np.zeros_like(offsets)
+    if guard and common.aim is not None and len(present) > 1:
+        strengths = common_strengths(entries, places) / common.strength
+        for g in np.flatnonzero(strengths < 1):
+            offsets[present[g]] = part_way(*parts[g], own, fallback, strengths[g])
+            bases[g] = part_way(*parts[g], own, base, strengths[g])
+    entries = replace(entries, predicted=decided(added(scores, bases, places)))
+    strengths = _own_strengths(entries, codes, members) if guard else np.ones(len(present))
+    if not strengths.any():
+        reason = f"{common.reason} {_short_of_common(offsets, own, fallback)}"
+        return GroupTuning(common, reason, floor, fallback, offsets, shifts, binds)
+
     estimate = BiasEstimate.of(entries, bias_correlation(entries), places)
     slope, intercepts = rows.calibration.slope, by_class(rows.calibration.intercepts)
     own_shifts = _own_intercepts(parts, estimate, slope, intercepts)
+    wanted = _wanted(estimate, strengths, exact)
     groups = [
-        _Group(*part, (intercepts + shift) / slope, _matched(*part, shares, base, slope, exact))
-        for part, shift, shares in zip(parts, own_shifts, _wanted(estimate, exact), strict=True)
+        _Group(*part, (intercepts + shift) / slope, _matched(*part, shares, start, slope, exact))
+        for part, shift, shares, start in zip(parts, own_shifts, wanted, bases, strict=True)
     ]
-    offsets, shifts = table.copy(), np.zeros_like(table)
     offsets[present], binds = _within_budget(groups, slope, own, budget)
     shifts[present] = own_shifts
     if scores.shape[1] == 2:  # as for a margin
         offsets -= offsets[:, :1]
     how_far = "max_accuracy_loss allows" if binds else "its rows warrant"
     reason = f"Offsets move each group toward its own shares, as far as {how_far}."
-    assert entries.scores is not None
-    if entries.scores.are_coarse:
+    assert held_out.scores is not None
+    if held_out.scores.are_coarse:
         own_codes = codes[entries.rows]
         before, after = (
             by_pair(replace(entries, predicted=decided(moved)), own_codes).confusion().bias
-            for moved in (scores[counted] + own, added(scores[counted], offsets, own_codes))
+            for moved in (scores + own, added(scores, offsets, own_codes))
         )
         if after >= WORTH_MOVING * before:
             reason += " But tied scores move together, so most of the bias remains."
     return GroupTuning(common, reason, floor, fallback, offsets, shifts, binds)
 
 
-def _trusted(gaps: Floats, spreads: Floats, estimate: BiasEstimate) -> Floats:
-    """Return the part of each [group, class] gap that is not noise, by empirical Bayes.
-
-    Both are in rows: a gap would have the variance `spreads` if the rows were independent and
-    weighed 1. Each class's true gaps vary among the groups, by as much as the gaps show. One that
-    stands out from all the others is trusted even if they hardly vary.
-    """
-    counts = estimate.confusion
-    totals = counts.total[:, None]
-    # A small group with few errors shows little variance, so it takes that of all the rows.
-    rates = np.maximum(spreads / totals, spreads.sum(axis=0) / totals.sum()).clip(min=_LEAST_RATE)
-    inflation = estimate.design_effect * np.maximum(counts.squared_weights / counts.total, 1)
-    variances = inflation[:, None] * rates / totals
-    squares = np.square(gaps / totals) / variances
-    between = (squares - 1).sum(axis=0).clip(min=0) / (1 / variances).sum(axis=0)
-    outstanding = 2 * np.log(gaps.size)  # so many squares of pure noise seldom have a larger one
-    trust = np.maximum(between / (between + variances), 1 - outstanding / squares.clip(outstanding))
-    return gaps * trust * (counts.pooled().true_shares > 0)  # a class with no rows keeps its scores
+def _own_strengths(entries: HeldOut, codes: Integers, members: list[Integers]) -> Floats:
+    """Return the evidence of a bias in each group, but no more than that for any at all."""
+    overall = group_evidence(entries, codes).strength
+    if not overall:
+        return np.zeros(len(members))
+    each = [bias_evidence(entries.take(own).once()).strength for own in members]
+    return np.minimum(each, overall)
 
 
-def _wanted(estimate: BiasEstimate, exact: bool) -> Floats:
+def _short_of_common(offsets: Floats, own: Floats, common: Floats) -> str:
+    """Say which groups get the common offsets, where none gets offsets of its own."""
+    is_short = (offsets != common).any(axis=1)
+    if not is_short.any():
+        return (
+            "These rows do not show that the groups' biases differ, so they are treated alike. "
+            "Give more rows, or pass guard=False."
+        )
+    n_kept = np.count_nonzero(is_short & (offsets == own).all(axis=1))
+    return (
+        f"Each group goes only as far as the rows warrant for it: of the {len(offsets):,}, "
+        f"{np.count_nonzero(~is_short):,} all the way, {is_short.sum() - n_kept:,} part of the way, "
+        f"and {n_kept:,} not at all."
+    )
+
+
+def _wanted(estimate: BiasEstimate, strengths: Floats, exact: bool) -> Floats:
     """Return the shares to aim at: from those predicted, toward the true ones."""
     counts = estimate.confusion
     if exact:
         return counts.true_shares
     false, missed = counts.false_positives, counts.false_negatives
-    rows = counts.hits + false + _trusted(missed - false, missed + false, estimate)
+    moves = strengths[:, None] * trusted(missed - false, missed + false, estimate)
+    rows = counts.hits + false + moves
     return rows / rows.sum(axis=1, keepdims=True)
 
 
@@ -188,7 +196,7 @@ def _own_intercepts(
     counts = estimate.confusion
     shifts = np.zeros_like(counts.hits)
     expected, spreads = np.swapaxes(list(map(moments, parts, shifts)), 0, 1)
-    moves = _trusted(counts.hits + counts.false_negatives - expected, spreads, estimate)
+    moves = trusted(counts.hits + counts.false_negatives - expected, spreads, estimate)
     for g in np.flatnonzero(np.abs(moves).sum(axis=1) >= _LEAST_MOVE):
         wanted = expected[g] + moves[g]
         wanted *= expected[g].sum() / wanted.sum()

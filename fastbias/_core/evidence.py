@@ -1,7 +1,7 @@
 """Is there a bias? One test for labelled rows, and its counterpart for rows with known shares."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, stdtr
@@ -10,8 +10,6 @@ from .._utils.aliases import Floats
 from .held_out import HeldOut
 from .intervals import LEVEL, BiasEstimate, bias_correlation
 
-# Of many unbiased models, one in twenty shows some evidence, and hardly one in a thousand this.
-_BEYOND_DOUBT = 0.001
 _FEW_UNITS = 10  # groups of related rows; with fewer, even a gross bias may be chance
 _LEAST_SHARE = 1e-12  # stands in for a share of 0, so that its deviate is huge but finite
 
@@ -27,8 +25,13 @@ class Evidence(NamedTuple):
         return self.p_value < 1 - LEVEL
 
     @property
-    def is_beyond_doubt(self) -> bool:
-        return self.p_value < _BEYOND_DOUBT
+    def strength(self) -> float:
+        return float(strength_of(self.p_value))
+
+
+def strength_of(p_value: Any) -> Any:
+    """Return how much of a repair the evidence warrants: none at the test's level, and all at 0."""
+    return np.maximum(1 - p_value / (1 - LEVEL), 0)
 
 
 def bias_evidence(held_out: HeldOut, estimate: BiasEstimate | None = None) -> Evidence:
@@ -47,9 +50,7 @@ def bias_evidence(held_out: HeldOut, estimate: BiasEstimate | None = None) -> Ev
         false, missed = counts.false_positives[1], counts.false_negatives[1]
         errors = f"{false:.0f} false positives and {missed:.0f} false negatives"
     else:
-        if 2 * p_value >= _BEYOND_DOUBT:
-            p_value = min(p_value, _pooled_p_value(held_out, estimate))
-        p_value *= 2
+        p_value = 2 * min(p_value, _pooled_p_value(held_out, estimate))
         errors = f"errors, which make a bias of {counts.bias:.1%},"
     verdict = "no evidence of bias"
     if p_value < 1 - LEVEL:

@@ -7,11 +7,11 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags
 
 from .._utils.aliases import Floats, Integers, Mask
 from .._utils.folds import Split, held_out_units, split_units
-from .._utils.labels import distinct_labels
+from .._utils.labels import distinct_labels, refuse_ignored_label
 from .._utils.lazy import is_spread
 from .._utils.target import Target, encode
 from .._utils.text import listed
@@ -92,14 +92,15 @@ class HeldOut:
         return Confusion.of(self.target, self.predicted, by)
 
     def take(self, entries: Integers | Mask) -> Self:
+        rows = self.rows[entries]
         return replace(
             self,
             target=self.target.take(entries),
             predicted=self.predicted[entries],
             scores=None if self.scores is None else self.scores.take(entries),
-            rows=self.rows[entries],
+            rows=rows,
             folds=self.folds[entries],
-            units=self.units[entries],
+            units=rows if self.units is self.rows else self.units[entries],
             learnt=self.learnt[entries],
             unconstrained=None if self.unconstrained is None else self.unconstrained[entries],
         )
@@ -150,8 +151,6 @@ def held_out(
     *,
     random_state: Any = None,
     n_jobs: int | None = None,
-    prefer: str = "threads",
-    predict: Predict = predict_rows,
 ) -> HeldOut:
     """Predict the rows by `model` as it stands, or with `cv`, by copies refitted without them.
 
@@ -163,22 +162,36 @@ def held_out(
     # Of an X on Dask, only the scores come back.
     units = groups if is_spread(rows.X) else held_out_units(rows.X, codes, groups)
     if cv is None:
-        return _pool(rows.target, units, [(np.arange(len(codes)), predict(model, rows))])
+        return pooled(rows.target, units, [(np.arange(len(codes)), predict_rows(model, rows))])
+    splits = split_units(cv, rows.X, codes, groups, units, random_state)
+    folds = predict_in_folds(model, rows, splits, n_jobs, "threads", predict_rows)
+    return pooled(rows.target, units, folds)
+
+
+def predict_in_folds(
+    model: Any,
+    rows: Rows,
+    splits: Iterator[Split],
+    n_jobs: int | None,
+    prefer: str,
+    predict: Predict,
+) -> list[tuple[Integers, Predictions]]:
+    """Fit a copy of `model` in each split. Return the rows that it predicts, and its predictions."""
 
     def run(split: Split) -> tuple[Integers, Predictions]:
         return split[1], _predict_fold(model, rows, split, predict)
 
-    splits: Iterator[Split] = split_units(cv, rows.X, codes, groups, units, random_state)
     folds = []
     while some := list(islice(splits, _SPLITS_AT_ONCE)):
         # Another library's model may not be safe on threads, so they are used only on request.
         jobs = 1 if n_jobs is None and prefer == "threads" else n_jobs
         folds += map_fits(run, some, jobs, _FIT_WORK, prefer)
-    return _pool(rows.target, units, folds)
+    return folds
 
 
 def all_classes(true: NDArray[Any], predictable: NDArray[Any]) -> NDArray[Any]:
     """Return the classes that occur or can be predicted, unless the two are coded differently."""
+    refuse_ignored_label(true, predictable)
     ours, theirs = set(true.tolist()), set(predictable.tolist())
     if theirs <= ours:
         return true
@@ -193,8 +206,8 @@ def _predict_fold(model: Any, rows: Rows, split: Split, predict: Predict) -> Pre
     train, test = split
     seen, unseen = rows.take(train), rows.take(test)
     if hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise:
-        seen = replace(seen, X=seen.X[:, train])
-        unseen = replace(unseen, X=unseen.X[:, train])
+        seen = replace(seen, X=_safe_indexing(seen.X, train, axis=1))
+        unseen = replace(unseen, X=_safe_indexing(unseen.X, train, axis=1))
     sizes = seen.target.sizes
     try:
         fitted = seen.fit_copy(model)
@@ -214,9 +227,10 @@ def _predict_fold(model: Any, rows: Rows, split: Split, predict: Predict) -> Pre
     return predict(renumbered.fit_copy(model), unseen).renamed(rows.target.classes[present])
 
 
-def _pool(
+def pooled(
     target: Target, units: Integers | None, folds: list[tuple[Integers, Predictions]]
 ) -> HeldOut:
+    """Join some models' predictions, each for some of the target's rows."""
     tests = [test for test, _ in folds]
     runs = [run for _, run in folds]
     labels = np.concatenate([run.labels for run in runs])

@@ -52,8 +52,8 @@ class BiasEstimate:
 
     def rest(self) -> Self:
         """Return, for each part, the estimate from all the others."""
-        others = Confusion(*map(_sums_of_others, vars(self.confusion).values()))
-        spread = _sums_of_others(self.design_effect * self.confusion.squared_weights)
+        others = Confusion(*map(sums_of_others, vars(self.confusion).values()))
+        spread = sums_of_others(self.design_effect * self.confusion.squared_weights)
         n_units = self.n_units.sum() - self.n_units
         return type(self)(others, spread / others.squared_weights, n_units)
 
@@ -85,44 +85,55 @@ class BiasEstimate:
 
     @cached_property
     def class_errors(self) -> tuple[Floats, Floats]:
-        """The centre and the standard error of each class's bias.
-
-        Unequal weights count as fewer rows, the more so if the errors fall on heavy ones.
-        """
+        """The centre and the standard error of each class's bias."""
         counts = self.confusion
-        total = counts.total[:, None]
         errors = counts.false_positives + counts.false_negatives
-        typical_weight = np.fmax(
-            divide(counts.squared_weights[:, None], total), divide(counts.squared_errors, errors)
+        error_rates = divide(errors, counts.total[:, None])
+        return adjusted_wald(counts.class_bias, error_rates, self.class_rows)
+
+    @cached_property
+    def class_rows(self) -> Floats:
+        """The number of independent rows that each class's bias rests on."""
+        counts = self.confusion
+        total, errors = counts.total[:, None], counts.false_positives + counts.false_negatives
+        weight = typical_weight(
+            total, counts.squared_weights[:, None], errors, counts.squared_errors
         )
-        n_rows = total / typical_weight / self.design_effect[:, None]
-        return adjusted_wald(counts.class_bias, divide(errors, total), n_rows)
+        return total / weight / self.design_effect[:, None]
 
     def class_intervals(self, level: float = LEVEL) -> tuple[Floats, Floats]:
         centre, error = self.class_errors
         reach = t_quantile(self.n_units[:, None], level) * error
         return np.maximum(centre - reach, -1), np.minimum(centre + reach, 1)
 
-    def clear_biases(self) -> Floats:
+    def clear_biases(self, level: float = LEVEL) -> Floats:
         """Return the least that each class's bias can be, allowing for the number of classes."""
-        return np.clip(0, *self.class_intervals(1 - (1 - LEVEL) / self.n_tests))
+        return np.clip(0, *self.class_intervals(1 - (1 - level) / self.n_tests))
 
-    def interval(self) -> tuple[Floats, Floats]:
+    def interval(self, level: float = LEVEL) -> tuple[Floats, Floats]:
         """Return the interval of `bias`, for the models as they were fitted."""
         if self._is_binary:
-            low, high = self.class_intervals()
+            low, high = self.class_intervals(level)
             return low[:, 1], high[:, 1]
         n_rows = self.effective_rows
-        clear = self.clear_biases()
+        clear = self.clear_biases(level)
         variances = self.class_variances
         # One error moves the bias by at most one row, which bounds its variance.
         wrong = (variances + self.confusion.class_bias**2).sum(axis=1) / 2
-        reach = t_quantile(self.n_units) * np.sqrt(wrong * n_rows + 2) / (n_rows + 2)
+        reach = t_quantile(self.n_units, level) * np.sqrt(wrong * n_rows + 2) / (n_rows + 2)
         # Noise also adds to the size of each class's bias, unless its sign is sure.
         noise = (np.sqrt(variances / n_rows[:, None]) * (clear == 0)).sum(axis=1) / 2
         sure = np.maximum(clear.clip(min=0).sum(axis=1), -clear.clip(max=0).sum(axis=1))
         low = np.clip(self.bias - noise - reach, sure, self.bias)
         return low, np.minimum(self.bias + reach, 1)
+
+
+def typical_weight(total: Any, squares: Any, events: Any, squared_events: Any) -> Floats:
+    """Return the weight that counts as one row, in the rate of some `events` among a `total`.
+
+    Unequal weights count as fewer rows, the more so if the events fall on heavy ones.
+    """
+    return np.fmax(divide(squares, total), divide(squared_events, events))
 
 
 def adjusted_wald(bias: Any, error_rate: Any, n_rows: Any) -> tuple[Any, Any]:
@@ -139,7 +150,7 @@ def t_quantile(n_units: Any, level: float = LEVEL) -> Any:
     return special.stdtrit(np.maximum(n_units - 1, 1), (1 + level) / 2)
 
 
-def _sums_of_others(values: Floats) -> Floats:
+def sums_of_others(values: Floats) -> Floats:
     """Add from both ends, since subtracting a heavy part from the total would leave rounding."""
     others = np.zeros_like(values)
     others[1:] += values[:-1].cumsum(axis=0)

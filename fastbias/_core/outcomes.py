@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 
 from .._kernels import confusion as kernel
 from .._utils.aliases import Floats, Integers, Mask
-from .._utils.labels import as_weights, check_aligned, distinct_labels, if_indexed
+from .._utils.labels import (
+    as_weights,
+    check_aligned,
+    distinct_labels,
+    if_indexed,
+    refuse_ignored_label,
+)
 from .._utils.lazy import computed
 from .._utils.target import Target
 from .._utils.threads import map_threads, spans, thread_count
@@ -47,6 +53,7 @@ class Outcomes:
             predicted: Any = LabelTable.of(y_pred, "y_pred", like=truth)
         else:
             truth, predicted = Target.of(y_true, name="y_true"), Target.of(y_pred, name="y_pred")
+            refuse_ignored_label(truth.classes, predicted.classes)
             classes = distinct_labels(truth.classes, predicted.classes)
             truth, predicted = truth.in_order(classes), predicted.in_order(classes)
         check_aligned(y_true=y_true, y_pred=y_pred, sample_weight=if_indexed(sample_weight))

@@ -19,13 +19,13 @@ class RocCurve:
     """
 
     def __init__(self, scores: Scores, positive: Mask, weights: Floats | None = None) -> None:
-        self._order = np.argsort(-scores)
-        self._positive = positive[self._order]
-        ordered = scores[self._order]
+        order = np.argsort(-scores)
+        positive = positive[order]
+        ordered = scores[order]
         self._ends = np.append(ordered[1:] != ordered[:-1], True)
         self.levels = ordered[self._ends]
-        weights = np.ones(len(scores)) if weights is None else weights[self._order]
-        self._by_class = (weights * ~self._positive, weights * self._positive)
+        weights = np.ones(len(scores)) if weights is None else weights[order]
+        self._by_class = (weights * ~positive, weights * positive)
         self.false, self.hits = (np.append(0, w.cumsum()[self._ends]) for w in self._by_class)
         self.taken = self.false + self.hits
 
@@ -44,20 +44,6 @@ class RocCurve:
     def sizes(self) -> list[float]:
         """The number of rows that each class's weights are worth."""
         return [float(w.sum() ** 2 / (w @ w)) for w in self._by_class]
-
-    def placements(self) -> Floats:
-        """Return the share of the other class that each row is ranked rightly against.
-
-        Their mean is the area, and their spread gives its error (DeLong et al.).
-        """
-        level = np.append(0, self._ends[:-1].cumsum())
-        negatives_above = (self.false[1:] + self.false[:-1]) / (2 * self.false[-1])
-        positives_above = (self.hits[1:] + self.hits[:-1]) / (2 * self.hits[-1])
-        placements = np.empty(len(level))
-        placements[self._order] = np.where(
-            self._positive, 1 - negatives_above[level], positives_above[level]
-        )
-        return placements
 
     def confusions(self) -> Confusion:
         """Return the confusion matrix at each point of the curve."""

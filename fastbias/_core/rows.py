@@ -135,11 +135,13 @@ def sensitive_options(method: Any, sensitive_features: Any) -> dict[str, Any]:
     return {"sensitive_features": sensitive_features}
 
 
-def refuse_params(params: dict[str, Any] | None) -> None:
-    """Refuse arguments for the `fit` of a model that is not refitted."""
-    if params:
+def refuse_params(params: dict[str, Any] | None, cv: Any = None) -> None:
+    """Refuse folds, and arguments of `fit`, for a model that is not refitted."""
+    unused = [*(params or {}), *([] if cv is None else ["cv"])]
+    if unused:
         raise ValueError(
-            f"The model is already fitted and is not refitted, so it cannot use {listed(params)}."
+            f"The model is already fitted and is not refitted, so it cannot use {listed(unused)}. "
+            "Leave that out, and pass rows that the model was not trained on."
         )
 
 
@@ -178,7 +180,8 @@ def _keywords(model: Any, name: str) -> list[str]:
         return _keywords(model.estimator, name)
     elif hasattr(type(model), "named_estimators"):  # voting or stacking
         members = [member for _, member in model.estimators if member != "drop"]
-        members += [model.final_estimator] if getattr(model, "final_estimator", None) else []
+        if getattr(model, "final_estimator", None) is not None:
+            members.append(model.final_estimator)
         return [name] if all(_keywords(member, name) == [name] for member in members) else []
     return [name] if has_fit_parameter(model, name) else []
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._utils.aliases import Integers
 from .._utils.frames import column_names
-from .._utils.labels import as_labels, distinct_labels
+from .._utils.labels import as_labels, distinct_labels, refuse_ignored_label
 from .._utils.target import Target
 from .._utils.text import listed
+from .mismatch import refuse_mismatch
 from .roc import RocCurve
 from .scores import ClassScores, Kind, check_kind, check_scores, kind_of
 from .softmax import Scores, class_count
@@ -28,8 +28,7 @@ _BOUNDARY = re.compile(
 )
 _SEPARATOR = re.compile(r"(?<=\w)[ _.-](?=[^\W\d])")  # between the words of a label
 _NEGATION = re.compile(r"(?:(?<![A-Za-z])[nN]|N)(?i:ot|on|o)[\W_]*$")
-_TELLING_ROWS = 50_000  # are enough to show columns out of place
-_MISPLACED = 4  # standard errors by which a column must shun its own class
+PASS_CLASSES = "Pass classes= with the label of each column; one score a row is for the second."
 _SURE = 3  # standard errors by which one reading of the labels must beat another
 
 
@@ -56,13 +55,20 @@ def read_table(
         seen.append(known)
     found = distinct_labels(*seen) if seen else np.arange(0)
     names = score_names(scores) if values.ndim == 2 else None
-    if classes is not None:
-        columns = _given_classes(classes, class_count(values), names, name)
-    elif (named := classes_named(names, found)) is not None:
-        columns = named
+    if classes is None:
+        columns = classes_named(names, found)
     else:
-        columns = _classes_by_position(values, found, labels if predicted is None else predicted)
-        if values.ndim == 1 and scored_class(single_name(scores), columns, second) == columns[0]:
+        columns = _given_classes(classes, class_count(values), names, name)
+    if labels is not None:
+        predictable = found[:0] if predicted is None else predicted.classes
+        refuse_ignored_label(labels.classes, predictable if columns is None else columns)
+    if columns is None:
+        guide = labels if predicted is None else predicted
+        columns = _classes_by_position(values, found, guide)
+        if values.ndim == 2 and guide is not None:
+            by_position = ClassScores(values, columns, "logits")
+            refuse_mismatch(guide.in_order(columns), by_position, PASS_CLASSES)
+        elif values.ndim == 1 and scored_class(single_name(scores), columns, second) == columns[0]:
             columns = columns[::-1]
         elif values.ndim == 1 and predicted is None:
             _refuse_first_number(single_name(scores), values, columns, labels)
@@ -104,22 +110,6 @@ def _refuse_first_number(
 def single_name(scores: Any) -> Any:
     """Return the name of a series, or of a frame's first column."""
     return (column_names(scores) or [getattr(scores, "name", None)])[0]
-
-
-def misplaced_classes(target: Target, predicted: Integers) -> NDArray[Any]:
-    """Return the classes whose columns seem to be swapped, as they win far less on their own rows.
-
-    That holds however biased the scores are. One class alone may only be badly learnt.
-    """
-    some = np.arange(0, len(target), 1 + len(target) // _TELLING_ROWS)
-    target, predicted = target.take(some), predicted[some]
-    n_rows, sizes = len(target), target.sizes
-    wins = np.bincount(predicted, minlength=len(sizes))
-    hits = np.bincount(predicted[predicted == target.codes], minlength=len(sizes))
-    expected = wins * (sizes / n_rows)
-    variance = expected * (1 - sizes / n_rows) * (1 - wins / n_rows)
-    is_shunned = expected - hits > _MISPLACED * np.sqrt(variance) + 1
-    return target.classes[is_shunned & (np.count_nonzero(is_shunned) > 1)]
 
 
 def score_names(scores: Any) -> list[Any] | None:

@@ -18,7 +18,6 @@ Result = TypeVar("Result")
 
 FOLDS = 5
 LEAST_ROWS = 2 * FOLDS  # of a class; fewer cannot vouch for a new ranking
-MAX_AUC_LOSS = 0.01  # what a repair that changes the ranking may cost
 
 
 class Fold(NamedTuple):

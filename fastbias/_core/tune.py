@@ -1,6 +1,6 @@
 """From held-out scores to offsets: test for a bias, calibrate, and aim at the shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,13 @@ from .._utils.arguments import check_finite_scalar
 from .._utils.target import Target
 from .._utils.text import listed
 from .._utils.threads import check_n_jobs
-from .aim import BUDGET, TOO_COARSE, Aim, Calibrated, aim, held_back, helps
+from .aim import BUDGET, TOO_COARSE, Aim, Calibrated, aim, helps, part_way
 from .calibration import Calibration, as_counts, best_floor, calibrate
 from .evidence import bias_evidence
 from .held_out import HeldOut
 from .matching import match_shares
-from .softmax import MASKED, Scores, shaped_for
+from .softmax import MASKED, Scores, predict_codes, shaped_for
 
-# On weak evidence, the most accuracy that offsets may cost if the model had no bias after all.
-_RISK = 0.0075
 _PLAUSIBLE = 0.999  # the quantile of a Poisson count, past which a class takes too many rows
 _STRAY_ROWS = 0.001
 _SUM_TOLERANCE = 1e-3 + 1e-9  # 0.333 three times will do for shares
@@ -38,6 +36,7 @@ class Tuning:
     aim: Aim | None = None
     floor: float | None = None
     calibrated: Calibrated | None = None
+    strength: float = 1.0  # of the evidence that it followed
 
 
 def tune(
@@ -47,34 +46,42 @@ def tune(
     *,
     guard: bool = True,
     exact: bool = False,
+    strength: float = 1.0,
     n_jobs: int | None = None,
 ) -> Tuning:
     """Find offsets toward `shares`, or else toward those of the labels, within `budget`.
 
-    The `guard` leaves a model alone unless it shows a bias, and moves it only a little if that may
-    yet be chance. `shares` overrides it.
+    The `guard` goes only as far as the evidence of a bias warrants. With `shares` there is no
+    guard, and the `strength` of any evidence is the caller's to give.
     """
     assert held_out.scores is not None
     informative = held_out.informative()
     check_two_classes(informative.target)
     reasons = []
-    in_doubt = False
     if shares is None:
         evidence = bias_evidence(informative.once())
         if guard and not evidence.is_biased:
             return Tuning(f"{evidence.reason} It is left alone.")
         reasons.append(evidence.reason)
-        in_doubt = guard and budget is not None and not evidence.is_beyond_doubt
+        if guard and budget is not None:
+            strength = evidence.strength
     rows, floor = calibrate_held_out(held_out, n_jobs)
     aimed = aim(rows, shares, budget, exact=exact, n_jobs=n_jobs)
     # Tied rows move together, which among many classes costs more than a calibration expects.
     is_risky = guard and shares is None and budget is not None and not held_out.is_binary
     if is_risky and held_out.scores.are_coarse and not helps(rows, aimed.offsets):
         return Tuning(" ".join([*reasons, TOO_COARSE]), None, floor, rows)
-    if in_doubt:
-        aimed = held_back(aimed, rows, _RISK, n_jobs)
+    if strength < 1:
+        own = own_offsets(held_out, floor)
+        offsets = part_way(rows.scores, rows.weights, own, aimed.offsets, strength)
+        if offsets is not aimed.offsets:
+            aimed = replace(aimed, offsets=offsets, budget_binds=False, is_part_way=True)
+    n_changed = np.count_nonzero(
+        predict_codes(rows.scores, aimed.offsets, n_jobs) != informative.predicted
+    )
     reasons.append(aimed.summary(held_out.classes))
-    return Tuning(" ".join(reasons), aimed, floor, rows)
+    reasons.append(f"That changes {n_changed:,} of these {len(informative):,} predictions.")
+    return Tuning(" ".join(reasons), aimed, floor, rows, strength)
 
 
 def calibrate_held_out(held_out: HeldOut, n_jobs: int | None) -> tuple[Calibrated, float | None]:

@@ -9,8 +9,8 @@ from scipy.special import chdtri, ndtri
 
 from .._utils.aliases import Floats
 from .._utils.target import Target
-from .aim import TOO_COARSE, WORTH_MOVING, Aim
-from .evidence import share_evidence, share_misfit
+from .aim import TOO_COARSE, WORTH_MOVING, Aim, part_way
+from .evidence import share_evidence, share_misfit, strength_of
 from .intervals import LEVEL
 from .matching import match_shares
 from .scores import LEAST_FLOOR, ClassScores
@@ -21,9 +21,8 @@ from .tune import Tuning
 _NEAR_ENOUGH = 5e-4  # of the rows; a smaller miss rounds to 0.0% in the reason
 _SLIGHT_NOISE = 0.005  # √(classes / rows), under which the noise is too small to do harm
 _CROWDING_VALUES = 200_000  # scores that are enough to measure crowding
-# How many times as crowded the boundaries may become: on weak evidence, and to match more closely.
-_CROWDING_IN_DOUBT = 1.05
-_CROWDING_TO_MATCH = 1.2
+_CROWDED = 1.2  # times as many rows near the boundaries, which is no longer the noise of a sample
+_DOUBT_IF_CROWDED = 50  # times the p-value, which makes the test's level 0.1%
 
 
 def tune_unlabelled(
@@ -44,23 +43,31 @@ def tune_unlabelled(
 
     floor = _floor(scores) if scores.are_probabilities else None
     logits = scores.logits(floor)
-    in_doubt = guard and not evidence.is_beyond_doubt
     if exact:
         offsets = match_shares(logits, shares, weights, n_jobs=n_jobs)
     else:
-        goal = _short_of(shares, own, n_rows) if in_doubt else shares
-        offsets = _match_within_noise(logits, goal, weights, n_rows, n_jobs)
-    if in_doubt and _crowding(logits, np.zeros_like(offsets), offsets) > _CROWDING_IN_DOUBT:
-        return Tuning(
-            f"{evidence.reason} But that is weak evidence, and offsets would cut through rows "
-            "that the model is sure of. It is left alone."
-        )
+        offsets = _match_within_noise(logits, shares, weights, n_rows, n_jobs)
+    matched, zeros = offsets, np.zeros_like(offsets)
+    if guard and evidence.strength < 1:
+        # Offsets that cut through rows which the model is sure of need far more evidence.
+        crowding = _crowding(logits, zeros, matched)
+        doubt = np.interp(crowding, (1, _CROWDED), (1, _DOUBT_IF_CROWDED))
+        strength = strength_of(evidence.p_value * doubt)
+        if not strength:
+            return Tuning(
+                f"{evidence.reason} But that is weak evidence, and offsets would cut through rows "
+                "that the model is sure of. It is left alone."
+            )
+        offsets = part_way(logits, weights, zeros, matched, strength)
 
     reached = Target(scores.classes, predict_codes(logits, offsets, n_jobs), weights).shares
     gap = np.abs(reached - shares).sum() / 2
     if guard and gap > WORTH_MOVING * np.abs(own - shares).sum() / 2 and scores.are_coarse:
         return Tuning(f"{evidence.reason} {TOO_COARSE}")
-    if gap < _NEAR_ENOUGH:
+    aimed = Aim(offsets, zeros, shares, is_part_way=offsets is not matched)
+    if aimed.is_part_way:
+        reason = f"{evidence.reason} {aimed.summary(scores.classes)}"
+    elif gap < _NEAR_ENOUGH:
         reason = "The shares are matched."
     elif not exact and share_misfit(reached, shares, n_rows) <= _misfit_limit(shares, 1 - LEVEL):
         reason = "The shares are matched, to within the sampling error of these rows."
@@ -69,13 +76,7 @@ def tune_unlabelled(
             f"The shares cannot be reached: {gap:.1%} of the rows are still in the wrong class, "
             "since rows are whole, tied rows move together, and −∞ rules a class out."
         )
-    return Tuning(reason, Aim(offsets, np.zeros_like(offsets), shares), floor)
-
-
-def _short_of(shares: Floats, own: Floats, n_rows: float) -> Floats:
-    """Shrink the move after James and Stein, but gently, since there is some evidence for it."""
-    by_chance = np.sqrt(np.count_nonzero(shares) - 1) / share_misfit(own, shares, n_rows)
-    return shares + min(by_chance, 1) * (own - shares)
+    return Tuning(reason, aimed, floor)
 
 
 def _floor(probabilities: ClassScores) -> float:
@@ -112,7 +113,7 @@ def _match_within_noise(
         loose = close if in_gap is None else np.array([in_gap])
     else:
         loose = match(1 - LEVEL)
-    return loose if _crowding(logits, loose, close) > _CROWDING_TO_MATCH else close
+    return loose if _crowding(logits, loose, close) > _CROWDED else close
 
 
 def _crowding(logits: Scores, before: Floats, after: Floats) -> float:

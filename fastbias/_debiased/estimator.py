@@ -11,13 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import LinearClassifier, match_genes
 from .._core.aim import BUDGET, Aim, Calibrated, reweighted
-from .._core.calibration import Calibration, calibrate, shrunk
+from .._core.calibration import calibrate, shrunk
 from .._core.confusion import Confusion
 from .._core.softmax import predict_codes, probabilities
 from .._core.tune import check_shares
 from .._shares.mixin import SharesMixin
 from .._utils.aliases import Floats, Integers, Mask, Matrix
-from .._utils.arguments import check_finite_scalar
+from .._utils.arguments import check_choice, check_finite_scalar
 from .._utils.blas import one_blas_thread
 from .._utils.cells import obs_column
 from .._utils.floats import as_floats
@@ -33,8 +33,7 @@ from .lengths import Lengths
 from .signature import select_features
 from .tall_dask import is_wide, prepare_sample, sample_rows, train_everywhere
 from .train import train
-from .training import MANY_ROWS, Settings, Training, prepare
-from .untested import Untested
+from .training import MANY_ROWS, SOLVERS, Settings, Training, prepare
 
 _LARGEST_SINGLE_SCORE = 1e4  # float32 then still holds a logit's third decimal
 _NO_ROWS = 1e-12  # stands in for those of a class with no weight
@@ -65,6 +64,10 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
     normalize_rows : bool or "auto", default="auto"
         Divide each row by its length, as suits counts of words or reads. "auto" does so for many
         non-negative columns of mostly zeros, unless there is a covariate among them.
+    solver : {"auto", "ridge", "logistic", "multinomial"}, default="auto"
+        "ridge" and "logistic" fit each class against the rest, the first through the Gram matrix,
+        and "multinomial" fits one softmax model. "auto" takes the first for wide dense data, the
+        last for many rows, and otherwise "logistic", which `max_features` and `prune` need.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the order of the rows.
     n_jobs : int, optional
@@ -85,6 +88,8 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         Whether each feature has a weight. `transform` keeps these.
     selection_frequency_ : ndarray of shape (n_features,) or None
         With `max_features` or `prune`, the share of ten halves of the rows that chose each feature.
+    solver_ : str or None
+        The solver that was used. It is None in a model that 0.3 or earlier stored.
     rows_normalized_ : bool
         Whether the rows were divided by their lengths.
     threshold_ : float or ndarray of shape (n_classes,)
@@ -102,7 +107,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
     n_folds_ : int
         The number of splits used.
     n_samples_fit_ : int
-        The number of rows used: those that have a weight and are not gross outliers.
+        The number of rows used: those that have a weight and are not outliers.
 
     Examples
     --------
@@ -124,6 +129,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         prune: bool = False,
         unpenalized: Any = None,
         normalize_rows: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -134,6 +140,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         self.prune = prune
         self.unpenalized = unpenalized
         self.normalize_rows = normalize_rows
+        self.solver = solver
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -181,7 +188,6 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
             if is_spread(matrix) and not is_wide(matrix):
                 self._fit_tall(matrix, target, units, settings)
             else:
-                settings = settings._replace(is_plentiful=False if is_spread(matrix) else None)
                 self._fit_whole(matrix, target, units, settings)
         return self
 
@@ -190,7 +196,11 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
         X = as_spread(X)
         if self.prune or self.max_features is not None:
             return gathered(X, "Choosing features", "Fit without, and read feature_importances_.")
-        if not is_spread(X) or is_wide(X):
+        if not is_spread(X):
+            return X
+        if self.solver != "auto" and (self.solver == "multinomial") == is_wide(X):
+            return gathered(X, f"solver={self.solver!r}, on this shape,", "Leave solver out.")
+        if is_wide(X):
             return X
         if not isinstance(self.cv, Integral) or X.shape[0] <= MANY_ROWS:
             return gathered(X, "A splitter as cv, on so many rows,", "Pass groups to fit instead.")
@@ -285,6 +295,7 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
             raise ValueError(
                 f'normalize_rows must be "auto", True or False, got {self.normalize_rows!r}.'
             )
+        check_choice("solver", self.solver, ("auto", *SOLVERS))
         check_n_jobs(self.n_jobs)
 
     def _settings(self) -> Settings:
@@ -297,8 +308,16 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
                 raise ValueError("normalize_rows=True needs every column: leave max_features out.")
             normalize_rows = False  # a short signature could not tell a row's length
         selects = bool(self.prune) or self.max_features is not None
+        if selects and self.solver not in ("auto", "logistic"):
+            raise ValueError(f'max_features and prune need solver="logistic", not {self.solver!r}.')
         return Settings(
-            self.cv, normalize_rows, unpenalized, selects, self.random_state, self.n_jobs
+            self.cv,
+            normalize_rows,
+            unpenalized,
+            selects,
+            self.random_state,
+            self.n_jobs,
+            self.solver,
         )
 
     def _unpenalized_columns(self) -> Integers:
@@ -321,22 +340,13 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
                 )
         return np.unique(np.array(places, dtype=np.intp))
 
-    def _calibrate(self, average: Average, training: Training) -> tuple[Average, Calibration]:
-        labels = training.held_out_labels
-        if training.knows_intercepts:
-            scores = as_table(average.scores)
-            sizes = np.bincount(training.codes, training.weights, training.n_classes)
-            calibration = calibrate(scores, *labels, n_jobs=self.n_jobs)
-            return average, shrunk(calibration, np.log(sizes + _NO_ROWS), scores, *labels)
-        untested = Untested(training)
-        average = untested.scaled(average)
-        scores = as_table(average.scores)
-        return average, untested.calibrated(calibrate(scores, *labels, n_jobs=self.n_jobs), scores)
-
     def _adopt(self, average: Average, training: Training, dtype: Any) -> None:
         """Calibrate the averaged fit, return it to the units of X, and aim it."""
-        average, calibration = self._calibrate(average, training)
         scores, labels = as_table(average.scores), training.held_out_labels
+        calibration = calibrate(scores, *labels, n_jobs=self.n_jobs)
+        if training.knows_intercepts:
+            sizes = np.bincount(training.codes, training.weights, training.n_classes)
+            calibration = shrunk(calibration, np.log(sizes + _NO_ROWS), scores, *labels)
         self._by_expectation = training.knows_intercepts
         coef = calibration.slope * average.coef * training.design.scale
         mean = training.design.moments.mean
@@ -361,7 +371,8 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
             self._lengths = training.by_column(used, width)[:-1], lengths.least
         self.rows_normalized_ = training.lengths is not None
         self.n_folds_ = len(training.splits.tests)
-        self.n_samples_fit_ = len(training.codes)
+        self.n_samples_fit_ = training.n_rows
+        self.solver_ = training.solver
 
         rows = Calibrated(calibration.logits(scores), *labels, None)
         self._aim_with(rows)
@@ -422,9 +433,11 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
             "max_features": None,
             "unpenalized": None,
             "normalize_rows": "auto",
+            "solver": "auto",
         }
         if "coef_" in state:
             newer["rows_normalized_"] = bool(state.get("_lengths"))
+            newer["solver_"] = None
         super().__setstate__(newer | state)
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,6 +1,7 @@
 """Logistic regression of each class against the rest, by conjugate gradients, for few rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from operator import methodcaller
 from typing import Any
 
@@ -14,7 +15,7 @@ from .._utils.design import Design, Singles, lane_count
 from .._utils.memory import aligned_zeros, require_memory
 from .._utils.threads import map_threads, thread_count
 from .averaging import Step, unseen_at_mean
-from .priors import with_free_columns
+from .priors import toward_equal, with_free_columns
 from .training import Training
 
 # A step is the last at its penalty if it gains less than this a row, or of the earlier steps' gain.
@@ -35,12 +36,20 @@ def signed_weights(training: Training, trains: NDArray[np.bool_]) -> Singles:
 
 
 def class_correlations(design: Design, signs: Singles) -> Singles:
-    """Return each model's correlations between its class and the columns, up to a factor."""
+    """Return each model's correlations between its class and the columns, in standard errors."""
     inside, outside = np.maximum(signs, 0), np.maximum(-signs, 0)
     inside /= inside.sum(axis=1, keepdims=True) + 1e-30
     outside /= outside.sum(axis=1, keepdims=True) + 1e-30
     inside -= outside
+    inside /= np.linalg.norm(inside, axis=1, keepdims=True) + 1e-30
     return design.correlate(inside)
+
+
+def with_small_units(training: Training, correlations: Singles) -> Training:
+    """Return the training with a prior that hears any signal in columns of small units."""
+    statistics = np.einsum("ij,ij->j", correlations, correlations) / len(correlations)
+    variances = toward_equal(training.variances, training.design.moments.density, statistics)
+    return training if variances is training.variances else replace(training, variances=variances)
 
 
 class Logistic:

@@ -11,6 +11,8 @@ from .._utils.design import Design, Singles
 from .._utils.moments import Moments
 
 _LEAST_VARIANCE = 1 / 30  # of the largest
+_BY_CHANCE = 2.0  # standard errors of a signal, which chance may give one prior over another
+_GROSS_LOSS = 0.6  # of the signal; on real expression data the broad prior seems to lose up to 0.3
 _LEAST_FOCUS = 150  # columns
 _OUTSTANDING = 3  # times log(columns) times the mean square; the largest by chance has 2
 _FALSE_COLUMNS = 0.2  # may be expected to stand out by chance
@@ -39,6 +41,25 @@ def broad_variances(design: Design, mostly_zeros: bool) -> Floats:
     else:
         variances = np.sqrt(density) * (sd > 0)
     return np.asarray(variances / variances.sum())
+
+
+def toward_equal(broad: Floats, density: Floats, statistics: NDArray[Any]) -> Floats:
+    """Move the broad prior toward one that ignores units, as far as it is seen to lose signal.
+
+    A column that varies little may be noise, or only in smaller units. `statistics` has each
+    column's χ² between the classes, over its degrees of freedom.
+    """
+
+    def signal_to_noise(variances: Floats) -> float:
+        noise = np.sqrt(np.square(variances) @ statistics)
+        return float(variances @ (statistics - 1) / noise) if noise else 0.0
+
+    equal = np.sqrt(density) * (broad > 0)
+    kept, possible = max(signal_to_noise(broad), 0) + _BY_CHANCE, signal_to_noise(equal)
+    if possible <= kept:
+        return broad
+    part = min(((1 - kept / possible) / _GROSS_LOSS) ** 2, 1)
+    return (1 - part) * broad + part * equal / equal.sum()
 
 
 def focused_variances(correlations: Singles, broad: Floats, n: int, mostly_zeros: bool) -> Singles:

@@ -15,7 +15,7 @@ from scipy.special import entr
 from .._utils.aliases import Floats, Mask
 from .._utils.folds import deal_folds
 from .averaging import Average, average_path, calibrated_loss, combine
-from .logistic import Logistic, class_correlations, signed_weights
+from .logistic import Logistic, class_correlations, signed_weights, with_small_units
 from .stacking import with_middle_classes
 from .training import Training
 
@@ -86,7 +86,9 @@ def _eliminate(
     signs = signed_weights(training, trains)
     correlations = np.abs(class_correlations(design, signs))
     correlations = correlations.reshape(-1, len(trains), design.shape[1])
-    broad = training.variances.astype(np.float32)
+    broad = with_small_units(
+        training, correlations[:, len(training.splits.tests)]
+    ).variances.astype(np.float32)
     if training.lengths:
         broad[-1] = 0  # 1 / length draws on every feature
     # A feature that matters only beside others has no correlation, and must not be ruled out.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._utils.aliases import Integers, Matrix
-from .._utils.folds import deal_folds, held_out_units, split_units
+from .._utils.folds import deal_folds, split_units
 
 _LEAST_ROWS = 2000  # for one part of them to be enough
 _LEAST_FOR_TWO = 5000  # more, since two classes' folds cost little and steady the one threshold
@@ -37,6 +37,7 @@ def split_rows(
     X: Matrix,
     codes: Integers,
     groups: Integers | None,
+    units: Integers | None,
     rows: Integers,
     cv: Any,
     n_weights: int | None,
@@ -48,11 +49,12 @@ def split_rows(
     `n_weights` is that of a model that can do with one held-out part, or None. `worth` is what a
     row counts for, which is under 1 if the rows' weights are unequal.
     """
-    units = held_out_units(X, codes, groups, rows)
     if not isinstance(cv, Integral):
         splits = _by_splitter(X, codes, groups, units, rows, cv, random)
     else:
         own_codes, own_units = codes[rows], None if units is None else units[rows]
+        if own_units is not None and np.bincount(own_units).max() == 1:
+            own_units = None
         least = _LEAST_ROWS if codes.max() > 1 else _LEAST_FOR_TWO
         if n_weights is not None and worth * len(rows) >= least:
             test = _one_part(own_codes, own_units, n_weights, random)
@@ -62,7 +64,9 @@ def split_rows(
             own_units = np.unique(own_units, return_inverse=True)[1]
         folds = deal_folds(own_codes, own_units, int(cv), random)
         trains = folds != np.arange(folds.max() + 1)[:, np.newaxis]
-        splits = Splits(trains, [np.flatnonzero(~train) for train in trains], units, units is None)
+        splits = Splits(
+            trains, [np.flatnonzero(~train) for train in trains], units, own_units is None
+        )
     return splits if n_weights is None else _thinned(splits, codes[rows])
 
 
@@ -128,8 +132,11 @@ def _by_splitter(
     cv: Any,
     random: np.random.RandomState,
 ) -> Splits:
-    masks = []
-    for split in split_units(cv, X, codes, groups, units, random):
+    masks, counted_units = [], units
+    if units is not None:  # a test row with no weight need not keep its copies out of training
+        counted_units = units.max() + 1 + np.arange(len(units))
+        counted_units[rows] = units[rows]
+    for split in split_units(cv, X, codes, groups, counted_units, random):
         train, test = mask = np.zeros((2, len(codes)), dtype=bool)
         train[split[0]] = test[split[1]] = True
         if train[rows].any() and test[rows].any():

@@ -25,9 +25,10 @@ from .lengths import Lengths, divided
 from .minimise import QuasiNewton
 from .multinomial import Multinomial
 from .objective import Objective, Slope
+from .outliers import OUTLIER_PART
 from .splits import Splits
 from .train import multinomial_prior
-from .training import MANY_ROWS, OUTLIER_PART, Settings, Training, prepare
+from .training import MANY_ROWS, Settings, Training, prepare
 
 _LEAST_SAMPLE = 2000  # rows
 _SAMPLED_PART = 4  # at most one row in so many comes to the client
@@ -81,7 +82,9 @@ def prepare_sample(
 
     Few groups keep their folds, because one or two of them cannot stand for the rest.
     """
-    training = prepare(matrix, sample, groups, settings._replace(is_plentiful=True))
+    training = prepare(
+        matrix, sample, groups, settings._replace(solver="multinomial", is_sample=True)
+    )
     return training if groups is not None else _with_one_part(training)
 
 

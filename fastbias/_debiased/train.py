@@ -3,26 +3,22 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._utils.aliases import Floats
-from .averaging import Average, average_path, combine
+from .._utils.design import Singles
+from .averaging import Average, Path, average_path, combine
 from .blocks import Blocks
-from .logistic import Logistic, class_correlations, signed_weights
+from .logistic import Logistic, class_correlations, signed_weights, with_small_units
 from .multinomial import Multinomial
-from .priors import boosted_variances, focused_variances, with_free_columns
+from .priors import boosted_variances, focused_variances, toward_equal, with_free_columns
 from .ridge import Ridge
 from .stacking import with_middle_classes
 from .training import Training
 
-# A solver is also told the least held-out loss so far, so that it can give up early.
-Solver: TypeAlias = Callable[[Training, float], Average]
-
-_FEW_ROWS, _MAX_GRAM_ROWS = 600, 3000
-_COLUMNS_PER_GRAM_ROW = 16
 _COLUMNS_PER_CLASS = 2
 _LONG_WORK = 5e8  # multiplications in one pass
 _OUTWEIGH_BOOST = 100  # rows for each column
@@ -31,33 +27,39 @@ _BOOST_ROWS = 2000
 _BOOST_ROWS_PER_COLUMN = 5
 
 
-def choose_solvers(training: Training) -> list[Solver]:
-    """Choose by X's values, never by its format."""
-    if training.is_plentiful:
-        return [multinomial]
-    design = training.design
-    (n, d), varying = design.shape, design.n_varying
-    if not varying:
-        return [broad_logistic]
-    if training.mostly_zeros:
-        return [focused_logistic]
-    # The Gram matrix and its factors must be small, or small beside X.
-    wide = n <= min(varying, max(_FEW_ROWS, d // _COLUMNS_PER_GRAM_ROW), _MAX_GRAM_ROWS)
-    return [ridge if wide else broad_logistic, focused_logistic]
-
-
 def train(training: Training) -> Average:
+    if training.solver == "multinomial":
+        return _multinomial(training)
+    signs = signed_weights(training, training.splits.trains)
+    # Of many classes' correlations, one split's will do, and ridge may need no others.
+    step = 1 if training.n_classes == 2 else len(training.splits.tests)
+    correlations = class_correlations(training.design, signs[::step])
+    training = with_small_units(training, correlations)
     averages, least = [], math.inf
-    for solver in choose_solvers(training):
-        averages.append(solver(training, least))
+    for path in _paths(training, signs, correlations):
+        averages.append(average_path(path, training, least))
         least = min(least, averages[-1].loss)
         if least < 1:  # hardly a held-out row is in doubt, so another prior has little to add
-            break
-    average = combine(averages)
-    return average if least < 1 or training.is_plentiful else with_middle_classes(average, training)
+            return combine(averages)
+    return with_middle_classes(combine(averages), training)
 
 
-def multinomial(training: Training, rival: float) -> Average:
+def _paths(training: Training, signs: Singles, correlations: Singles) -> Iterator[Path]:
+    """Yield the fits of each class against the rest: under the broad prior, and a focused one."""
+    if training.solver == "ridge":
+        yield Ridge(training)
+    elif not training.mostly_zeros:
+        yield Logistic(training, signs, training.variances, thorough=True)
+    if training.design.n_varying:
+        # Each split has the correlations of its own training rows, so its scores stay honest.
+        if len(correlations) < len(signs):
+            correlations = class_correlations(training.design, signs)
+        n_rows, broad = training.design.shape[0], training.variances
+        variances = focused_variances(correlations, broad, n_rows, training.mostly_zeros)
+        yield Logistic(training, signs, variances)
+
+
+def _multinomial(training: Training) -> Average:
     with _progress(training) as report:
         path = Multinomial(training, multinomial_prior(training), report)
         average = average_path(path, training)
@@ -96,24 +98,6 @@ def _boosted(training: Training, train: NDArray[np.bool_]) -> Floats:
     present, codes = np.unique(training.codes[rows], return_inverse=True)
     sums = Blocks(design).class_sums(rows, codes).astype(np.float64)
     statistics = (1 / np.bincount(codes)) @ np.square(sums) - np.square(sums.sum(axis=0)) / n_rows
-    return boosted_variances(
-        statistics, max(len(present) - 1, 1), training.variances, training.mostly_zeros
-    )
-
-
-def ridge(training: Training, rival: float) -> Average:
-    return average_path(Ridge(training), training, rival)
-
-
-def broad_logistic(training: Training, rival: float) -> Average:
-    signs = signed_weights(training, training.splits.trains)
-    path = Logistic(training, signs, training.variances, thorough=True)
-    return average_path(path, training, rival)
-
-
-def focused_logistic(training: Training, rival: float) -> Average:
-    # Each split measures the correlations on its own training rows, so its scores stay honest.
-    design, signs = training.design, signed_weights(training, training.splits.trains)
-    correlations, n = class_correlations(design, signs), design.shape[0]
-    variances = focused_variances(correlations, training.variances, n, training.mostly_zeros)
-    return average_path(Logistic(training, signs, variances), training, rival)
+    freedom = max(len(present) - 1, 1)
+    broad = toward_equal(training.variances, design.moments.density, statistics / freedom)
+    return boosted_variances(statistics, freedom, broad, training.mostly_zeros)

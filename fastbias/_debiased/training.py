@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from .._utils.aliases import Floats, Integers, Mask, Matrix
+from .._utils.copies import compared_part, exact_copies, originals
 from .._utils.design import Design
+from .._utils.folds import joined_units
 from .._utils.lazy import is_spread
 from .._utils.matrix import is_sparse
 from .._utils.moments import column_moments
+from .._utils.near_copies import join, near_copy_groups
 from .._utils.target import Target
 from .lengths import Lengths, are_counts, compressed, divide_by_lengths
+from .outliers import gross_outliers, wild_cells
 from .priors import broad_variances
 from .splits import Splits, split_rows
 from .wide_dask import SpreadDesign
@@ -24,9 +28,10 @@ _SPARSE_IN_FEW_PASSES = 0.02  # compressing a dense X costs as much as some tens
 _FEW_EMPTY = 0.9  # of the columns; if more vary, a copy without the others saves nothing
 MANY_ROWS = 5000
 _ROWS_PER_COLUMN = (10, 2)  # for two classes, and for more
-# A gross outlier's squared distance from the mean, over the median row's and over all rows' sum.
-_OUTLIER_RATIO = 50
-OUTLIER_PART = 0.1
+_FEW_ROWS, _MAX_GRAM_ROWS = 600, 3000
+_COLUMNS_PER_GRAM_ROW = 16
+
+SOLVERS = ("ridge", "logistic", "multinomial")
 
 
 class Settings(NamedTuple):
@@ -38,7 +43,8 @@ class Settings(NamedTuple):
     selects: bool
     random_state: Any
     n_jobs: int | None
-    is_plentiful: bool | None = None  # by default, as X's shape says
+    solver: str  # or "auto"
+    is_sample: bool = False  # of rows that stay on Dask, where copies cannot be merged
 
 
 @dataclass(frozen=True)
@@ -47,12 +53,13 @@ class Training:
 
     design: Design
     mostly_zeros: bool
-    is_plentiful: bool  # in rows, so that one multinomial model is fitted
+    solver: str
     variances: Floats  # of the broad prior
     is_free: Mask  # whether each column is unpenalised
     columns: Integers  # of X, or one past its last for 1 / length
     lengths: Lengths | None  # that the rows were divided by
     rows: Integers  # of X
+    n_rows: int  # with their copies
     codes: Integers
     n_classes: int
     weights: Floats  # with a mean of 1
@@ -67,7 +74,7 @@ class Training:
     @property
     def knows_intercepts(self) -> bool:
         """Whether the model's own intercepts are better known than the held-out rows would fix."""
-        return self.splits.is_partial or (self.is_plentiful and self.n_classes > 2)
+        return self.splits.is_partial or (self.solver == "multinomial" and self.n_classes > 2)
 
     @property
     def n_tested(self) -> int:
@@ -126,23 +133,40 @@ class Training:
 
 
 def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settings) -> Training:
-    """Measure X and split its rows, leaving out those with no weight and any gross outliers."""
+    """Measure X and split its rows, leaving out those with no weight and any outliers.
+
+    The first of a row's exact copies takes the weight of all, so that they are not taken for more
+    evidence than they are.
+    """
     codes, n_classes, n_jobs = target.codes, len(target.classes), settings.n_jobs
     weights = np.ones(len(codes))
     if target.weights is not None:
         weights = target.weights / target.weights.max()
+    table, n_copies = compared_part(X), weights > 0
+    copies = exact_copies(table)
+    if copies is not None and not settings.is_sample:
+        counted = np.flatnonzero(weights)
+        firsts = originals(X, copies, codes, counted)
+        n_copies = np.bincount(firsts, minlength=len(codes))
+        weights = np.bincount(firsts, weights[counted], len(codes))
+        weights /= weights.max()
     moments = column_moments(X, weights, n_jobs)
     varies = moments.sd > 0
     density = moments.density[varies].mean() if varies.any() else 1
     mostly_zeros = bool(density < _SPARSE_BELOW)
-    is_plentiful = settings.is_plentiful
-    if is_plentiful is None:
-        is_plentiful = not settings.selects and _is_plentiful(weights, varies, n_classes)
+    solver = settings.solver
+    if not varies.any() or settings.selects:
+        solver = "logistic"
+    elif solver == "auto":
+        solver = _solver_for(weights, varies, n_classes, mostly_zeros, is_spread(X))
     normalizes = settings.normalize_rows
     if normalizes == "auto":
         normalizes = not len(settings.unpenalized) and are_counts(X, moments, weights > 0)
-    if normalizes or density < (_SPARSE_IN_FEW_PASSES if is_plentiful else _SPARSE_BELOW):
+    if normalizes or density < (
+        _SPARSE_IN_FEW_PASSES if solver == "multinomial" else _SPARSE_BELOW
+    ):
         X = compressed(X, moments)
+        table = table if is_spread(X) else X
 
     values, columns, lengths = X, np.arange(X.shape[1]), None
     # Hashed features leave most columns empty, and a constant would vary once it is divided.
@@ -159,27 +183,33 @@ def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settin
         rows = np.flatnonzero(weights)
         design = (SpreadDesign if is_spread(values) else Design)(values, rows, moments, n_jobs)
         variances = broad_variances(design, mostly_zeros)
-        outliers = _gross_outliers(design.row_squares(variances), codes[rows])
+        outliers = gross_outliers(design.row_squares(variances), codes[rows])
+        if not len(outliers) and lengths is None:  # a wild count is divided by its own length
+            outliers = wild_cells(design, codes[rows])
         if not len(outliers):
             break
         weights[rows[outliers]] = 0
         moments = column_moments(values, weights, n_jobs)
 
     random = check_random_state(settings.random_state)
-    n_weights = design.n_varying * (1 if n_classes == 2 else n_classes) if is_plentiful else None
+    n_weights = None
+    if solver == "multinomial":
+        n_weights = design.n_varying * (1 if n_classes == 2 else n_classes)
+    units = joined_units(codes, groups, join(copies, near_copy_groups(table, codes, rows, n_jobs)))
     worth = weights.sum() ** 2 / (weights @ weights) / len(rows)
-    splits = split_rows(X, codes, groups, rows, settings.cv, n_weights, worth, random)
+    splits = split_rows(X, codes, groups, units, rows, settings.cv, n_weights, worth, random)
     if len(rows) < len(codes):
         codes, weights = codes[rows], weights[rows]
     return Training(
         design=design,
         mostly_zeros=mostly_zeros,
-        is_plentiful=is_plentiful,
+        solver=solver,
         variances=variances,
         is_free=np.isin(columns, settings.unpenalized) & (moments.sd > 0),
         columns=columns,
         lengths=lengths,
         rows=rows,
+        n_rows=int(n_copies[rows].sum()),
         codes=codes,
         n_classes=n_classes,
         weights=weights / weights.mean(),
@@ -189,19 +219,15 @@ def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settin
     )
 
 
-def _is_plentiful(weights: Floats, varies: Mask, n_classes: int) -> bool:
-    """Two classes need more rows, since till then the folds' lanes solve the same objective."""
-    n_rows, n_columns = np.count_nonzero(weights), np.count_nonzero(varies)
-    is_tall = n_rows >= _ROWS_PER_COLUMN[n_classes > 2] * n_columns
-    return bool(n_columns and (n_rows >= MANY_ROWS or is_tall))
-
-
-def _gross_outliers(squares: Floats, codes: Integers) -> Integers:
-    """Return the rows that lie so far out that they would set the columns' scales."""
-    far = np.flatnonzero(squares > OUTLIER_PART * squares.sum())
-    if not len(far):
-        return far
-    # A small class may lie far out as a whole, so a row is compared with its own class too.
-    kin = [np.sort(squares[codes == codes[row]]) for row in far]
-    typical = [max(some[: len(some) // 2 + 1][-1], np.median(squares)) for some in kin]
-    return far[squares[far] > _OUTLIER_RATIO * np.array(typical)]
+def _solver_for(
+    weights: Floats, varies: Mask, n_classes: int, mostly_zeros: bool, is_on_dask: bool
+) -> str:
+    """Choose by X's values, and not by its format, unless its rows cannot be sampled."""
+    n_rows, n_varying = np.count_nonzero(weights), np.count_nonzero(varies)
+    # Two classes need more rows, since till then the folds' lanes solve the same objective.
+    is_tall = n_rows >= _ROWS_PER_COLUMN[n_classes > 2] * n_varying
+    if (is_tall or n_rows >= MANY_ROWS) and not is_on_dask:
+        return "multinomial"
+    # The Gram matrix and its factors must be small, or small beside X.
+    affordable = min(max(_FEW_ROWS, len(varies) // _COLUMNS_PER_GRAM_ROW), _MAX_GRAM_ROWS)
+    return "ridge" if n_rows <= min(n_varying, affordable) and not mostly_zeros else "logistic"

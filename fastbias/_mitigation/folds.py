@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base import linear_scores, split_model
-from .._core.held_out import HeldOut
+from .._core.refit import Level
 from .._core.rows import Rows
 from .._core.trials import FOLDS, Fold, Trials
 from .._sgd import SGDClassifier
@@ -41,17 +41,18 @@ def is_worth_refitting(learner: Any, rows: Rows, features: Matrix) -> bool:
 
 
 class FoldFit(NamedTuple):
-    """A model's `scores` on a fold's test rows, and the same in units of its training scores."""
+    """A model's `scores` on a fold's test rows, and the same from its own `Level`."""
 
     fit: LinearFit
     scores: Floats
     standard_scores: Floats
 
     @classmethod
-    def of(cls, fit: LinearFit, seen: Floats, scores: Floats) -> "FoldFit":
-        # Each refit has an offset and a scale of its own, which no one threshold would suit.
-        mean, spread = mean_and_spread(seen)
-        return cls(fit, scores, (scores - mean) / spread)
+    def of(cls, fit: LinearFit, seen: Floats, target: Target, scores: Floats) -> "FoldFit":
+        """`seen` are the scores of its training rows, whose labels `target` has."""
+        return cls(
+            fit, scores, Level.of(seen, target).moved(scores, Level(np.zeros(1), np.ones(1)))
+        )
 
 
 class Folds:
@@ -82,7 +83,8 @@ class Folds:
 
     def share_original(self, own: Floats) -> list[FoldFit]:
         """Give each fold the original model, whose scores are `own`."""
-        return [FoldFit.of(self.original, own, own[fold.test]) for fold in self.trials.folds]
+        standard = FoldFit.of(self.original, own, self.rows.target, own).standard_scores
+        return [FoldFit(self.original, own[f.test], standard[f.test]) for f in self.trials.folds]
 
     def refit(self, learner: Any) -> list[FoldFit]:
         """Train a copy of `learner` in each fold."""
@@ -91,9 +93,10 @@ class Folds:
             return self._refit_in_place(learners)
 
         def refit(fold: Fold) -> FoldFit:
-            fit, trained_on = fit_linear(learners[fold.number], self.rows.take(fold.train))
+            seen = self.rows.take(fold.train)
+            fit, trained_on = fit_linear(learners[fold.number], seen)
             tested_on = fit.features(self.rows.take(fold.test))
-            return FoldFit.of(fit, fit.scores(trained_on), fit.scores(tested_on))
+            return FoldFit.of(fit, fit.scores(trained_on), seen.target, fit.scores(tested_on))
 
         return self.trials.map(refit)
 
@@ -108,35 +111,38 @@ class Folds:
             self.original.with_weights(end.shown(), model=learner)
             for end, learner in zip(ends, learners, strict=True)
         ]
-        by_fold = zip(fits, self._scores(fits), self.trials.folds, strict=True)
-        return [FoldFit.of(fit, own[fold.train], own[fold.test]) for fit, own, fold in by_fold]
+        return self._scored(fits)
 
-    def try_repair(self, repair: Repair, fits: list[FoldFit]) -> HeldOut:
+    def try_repair(self, repair: Repair, fits: list[FoldFit]) -> list[FoldFit]:
         """Repair each fold's model on its training rows, and score its test rows."""
         is_refitted = fits[0].fit is not self.original
 
-        def with_own_features(fold: Fold) -> Floats:
+        def with_own_features(fold: Fold) -> FoldFit:
             fit = fits[fold.number].fit
             seen = self.rows.take(fold.train)
-            repaired = repair(fit, fit.features(seen), seen.target, None)
-            return repaired.scores(fit.features(self.rows.take(fold.test)))
+            trained_on, tested_on = fit.features(seen), fit.features(self.rows.take(fold.test))
+            fit = repair(fit, trained_on, seen.target, None)
+            return FoldFit.of(fit, fit.scores(trained_on), seen.target, fit.scores(tested_on))
 
         def in_place(fold: Fold) -> LinearFit:
             among = fold.train if is_refitted else self._sample(fold.train)
             return repair(fits[fold.number].fit, self.features, self.rows.target, among)
 
         if is_refitted and self.original.transformers:
-            return self.trials.run(with_own_features)
-        by_fold = zip(self._scores(self.trials.map(in_place)), self.trials.folds, strict=True)
-        return self.trials.pool([scores[fold.test] for scores, fold in by_fold])
+            return self.trials.map(with_own_features)
+        return self._scored(self.trials.map(in_place))
 
-    def _scores(self, fits: list[LinearFit]) -> Floats:
-        """Score all the rows by each fit, in one pass."""
+    def _scored(self, fits: list[LinearFit]) -> list[FoldFit]:
+        """Score all the rows by each fold's fit, in one pass."""
         coef = np.array([fit.coef for fit in fits])
         scores = linear_scores(self.features, coef, np.concatenate([f.intercept for f in fits]))
         if not np.isfinite(scores).all():
             raise_not_finite(self.features)
-        return scores.T.astype(np.float64)
+        by_fold = zip(fits, scores.T.astype(np.float64), self.trials.folds, strict=True)
+        return [
+            FoldFit.of(fit, own[fold.train], self.rows.target.take(fold.train), own[fold.test])
+            for fit, own, fold in by_fold
+        ]
 
     def _sample(self, train: Integers) -> Integers:
         """Thin the rows of a large X evenly within each class, to save time."""
@@ -144,10 +150,3 @@ class Folds:
         step = max(min(step, len(train) // _ENOUGH_ROWS + 1), 1)
         positive = self.rows.target.positive[train]
         return np.sort(np.concatenate([train[positive][::step], train[~positive][::step]]))
-
-
-def mean_and_spread(scores: Floats) -> tuple[float, float]:
-    unit = float(np.abs(scores).max()) or 1.0  # or their squares could overflow
-    mean = unit * float((scores / unit).mean())
-    spread = unit * float((scores / unit).std())
-    return mean, spread or 1.0

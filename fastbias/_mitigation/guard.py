@@ -3,25 +3,28 @@
 The paper's rules look only at errors on the rows given, and a model with no features can win there.
 """
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._core.choice import choose_repair
 from .._core.evidence import bias_evidence, leans_by_fold
 from .._core.held_out import HeldOut
+from .._core.mismatch import CHECK_CODING, refuse_mismatch
+from .._core.refit import Level
 from .._core.roc import RocCurve
 from .._core.rows import Rows
+from .._core.scores import ClassScores
 from .._core.threshold import least_biased_threshold
-from .._core.trials import FOLDS, LEAST_ROWS, MAX_AUC_LOSS
+from .._core.trials import FOLDS, LEAST_ROWS
 from .._utils.aliases import Floats, Integers, Matrix
 from .._utils.folds import held_out_units
 from .._utils.target import Target
-from .folds import Folds, Repair, is_worth_refitting, mean_and_spread
+from .folds import Folds, Repair, is_worth_refitting
 from .linear_fit import LinearFit
 
-_ONE_SIDED_95 = 1.645
+_MAX_AUC_LOSS = 0.01  # that pruning may cost on the rows that it was fitted to
 
 
 def guarded_repair(
@@ -38,7 +41,10 @@ def guarded_repair(
     own = original.scores(features)
     X = rows.X if rows.matrix is None else rows.matrix
     units = held_out_units(X, target.codes, rows.group_codes())
-    evidence = bias_evidence(HeldOut.of(target, predicted=(own > 0).astype(np.intp), units=units))
+    scores = ClassScores(own, target.classes, "logits")
+    if learner is None:
+        refuse_mismatch(target, scores, CHECK_CODING, units)
+    evidence = bias_evidence(HeldOut.of(target, scores, units=units))
     reason = evidence.reason
     refits = learner is not None and is_worth_refitting(learner, rows, features)
     if not evidence.is_biased and not refits:
@@ -58,23 +64,33 @@ def guarded_repair(
         reason += " But its errors under cross-validation are lopsided."
 
     standard = [fit.standard_scores for fit in fits]
-    cut = least_biased_threshold(np.concatenate(standard), kept.target, _errors(kept))
-    shifted = kept if cut is None else folds.trials.pool([scores - cut for scores in standard])
-
+    # Each refit decides by its own scores, but only standard ones can be ranked together.
+    trials = {"keep": replace(kept, scores=folds.trials.pool(standard).scores)}
+    cut = least_biased_threshold(np.concatenate(standard), kept.target, np.sum(~kept.is_right))
+    if cut is not None:
+        trials["shift"] = folds.trials.pool([scores - cut for scores in standard])
     repaired = repair(original, features, target, None)
     objection = _objection_on_sight(original, own, repaired, features, target, units)
     if objection is None:
-        objection = _objection_on_trial(folds.try_repair(repair, fits), kept, shifted)
-    if objection is None:
-        return repaired, f"{reason} Pruning does best on held-out rows, and keeps their ranking."
-    if cut is None or _cost(shifted) >= _cost(kept):
+        objection = "is not clearly better on held-out rows"
+        pruned = folds.try_repair(repair, fits)
+        standard_scores = folds.trials.pool([fit.standard_scores for fit in pruned]).scores
+        trials["prune"] = replace(
+            folds.trials.pool([fit.scores for fit in pruned]), scores=standard_scores
+        )
+
+    chosen, figures = choose_repair(trials)
+    reason = f"{reason} {figures} Pruning"
+    if chosen == "prune":
+        return repaired, f"{reason} does best on held-out rows, and keeps their ranking."
+    if chosen == "keep":
         return original, (
-            f"{reason} Pruning {objection}, and no intercept has less bias without more errors, "
+            f"{reason} {objection}, and no intercept has clearly less bias without more errors, "
             "so the model is kept."
         )
-    mean, spread = mean_and_spread(own)
-    moved = replace(original, intercept=original.intercept - (mean + cut * spread))
-    return moved, f"{reason} Pruning {objection}, so the intercept is moved instead."
+    midpoint, scale = Level.of(own, target)
+    moved = replace(original, intercept=original.intercept - float(midpoint[0] + cut * scale[0]))
+    return moved, f"{reason} {objection}, so the intercept is moved instead."
 
 
 def _objection_on_sight(
@@ -95,19 +111,8 @@ def _objection_on_sight(
     # The folds vouch for the rule, and this for the one result of it that would be used.
     before = RocCurve(own, target.positive)
     after = RocCurve(repaired.scores(features), target.positive)
-    if after.area - before.area < -MAX_AUC_LOSS:
+    if after.area - before.area < -_MAX_AUC_LOSS:
         return "would rank the rows worse"
-    return None
-
-
-def _objection_on_trial(pruned: HeldOut, kept: HeldOut, shifted: HeldOut) -> str | None:
-    """Return why the repair should not be used, given the trials of all three choices."""
-    if _least_auc_change(kept, pruned) < -MAX_AUC_LOSS:
-        return "may rank held-out rows worse"
-    if _errors(pruned) > _errors(kept) or _cost(pruned) >= _cost(kept):
-        return "does not help on held-out rows"
-    if _cost(pruned) > _cost(shifted):
-        return "helps less than an intercept can"
     return None
 
 
@@ -116,37 +121,3 @@ def _fewest_units(target: Target, units: Integers | None) -> int:
     if units is None:
         return int(target.sizes.min())
     return min(len(np.unique(units[rows])) for rows in (target.positive, ~target.positive))
-
-
-def _errors(trial: HeldOut) -> int:
-    return int(np.count_nonzero(~trial.is_right))
-
-
-def _cost(trial: HeldOut) -> int:
-    """Return the folds' errors plus their |bias|, in rows."""
-    folds = trial.confusion(trial.folds)
-    return round((folds.errors + folds.bias * folds.total).sum())
-
-
-def _least_auc_change(kept: HeldOut, repaired: HeldOut) -> float:
-    """Return a lower confidence bound on what the repair adds to the held-out AUC."""
-    gains = _placements(repaired) - _placements(kept)
-    positive = kept.target.positive
-    deviations = np.empty(len(gains))
-    for rows in (positive, ~positive):
-        deviations[rows] = (gains[rows] - gains[rows].mean()) / np.count_nonzero(rows)
-    # A group's rows gain or lose together, so they count as one term.
-    variance = np.square(np.bincount(kept.units, deviations)).sum()
-    return float(gains.mean() - _ONE_SIDED_95 * math.sqrt(variance))
-
-
-def _placements(trial: HeldOut) -> Floats:
-    """Rank each fold's rows by themselves, since each refit has a scale of its own."""
-    assert trial.scores is not None
-    placements = np.zeros(len(trial))
-    for fold in range(trial.folds.max() + 1):
-        rows = trial.folds == fold
-        positive = trial.target.positive[rows]
-        if positive.any() and not positive.all():  # whole groups may bring only one class
-            placements[rows] = RocCurve(trial.scores.values[rows], positive).placements()
-    return placements

@@ -11,10 +11,11 @@ from .._core.aim import BUDGET, reweighted
 from .._core.by_group import tune_by_group
 from .._core.held_out import HeldOut
 from .._core.many_labels import LabelTable, from_one_hot, label_shares, many_labels
+from .._core.mismatch import refuse_mismatch
 from .._core.scores import LEAST_FLOOR, ClassScores, Kind, check_scores, kind_of
 from .._core.softmax import added, by_class, decided, predict_codes
 from .._core.tables import (
-    misplaced_classes,
+    PASS_CLASSES,
     read_table,
     score_names,
     single_name,
@@ -25,7 +26,6 @@ from .._utils.aliases import Floats, Integers
 from .._utils.folds import group_codes
 from .._utils.labels import as_labels, as_weights, check_aligned, shape_of
 from .._utils.target import Target
-from .._utils.text import listed
 from .groups import GroupOffsets, read_groups
 from .label_offsets import LabelOffsets
 from .offsets import Offsets
@@ -159,8 +159,9 @@ def _fit(
         result = _fit_unlabelled(table, check_shares(shares, table.classes), request)
     else:
         held_out = HeldOut.of(target.in_order(table.classes), table, units=request.units)
-        if classes is None:
-            _check_placed(held_out)
+        # A table with no names was checked as it was read.
+        if classes is None and (table.values.ndim == 1 or score_names(scores) is not None):
+            refuse_mismatch(held_out.target, table, PASS_CLASSES, request.units)
         result = _fit_labelled(held_out, shares, request)
     unlike = not table.are_probabilities and kind_of(table.values) == "logits"
     names = score_names(scores) if table.values.ndim == 2 else [single_name(scores)]
@@ -252,15 +253,6 @@ def _check_uses(y: Any, groups: Any, max_accuracy_loss: float | None, exact: boo
         raise ValueError("max_accuracy_loss needs y: without labels, the accuracy is unknown.")
     if exact:
         raise ValueError("exact=True meets the shares at any price. Leave max_accuracy_loss out.")
-
-
-def _check_placed(held_out: HeldOut) -> None:
-    if len(misplaced := misplaced_classes(held_out.target, held_out.predicted)):
-        raise ValueError(
-            f"The scores do worse than guessing for {listed(misplaced)}, when their columns are "
-            f"taken to be for {listed(held_out.classes)}. Pass classes= with the label of each "
-            "column; one score a row is for the second."
-        )
 
 
 def _as_offsets(

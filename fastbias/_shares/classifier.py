@@ -14,10 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import accuracy_of, is_frozen
 from .._core.aim import BUDGET, Aim, Calibrated, aim, helps
 from .._core.by_group import tune_by_group
+from .._core.calibration import shrunk
 from .._core.evidence import bias_evidence
 from .._core.genes import model_input, read_cells
 from .._core.held_out import HeldOut, held_out
+from .._core.mismatch import CHECK_CODING, refuse_mismatch
 from .._core.predictions import model_scores, no_scores_error
+from .._core.refit import held_out_for_refit
 from .._core.rows import Rows, refuse_params, sensitive_options
 from .._core.softmax import Scores, added, by_class, decided, predict_codes, probabilities
 from .._core.tune import (
@@ -52,15 +55,15 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
     ----------
     estimator : estimator
         A classifier or Pipeline with `decision_function` or `predict_proba`. X reaches it as given.
-    cv : int or splitter, default=5
-        The folds. Groups, and copies of a row, are held out together. A frozen estimator is not
-        refitted, so it has none.
+    cv : int or splitter, optional
+        The folds; by default five. Groups, and copies of a row, are held out together. A frozen
+        estimator is not refitted, so it refuses this.
     shares : mapping or array-like of shape (n_classes,), optional
         How often each class occurs where the model will be used; by default, as in `y`.
     max_accuracy_loss : float or None, default=0.005
         The most expected accuracy to give up. None sets no limit.
     guard : bool, default=True
-        Keep the estimator's predictions unless they show bias. `shares` overrides this.
+        Go only as far as the evidence of a bias warrants. `shares` overrides this.
     random_state : int, RandomState or None, default=None
         Seeds the folds.
     n_jobs : int, optional
@@ -113,7 +116,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         self,
         estimator: Any,
         *,
-        cv: Any = 5,
+        cv: Any = None,
         shares: Any = None,
         max_accuracy_loss: float | None = BUDGET,
         guard: bool = True,
@@ -184,29 +187,27 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
             shares = check_shares(self.shares, rows.target.classes, rows.target)
 
         if frozen:
-            refuse_params(params)
+            refuse_params(params, self.cv)
             model = rows.fit_copy(estimator)
             scored = held_out(model, rows)
         else:
             rows = rows.routed_to(estimator, params)
             model = rows.fit_copy(estimator)
-            scored = held_out(
-                estimator,
-                rows,
-                self.cv,
-                random_state=self.random_state,
-                n_jobs=self.n_jobs,
-                prefer="processes",
+            scored = held_out_for_refit(
+                model, estimator, rows, self.cv, random_state=self.random_state, n_jobs=self.n_jobs
             )
         if scored.scores is None:
             raise no_scores_error(self.estimator)
-        self._tune(scored, shares, members)
+        if frozen and self.guard:
+            refuse_mismatch(scored.target, scored.scores, CHECK_CODING, scored.units)
+        tuning = self._tune(scored, shares, members)
         self._keep_profile(
             rows.X, rows.target.in_order(self.classes_), scored.units_by_row(len(rows.target))
         )
         self.estimator_ = model
         is_plain = shares is None and members is None
-        if not frozen and not self._kept and is_plain and scored.scores.are_coarse:
+        is_in_full = tuning.aim is not None and not tuning.aim.is_part_way
+        if not frozen and is_plain and is_in_full and scored.scores.are_coarse:
             self._aim_at_own_ties(rows, scored)
         return self
 
@@ -217,7 +218,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         """
         own = held_out(self.estimator_, rows)
         is_overfitted = np.mean(~own.is_right) < _LIKE_NEW_ROWS * np.mean(~scored.is_right)
-        if own.scores is None or is_overfitted or not bias_evidence(own).is_beyond_doubt:
+        if own.scores is None or is_overfitted or not bias_evidence(own).is_biased:
             return
         calibration = self._kept_scores().calibration
         logits = own.scores.logits(self._floor)
@@ -228,27 +229,37 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         if helps(seen, aimed.offsets):
             self._offsets = aimed.offsets
             self.budget_binds_ = aimed.budget_binds
+            self.reason_ += (
+                " They missed the final model's ties, so were tuned again on its scores."
+            )
         else:
             self.reason_ += " On the final model's coarse scores, they remove little of the bias."
 
-    def _tune(self, scored: HeldOut, shares: Floats | None, members: Any) -> None:
+    def _tune(self, scored: HeldOut, shares: Floats | None, members: Any) -> Tuning:
+        """Tune and keep the offsets. Return what was decided for all the rows together."""
         options: dict[str, Any] = {"guard": self.guard, "n_jobs": self.n_jobs}
         if members is None:
-            self._keep(scored, tune(scored, shares, self.max_accuracy_loss, **options))
+            common = tune(scored, shares, self.max_accuracy_loss, **options)
+            self._keep(scored, common)
             self._group_offsets = None
-            return
+            return common
         tuning = tune_by_group(scored, members.codes, self.max_accuracy_loss, **options)
         self._keep(scored, tuning.common)
         self._group_offsets = tuple(GroupOffsets.of(tuning, members))
         self._kept = self._kept and not tuning.groups_differ
         self.budget_binds_ = tuning.budget_binds
         self.reason_ = tuning.reason
+        return tuning.common
 
     def _keep(self, scored: HeldOut, tuning: Tuning) -> None:
         rows, floor = tuning.calibrated, tuning.floor
         if rows is None:  # a model that is left alone still gets calibrated probabilities
             rows, floor = calibrate_held_out(scored, self.n_jobs)
         assert rows.calibration is not None
+        if tuning.aim is None:  # its own intercepts then stand, but for what the rows prove
+            own = np.zeros(len(scored.classes))
+            rows = rows._replace(calibration=shrunk(rows.calibration, own, *rows[:3]))
+            assert rows.calibration is not None
         self.classes_ = scored.classes
         self._method = scored.method
         self._floor = floor

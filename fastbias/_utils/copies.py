@@ -20,52 +20,67 @@ from .frames import (
     unwrap_sparse_frame,
 )
 from .lazy import is_spread
-from .near_copies import join, near_copy_groups, sampled_columns
+from .near_copies import join, near_copy_groups
+from .sketch import CHANCE_TWINS, chance_twins, sampled_columns
 from .threads import spans
 
 _PAIRS = 1024  # of rows, enough to tell how often two differ in a column
 _PAIRED_VALUES = 2_000_000  # wide rows get fewer pairs
-_CHANCE_TWINS = 0.01  # for each row; any more, and new rows will repeat the old ones too
 _WIDE = 1024  # columns
+_LEAST_COLUMNS = 64
 _LONG_ROW = 100  # stored values
 
 
-def copy_groups(
-    X: Any, classes: Integers | None = None, among: Integers | None = None
-) -> Integers | None:
+def copy_groups(X: Any, classes: Integers | None = None) -> Integers | None:
     """Return a code for each row, shared by its exact and near copies, or None if there are none.
 
-    X is anything that an estimator might take. Of a wide one on Dask, some columns are compared.
-    `classes` has each row's class, if it is known.
+    X is anything that an estimator might take. `classes` has each row's class, if it is known.
     """
     if not str(getattr(X, "device", "cpu")).lower().startswith("cpu"):
         return None
-    if is_spread(X):
-        if X.shape[0] > X.shape[1]:  # even a few columns of so many rows would be much of X
-            return None
-        X = X.take(np.arange(X.shape[0]), _compared_columns(X))
-    X = unwrap_sparse_frame(X)
+    X = unwrap_sparse_frame(compared_part(X))
     table = _as_numbers(X)
-    if table is None:
-        numbers = _numeric_part(X)
-        near = None if numbers is None else near_copy_groups(numbers, classes, among)
-        return join(_exact_copies(_numbered_columns(X)), near)
-    return join(_exact_copies(table), near_copy_groups(table, classes, among))
+    exact = exact_copies(_numbered_columns(X) if table is None else table)
+    distinct = None if exact is None else np.unique(exact, return_index=True)[1]
+    numbers = _numeric_part(X) if table is None else table
+    return join(exact, near_copy_groups(numbers, classes, distinct))
 
 
-def _compared_columns(X: Any) -> Integers:
-    """Return enough columns of a `Spread` to tell its rows apart: of a sparse one, many more."""
-    if not X.is_sparse:
-        return sampled_columns(X.shape[1], _WIDE)
-    return np.arange(0, X.shape[1], 1 + X.nnz // (_WIDE * X.shape[0]))
+def compared_part(X: Any) -> Any:
+    """Return X, or of a wide one on Dask, enough columns to tell its rows apart."""
+    if not is_spread(X):
+        return X
+    n_rows, n_columns = X.shape
+    if n_rows > n_columns:  # even a few columns of so many rows would be much of X
+        return None
+    if X.is_sparse:
+        columns = np.arange(0, n_columns, 1 + X.nnz // (_WIDE * n_rows))
+    else:
+        columns = sampled_columns(n_columns, int(np.clip(n_columns // 10, _LEAST_COLUMNS, _WIDE)))
+    return X.take(np.arange(n_rows), columns)
 
 
-def _exact_copies(table: Any) -> Integers | None:
+def originals(X: Any, copies: Integers, classes: Integers, rows: Integers) -> Integers:
+    """Return, for each of `rows`, the first of them that has its class and all of its values."""
+    keys = copies[rows] * (classes.max() + 1) + classes[rows]
+    _, firsts, sets = np.unique(keys, return_index=True, return_inverse=True)
+    found = rows[firsts][sets]
+    later = np.flatnonzero(found != rows)
+    # The copies were found by a hash of their values, and on Dask, of only some.
+    for span in spans(len(later), len(later) * X.shape[1], 1) if len(later) else ():
+        places = later[span]
+        ours, theirs = (X.take(r) if is_spread(X) else X[r] for r in (rows[places], found[places]))
+        differ = places[(ours != theirs).sum(axis=1) > 0]
+        found[differ] = rows[differ]
+    return found
+
+
+def exact_copies(table: Any) -> Integers | None:
     """Rows that are equal by chance, as a few categorical columns make them, are not copies.
 
     What a model learns from one of those holds for new rows too.
     """
-    if table is None:
+    if table is None or (table.shape[1] < 2 and table.dtype.kind == "f"):
         return None
     for glance in _glances(table):
         keys = np.sort(_keys(glance))
@@ -74,7 +89,7 @@ def _exact_copies(table: Any) -> Integers | None:
     _, codes, counts = np.unique(_keys(table), return_inverse=True, return_counts=True)
     # A row that occurs more often than there are distinct rows is a category.
     copied = ((counts > 1) & (counts <= len(counts)))[codes]
-    if not copied.any() or _chance_twins(table, codes) > _CHANCE_TWINS:
+    if not copied.any() or _chance_twins(table, codes) > CHANCE_TWINS:
         return None
     # Number the sets by their first rows.
     rows = np.arange(len(codes))
@@ -175,4 +190,4 @@ def _chance_twins(table: Any, codes: Integers) -> float:
     pairs = np.random.default_rng(0).integers(len(codes), size=(2, n_pairs))
     left, right = pairs[:, codes[pairs[0]] != codes[pairs[1]]]
     differ = (table[left] != table[right]).sum(axis=0) / max(len(left), 1)
-    return len(codes) * float(np.prod(1 - differ))
+    return chance_twins(differ, len(codes))

@@ -25,7 +25,7 @@ _LEAST_KEPT = 0.8
 _CHANCE_SHORTFALL = 2  # standard deviations
 _FEW_STRAYS = 0.15  # of the rows, with a copy in another group
 _MOST_GROUPS = 0.9  # of them must stay apart
-_LARGEST_GROUPS = 1000  # are placed one by one; the rest are too small to unbalance a fold
+_LARGEST_GROUPS = 200  # are placed one by one; the rest are too small to unbalance a fold
 
 
 def make_splits(
@@ -133,15 +133,15 @@ def evenly_by_class(target: Target, most: int) -> Integers:
     return np.sort(np.concatenate(kept))
 
 
-def held_out_units(
-    X: Any, codes: NDArray[Any], groups: Integers | None, among: Integers | None = None
-) -> Integers | None:
-    """Number the sets of rows that must be held out together, or return None if all stand alone.
+def held_out_units(X: Any, codes: NDArray[Any], groups: Integers | None) -> Integers | None:
+    """Number the sets of rows that must be held out together, or return None if all stand alone."""
+    return joined_units(codes, groups, copy_groups(X, codes))
 
-    These are the `groups`, joined by any copies, unless that leaves a class with only one set.
-    Near copies are looked for only `among` the rows that count, if some do not.
-    """
-    copies = copy_groups(X, codes, among)
+
+def joined_units(
+    codes: NDArray[Any], groups: Integers | None, copies: Integers | None
+) -> Integers | None:
+    """Return the `groups`, joined by any `copies`, unless that leaves a class with only one set."""
     if copies is None:
         return groups
     units = join(groups, copies)

@@ -12,7 +12,8 @@ from .memory import require_memory
 
 
 def is_frame(X: Any) -> bool:
-    return nw.dependencies.is_into_dataframe(X)
+    # Asking every library takes a noticeable part of a small fit.
+    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
 
 
 def is_indexed(values: Any) -> bool:

@@ -15,6 +15,7 @@ from .matrix import is_anndata, refuse_anndata, transposed_advice
 from .numbering import in_sorted_order, number_series, number_values
 from .text import listed
 
+IGNORE_INDEX = -100  # PyTorch's label for a row that does not count
 _SCORES = ("scores", "y_score")  # the arguments that take them
 
 
@@ -154,6 +155,15 @@ def check_same_kind(*columns: NDArray[Any]) -> None:
         raise ValueError("The labels mix text and numbers.")
     if len({isinstance(column.flat[0], bytes) for column in columns if column.size}) > 1:
         raise ValueError("The labels mix text and bytes. Decode the bytes, with .astype(str).")
+
+
+def refuse_ignored_label(true: NDArray[Any], predictable: NDArray[Any]) -> None:
+    """Ask about a label of −100 that the model does not have, which would pass for a missed class."""
+    if IGNORE_INDEX in true.tolist() and IGNORE_INDEX not in predictable.tolist():
+        raise ValueError(
+            f"Some rows have the label {IGNORE_INDEX}, which is never predicted, and usually marks "
+            "a row to ignore. Leave those rows out, or if it is a class, give it another label."
+        )
 
 
 def check_binary(classes: NDArray[Any], *, allow_one: bool = False) -> None:

@@ -1,5 +1,7 @@
 """Find rows that are far closer to each other than to the rest, such as a patient's replicates."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,159 +10,110 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .aliases import Integers
-from .threads import spans
+from .sketch import Points, row_sketch
+from .threads import map_threads, thread_count
 
-# In fewer columns, or among mostly zeros, rows lie close together by chance.
-_LEAST_COLUMNS = 8
-_LEAST_COARSE_COLUMNS = 32  # if they hold categories or small counts
-_FINE = 0.8  # distinct values for each row, in a column of measurements
-_LEAST_DENSITY = 0.2
-_MOST_ROWS = 20_000  # every pair is compared, which takes seconds here
-
-# Distances are taken over a sample of the columns: fewer, if there are many rows.
-_SAMPLED_VALUES = 1 << 16
-_SAMPLED_COLUMNS = (64, 256)
-_RUN = 16  # neighbouring columns, which share a cache line or two
-
-_MOST_COPIES = 20  # of one row; a larger cluster is a kind of row, which new rows will be of too
 _FAR_CLOSER = 1 / 3  # the farthest copy's squared distance, over that of the next row
 # If fewer rows have a copy, they may be close by chance, and would hardly flatter a model.
 _LEAST_SHARE = 0.15
+_LEAST_CLUSTERS = 4
 _ROUNDING = 1e-5  # of a row's squared length, in float32
-_PROBES = 32  # rows that are looked at first, which is all that most data costs
-# Among many rows, a first glance at these expects three pairs if the least share has a copy.
-_GLANCE_ROWS = 3000
-_GLANCE_PROBES = 128
+
+_PROBES = 128  # rows that are compared with a sample of the others, which is all most data costs
+# That glance compares so many pairs for each row: fewer on many rows, where they would slow a fit.
+_GLANCE_PAIRS = (4, 20)
+_QUICK_PAIRS = 400_000
+_BLOCK_ROWS = 1024  # of which every pair is compared
+_TREES = 8  # ways to cut many rows into such blocks, since any one parts some copies
 
 
 def near_copy_groups(
-    table: Any, classes: Integers | None, among: Integers | None
+    table: Any, classes: Integers | None, among: Integers | None, n_jobs: int | None = 1
 ) -> Integers | None:
     """Return a code for each row of a matrix, shared by its near copies, or None if few have any.
 
     A cluster that holds the whole of one of `classes` is that class, and not copies of a row.
     Rows that are not `among` those given, such as gross outliers, stand alone.
     """
-    if among is None or len(among) == table.shape[0]:
-        return _near_copies(table, classes, slice(None), table.shape[0])
-    found = _near_copies(table, None if classes is None else classes[among], among, len(among))
-    if found is None:
+    if table is None:
         return None
-    groups = len(among) + np.arange(table.shape[0])
-    groups[among] = found
-    return np.unique(groups, return_inverse=True)[1]
+    rows = np.arange(table.shape[0]) if among is None else among
+    if len(rows) < _LEAST_CLUSTERS:
+        return None
+    n_rows, random = len(rows), np.random.default_rng(0)
+    # A cluster with far more rows than there are clusters is a kind that new rows will be of too.
+    most_copies = 2 * math.isqrt(n_rows)
+    n_pairs = np.clip(_QUICK_PAIRS, *np.multiply(_GLANCE_PAIRS, n_rows))
+    for n_sampled in sorted({min(max(n_pairs // _PROBES, _PROBES), n_rows), n_rows}):
+        sample = rows[random.choice(n_rows, n_sampled, replace=False)]
+        points = row_sketch(table, sample, n_rows)
+        if points is None:
+            return None
+        n_probes = min(_PROBES, n_sampled)
+        n_copied = len(np.unique(_links(points, n_probes, most_copies, n_jobs)[0]))
+        if n_copied < _LEAST_SHARE / 2 * n_probes * n_sampled / n_rows:
+            return None
 
-
-def _near_copies(
-    table: Any, classes: Integers | None, among: Integers | slice, n_rows: int
-) -> Integers | None:
-    n_columns = table.shape[1]
-    most_copies = min(_MOST_COPIES, n_rows // 4)
-    if n_columns < _LEAST_COLUMNS or n_rows > _MOST_ROWS or not most_copies:
-        return None
-    if n_rows > 2 * _GLANCE_ROWS and not _glimpses_copies(table, among):
-        return None
-    points = _standardised_sample(table, among)
-    if points is None:
-        return None
-    probes = np.linspace(0, n_rows - 1, min(_PROBES, n_rows), dtype=np.intp)
-    if len(np.unique(_links(points, probes, most_copies)[0])) < _LEAST_SHARE / 2 * len(probes):
-        return None
-
-    every_row = np.arange(n_rows)
-    blocks = spans(n_rows, n_rows**2, 1)
-    links = np.hstack([_links(points, every_row[rows], most_copies) for rows in blocks])
-    groups = _components(links[0], links[1], n_rows)
+    assert points is not None
+    blocks = [np.arange(n_rows)]
+    if n_rows > _TREES * _BLOCK_ROWS:
+        blocks = [block for _ in range(_TREES) for block in _blocks(points, blocks[0], random)]
+    links = [
+        sample[block[_links(points[block], len(block), most_copies, n_jobs)]] for block in blocks
+    ]
+    groups = _components(*np.hstack(links), table.shape[0])
     if classes is not None:
-        groups = _without_whole_classes(groups, classes)
-    if np.mean(np.bincount(groups)[groups] > 1) < _LEAST_SHARE:
-        return None
-    return groups
+        groups = _without_whole_classes(groups, classes, rows)
+    return groups if np.mean(np.bincount(groups)[groups[rows]] > 1) >= _LEAST_SHARE else None
 
 
-def _glimpses_copies(table: Any, among: Integers | slice) -> bool:
-    """Say whether a sample of many rows shows any near copy at all."""
-    every_row = np.arange(table.shape[0])[among]
-    rows = np.sort(np.random.default_rng(0).choice(every_row, _GLANCE_ROWS, replace=False))
-    points = _standardised_sample(table, rows)
-    if points is None:
-        return False
-    probes = np.linspace(0, _GLANCE_ROWS - 1, _GLANCE_PROBES, dtype=np.intp)
-    return bool(_links(points, probes, _MOST_COPIES).size)
+def _blocks(points: Points, rows: Integers, random: np.random.Generator) -> Iterator[Integers]:
+    """Halve the rows along random directions, which seldom pass between close ones."""
+    if len(rows) <= _BLOCK_ROWS:
+        yield rows
+        return
+    heights = points[rows] @ random.standard_normal(points.shape[1], np.float32)
+    for half in np.array_split(rows[np.argpartition(heights, len(rows) // 2)], 2):
+        yield from _blocks(points, half, random)
 
 
-def sampled_columns(n_columns: int, most: int) -> Integers:
-    """Return at most so many columns, and under a tenth of all, in evenly spaced runs."""
-    n_runs = max(min(most, n_columns // 10) // _RUN, _SAMPLED_COLUMNS[0] // _RUN)
-    starts = np.linspace(0, max(n_columns - _RUN, 0), n_runs, dtype=np.intp)
-    return np.unique((starts[:, None] + np.arange(_RUN)).clip(max=n_columns - 1))
-
-
-def _standardised_sample(table: Any, rows: Integers | slice) -> NDArray[np.float32] | None:
-    """Return some of the columns in standard units, unless they are mostly zeros."""
-    n_rows, n_columns = table.shape
-    if sparse.issparse(table) and table.nnz < _LEAST_DENSITY * n_rows * n_columns:
-        return None
-    n_runs = int(np.clip(_SAMPLED_VALUES // n_rows, *_SAMPLED_COLUMNS)) // _RUN
-    if n_columns > n_runs * _RUN:
-        starts = np.linspace(0, n_columns - _RUN, n_runs, dtype=np.intp)
-        join_runs = sparse.hstack if sparse.issparse(table) else np.hstack
-        table = join_runs([table[rows, start : start + _RUN] for start in starts])
-    else:
-        table = table[rows]
-    if sparse.issparse(table):
-        table = table.toarray()
-    if np.count_nonzero(table) < _LEAST_DENSITY * table.size:
-        return None
-    with np.errstate(all="ignore"):
-        # Subtracting a row first keeps the digits of columns that lie far from zero.
-        points = np.empty(table.shape, np.float32)
-        np.subtract(table, table[0], out=points, dtype=np.result_type(table, np.float32))
-        if not np.isfinite(points).all():
-            points[~np.isfinite(points)] = 0
-        points -= points.mean(axis=0)
-        spreads = np.sqrt(np.einsum("ij,ij->j", points, points) / len(points))
-    varies = (spreads > 0) & np.isfinite(spreads)
-    if np.count_nonzero(varies) < _LEAST_COLUMNS:
-        return None
-    if np.count_nonzero(varies) < _LEAST_COARSE_COLUMNS and _count_fine(points) < _LEAST_COLUMNS:
-        return None
-    if not varies.all():
-        points = points[:, varies]
-    points /= spreads[varies]
-    return points
-
-
-def _count_fine(points: NDArray[np.float32]) -> int:
-    """Count the columns in which a value seldom recurs."""
-    some = np.sort(points[:: 1 + len(points) // _PROBES], axis=0)
-    return int(np.count_nonzero((np.diff(some, axis=0) > 0).mean(axis=0) > _FINE))
-
-
-def _links(points: NDArray[np.float32], rows: Integers, most_copies: int) -> Integers:
-    """Return pairs of one of `rows` and a near copy of it, as an array of two lines."""
+def _links(points: Points, n_probes: int, most_copies: int, n_jobs: int | None) -> Integers:
+    """Return pairs of one of the first rows and a near copy of it, as an array of two lines."""
+    most_copies = min(most_copies, len(points) // _LEAST_CLUSTERS)
     squares = np.einsum("ij,ij->i", points, points)
-    distances = points[rows] @ points.T
-    distances *= -2
-    distances += squares
-    distances += squares[rows, None]
-    distances[np.arange(len(rows)), rows] = np.inf
+    ones = np.ones(len(points), np.float32)
+    others = np.column_stack([-2 * points, ones, squares])
+
+    def links_from(start: int) -> Integers:
+        rows = np.arange(start, min(start + _PROBES, n_probes))
+        distances = np.column_stack([points[rows], squares[rows], ones[rows]]) @ others.T
+        distances[np.arange(len(rows)), rows] = np.inf
+        # Few rows are about as close as a row's nearest copy, which is quicker to see than a gap.
+        nearest = distances.min(axis=1, keepdims=True)
+        n_close = (distances < nearest / _FAR_CLOSER).sum(axis=1, dtype=np.int32)
+        rows, distances = rows[n_close <= most_copies], distances[n_close <= most_copies]
+        reach = _reach(distances, most_copies, _ROUNDING * squares.mean() or 1)
+        places, copies = np.divmod(np.flatnonzero(distances <= reach[:, None]), len(points))
+        return np.array([rows[places], copies])
+
+    n_threads = thread_count(n_jobs, n_probes * points.size)
+    return np.hstack(map_threads(links_from, range(0, n_probes, _PROBES), n_threads))
+
+
+def _reach(distances: NDArray[np.float32], most_copies: int, rounding: float) -> NDArray[Any]:
+    """Return each row's squared distance to its farthest copy, or −∞ if it has none."""
     nearest = np.sort(np.partition(distances, most_copies, axis=1)[:, : most_copies + 1], axis=1)
-    # Rounding must not make a gap among exact copies.
-    nearest = np.maximum(nearest, _ROUNDING * squares.mean())
+    nearest = np.maximum(nearest, rounding)  # which must not make a gap among exact copies
     closer, further = nearest[:, :-1], nearest[:, 1:]
     # Where rows vary in only a few directions, distances grow fast, and so gaps come by chance.
     by_chance = (further / nearest[:, -1:]) ** 2
     before_gap = closer / further < np.minimum(_FAR_CLOSER, by_chance)
-    reach = np.where(before_gap, closer, -np.inf).max(axis=1)
-    close = np.flatnonzero(reach > -np.inf)
-    places, copies = np.divmod(np.flatnonzero(distances[close] <= reach[close, None]), len(points))
-    return np.array([rows[close[places]], copies])
+    return np.where(before_gap, closer, -np.inf).max(axis=1)
 
 
-def _without_whole_classes(groups: Integers, classes: Integers) -> Integers:
-    classes = classes.astype(np.intp)
-    counts = sparse.coo_array((np.ones(len(groups)), (groups, classes))).tocsr().tocoo()
+def _without_whole_classes(groups: Integers, classes: Integers, rows: Integers) -> Integers:
+    classes = classes[rows].astype(np.intp)
+    counts = sparse.coo_array((np.ones(len(rows)), (groups[rows], classes))).tocsr().tocoo()
     is_whole = (counts.data == np.bincount(classes)[counts.col]) & (counts.data > 1)
     alone = np.isin(groups, counts.row[is_whole])
     separated = np.where(alone, len(groups) + np.arange(len(groups)), groups)

@@ -73,10 +73,10 @@ class Target:
         totals = np.bincount(self.codes, self.weights, len(self.classes))
         return totals / totals.sum()
 
-    def averaging(self, parts: NDArray[Any]) -> sparse.csr_array:
+    def averaging(self, parts: NDArray[Any]) -> sparse.csc_array:
         """Return the matrix that adds up each class's rows, weighted by their `parts`."""
         shape = len(self.classes), len(self)
-        return sparse.csr_array((parts, (self.codes, np.arange(len(self)))), shape=shape)
+        return sparse.csc_array((parts, self.codes, np.arange(len(self) + 1)), shape=shape)
 
     def in_order(self, classes: NDArray[Any], name: str = "y") -> Self:
         """Return the same rows, coded by `classes`, which may hold more."""

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._core.aim import untuned_sentence
+from .._core.choice import choose_repair
 from .._utils.aliases import Floats
-from ._choice import choose, cross_validate, worth_trying
+from ._choice import cross_validate, worth_trying
 from ._repairs import REPAIRS, HeadTask
 from ._result import Scorer
 from ._tasks import Task
@@ -34,6 +35,8 @@ class Editor:
 
     def repair(self, task: Task, method: str) -> tuple[str, str]:
         """Return the method that was used, or "keep", and the reason."""
+        if self._guard and method != "refit":  # which learns the labels afresh
+            task.check_matched(self.original_logits, 'For a new head, pass method="refit".')
         evidence = task.evidence(self.original_logits)
         if self._guard and not evidence.is_biased:
             return "keep", evidence.reason
@@ -55,19 +58,25 @@ class Editor:
         if not methods:
             return "keep", "They are too few to test a repair on, so the head is unchanged."
         trials, refusal = cross_validate(job, methods), None
-        while True:
-            method, reason = choose(trials, self._guard)
-            if method == "keep":
-                if refusal:
-                    raise refusal
-                return method, reason
+        if not self._guard:  # a shift then need not beat the original
+            del trials["keep"]
+        while trials:
+            chosen, figures = choose_repair(trials)
+            if chosen == "keep":
+                break
             try:
-                method, objection = self._repair_with(job, method)
+                method, objection = self._repair_with(job, chosen)
             except NoBiasTermError as error:
-                del trials[method]
+                del trials[chosen]
                 refusal = error
             else:
-                return method, f"{reason} {objection}"
+                why = "it helps, and nothing harsher is clearly better"
+                if chosen != "shift":
+                    why = "it is clearly better than anything gentler"
+                return method, f"{figures} Chose {chosen}: {why}. {objection}"
+        if refusal:
+            raise refusal
+        return "keep", f"{figures} No repair helps, so the head is unchanged."
 
     def _repair_with(self, job: HeadTask, method: str) -> tuple[str, str]:
         change = REPAIRS[method](job)

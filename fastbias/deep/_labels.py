@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._utils.aliases import Integers
-from .._utils.labels import as_labels
+from .._utils.labels import IGNORE_INDEX, as_labels
 from ._batches import OTHER_BATCHES, to_numpy
 
 IGNORED = -1
-_IGNORED_LABELS = (-1, -100)  # as in Hugging Face's data sets, and in PyTorch's losses
+_IGNORED_LABELS = (IGNORED, IGNORE_INDEX)  # the first as in Hugging Face's data sets
 
 
 def check_labels(labels: Any, logits: Tensor) -> Integers | None:

@@ -59,6 +59,8 @@ def offsets(
     logits = found.rows
     multi_label = is_multi_label(model, found.y, logits.shape[1], multi_label)
     tasks = split_tasks(found.y, logits.shape, classes, shares, multi_label)
+    for task in tasks if guard else ():
+        task.check_matched(logits, "Logit k, or the k-th of label_tokens, is for the label k.")
     if sensitive_features is None:
         result = np.zeros(logits.shape[1])
         for task in tasks:

@@ -14,6 +14,7 @@ from .._core.confusion import Confusion
 from .._core.evidence import Evidence, bias_evidence, share_evidence
 from .._core.held_out import HeldOut
 from .._core.many_labels import label_shares, refuse_one_hot
+from .._core.mismatch import CHECK_CODING, refuse_mismatch
 from .._core.scores import ClassScores
 from .._core.softmax import by_class
 from .._core.tune import check_shares, tune
@@ -69,6 +70,12 @@ class Task:
             return self.classes[:0]
         return self.classes[self.target.sizes == 0]
 
+    def check_matched(self, logits: NDArray[Any], advice: str) -> None:
+        """Refuse labels that go with other logits than their own."""
+        if self.target is not None:
+            scores = ClassScores(self.scores(logits), self.classes, "logits")
+            refuse_mismatch(self.target, scores, f"{CHECK_CODING} {advice}")
+
     def evidence(self, logits: NDArray[Any]) -> Evidence:
         """Say whether the bias is beyond sampling error."""
         if self.shares is not None and not self.shares.all():
@@ -88,10 +95,11 @@ class Task:
             aim = tune_unlabelled(scores, self.shares, guard=guard).aim
         elif self.shares is None:
             aim = tune(HeldOut.of(self.target, scores), guard=guard).aim
-        elif guard and not self.evidence(logits).is_biased:
-            aim = None
-        else:  # the calibration is for the rows as they came
-            aim = tune(HeldOut.of(replace(self.target, weights=None), scores), self.shares).aim
+        else:
+            # The calibration is for the rows as they came, and the evidence for the shares.
+            entries = HeldOut.of(replace(self.target, weights=None), scores)
+            strength = self.evidence(logits).strength if guard else 1.0
+            aim = tune(entries, self.shares, strength=strength).aim if strength else None
         if aim is None:
             return np.zeros(len(self.columns))
         return self._for_logits(by_class(aim.offsets), logits.shape[1], aim.untuned is not None)

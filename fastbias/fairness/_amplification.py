@@ -37,7 +37,8 @@ class Amplification:
         Their T → A: the mean of direction × (P(Â | T) − P(A | T)). It needs `sensitive_pred`.
     cooccurrence : float
         Zhao et al.'s: P(Â | T̂) − P(A | T), summed over the pairs in which P(A | T) is above
-        1 / groups, and divided by the number of classes. Without `sensitive_pred`, Â is A.
+        1 / groups, and divided by the number of classes. P(A | T) is that of any `reference`.
+        Without `sensitive_pred`, Â is A.
     intervals : dict
         The confidence interval of each of those that is not None, by its name.
     by_pair : DataFrame
@@ -93,7 +94,8 @@ def amplification(
     sensitive_pred : the same, optional
         The groups as the model predicts them, if it does.
     reference : tuple of (y, sensitive_features) or (y, sensitive_features, sample_weight), optional
-        The training rows, which fix each pair's direction. By default these rows do.
+        The training rows, which fix each pair's direction, and the shares that `cooccurrence`
+        compares with. By default these rows do.
     sample_weight : array-like of shape (n_rows,), optional
         How much each row counts.
     confidence : float
@@ -197,7 +199,9 @@ def _directions(reference: Any, outcomes: Outcomes, groups: Groups) -> Direction
             raise ValueError(f"{name} has several columns, but y_true has one.")
         counts = _class_counts(Target.of(y, weights, name=name), own, outcomes)
     found = Directions.of(counts, np.bincount(own.codes, weights).astype(np.float64))
-    return Directions(found.signs[places], found.leads[places])
+    weight = 1 if weights is None else weights @ weights / weights.sum()
+    signs, leads, shares = (table[places] for table in (found.signs, found.leads, found.shares))
+    return Directions(signs, leads, shares, found.n_rows / weight)
 
 
 def _class_counts(target: Target, groups: Groups, outcomes: Outcomes) -> Floats:

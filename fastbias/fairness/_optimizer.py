@@ -16,10 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.genes import model_input, read_cells
 from .._core.groups import Groups, check_repeated, encode_groups
-from .._core.held_out import held_out
 from .._core.predictions import Predictions
+from .._core.refit import held_out_for_refit
 from .._core.rows import Rows, refuse_params
-from .._core.scores import ClassScores
+from .._core.scores import ClassScores, lie_from_0_to_1
 from .._utils.aliases import Floats
 from .._utils.arguments import check_choice, check_finite_scalar
 from .._utils.labels import (
@@ -33,7 +33,7 @@ from .._utils.labels import (
 from .._utils.text import listed
 from ._checks import as_generator
 from ._hulls import CONSTRAINTS, Hull, allow_for_noise, best_mixtures, roc_hull
-from ._scores import METHODS, selection_scores
+from ._scores import METHODS, score_method, selection_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,8 +67,8 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         The gap allowed between groups, or the bias amplification allowed in each.
     flip : bool
         Whether a group may select its low scores in place of its high ones.
-    cv : int or splitter
-        The folds that give out-of-fold scores, if the estimator is not already fitted.
+    cv : int or splitter, optional
+        The folds that give out-of-fold scores; by default five. A fitted estimator refuses this.
     prefit : bool
         Use `estimator` as it is. Unlike `FrozenEstimator`, this does not survive `clone`.
     predict_method : {"auto", "predict_proba", "decision_function", "predict"}
@@ -107,7 +107,7 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         objective: str = "accuracy_score",
         tol: float | None = None,
         flip: bool = False,
-        cv: Any = 5,
+        cv: Any = None,
         prefit: bool = False,
         predict_method: str = "auto",
         pos_label: Any = None,
@@ -167,13 +167,13 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self._check_groups(members, labels, weights)
 
         if is_fitted:
-            refuse_params(fit_params)
+            refuse_params(fit_params, self.cv)
             scores = selection_scores(estimator, self.predict_method, X, classes, positive)
             check_aligned(X=scores, y=labels)
         else:
             rows = rows.routed_to(self.estimator, fit_params)
             estimator = rows.fit_copy(self.estimator)
-            scores, tested = self._held_out_scores(rows, positive)
+            scores, tested = self._held_out_scores(estimator, rows, positive)
             members = Groups(members.codes[tested], members.index)
             labels, weights = labels[tested], weights[tested]
             self._check_groups(members, labels, weights)  # a splitter may leave rows out
@@ -187,20 +187,30 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self._n_small_batches = 0
         return self
 
-    def _held_out_scores(self, rows: Rows, positive: Any) -> tuple[Floats, NDArray[np.intp]]:
+    def _held_out_scores(
+        self, refit: Any, rows: Rows, positive: Any
+    ) -> tuple[Floats, NDArray[np.intp]]:
         """Return out-of-fold scores that rise toward `positive`, and the rows that they are for."""
         classes = rows.target.classes
         positive_last = classes if positive == classes[1] else classes[::-1]
 
+        is_by_probability = score_method(refit, self.predict_method) == "predict_proba"
+
         def predict(model: Any, test: Rows) -> Predictions:
             values = selection_scores(model, self.predict_method, test.X, classes, positive)
-            scores = ClassScores(values, positive_last, "logits")
+            is_probability = is_by_probability and lie_from_0_to_1(values)
+            scores = ClassScores(
+                values, positive_last, "probabilities" if is_probability else "logits"
+            )
             return Predictions(positive_last[scores.decide()], classes, scores)
 
         seed = int(as_generator(self.random_state).integers(2**31))
-        scored = held_out(self.estimator, rows, self.cv, random_state=seed, predict=predict)
+        scored = held_out_for_refit(
+            refit, self.estimator, rows, self.cv, random_state=seed, predict=predict
+        )
         assert scored.scores is not None
-        return scored.scores.in_order(positive_last).values.astype(np.float64), scored.rows
+        values = scored.scores.in_order(positive_last).values.astype(np.float64)
+        return values if values.ndim == 1 else values[:, 1], scored.rows
 
     @property
     def n_features_in_(self) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._core.confusion import Confusion, divide
-from .._core.intervals import adjusted_wald
+from .._core.intervals import adjusted_wald, typical_weight
 from .._core.outcomes import Outcomes
 from .._utils.aliases import Floats, Integers, Mask
 from .._utils.target import Target
@@ -26,16 +26,23 @@ _SAMPLED_ROWS = 300
 
 
 class Directions(NamedTuple):
-    """`signs` is +1 where a group and a class go together, and `leads` where P(A | T) is high."""
+    """`signs` is +1 where a group and a class go together, and `leads` where P(A | T) is high.
+
+    `shares` is P(A | T) itself, and `n_rows` what each class's rows are worth.
+    """
 
     signs: Floats
     leads: Mask
+    shares: Floats
+    n_rows: Floats
 
     @classmethod
     def of(cls, counts: Floats, sizes: Floats) -> Self:
-        expected = np.outer(sizes, counts.sum(axis=0)) / sizes.sum()
-        even = counts.sum(axis=0) / np.count_nonzero(sizes)
-        return cls(np.where(counts > expected * (1 + _TIE), 1, -1), counts > even * (1 + _TIE))
+        totals = counts.sum(axis=0)
+        expected = np.outer(sizes, totals) / sizes.sum()
+        signs = np.where(counts > expected * (1 + _TIE), 1, -1)
+        leads = counts > totals / np.count_nonzero(sizes) * (1 + _TIE)
+        return cls(signs, leads, divide(counts, totals), totals)
 
 
 class Estimate(NamedTuple):
@@ -118,7 +125,8 @@ class Pairs:
         return self._estimate(terms, _defined(terms), effects, by_row, doubt, confidence)
 
     def cooccurrence(self, confidence: float) -> Estimate:
-        gaps = self.predicted_shares - self.true_shares
+        # Zhao et al. compare with the training rows, where those are given.
+        gaps = self.predicted_shares - self.directions.shares
         terms = np.where(self.directions.leads | np.isnan(gaps), gaps, 0)
         n_classes = terms.shape[1]
         counted = self.directions.leads & np.isfinite(gaps)
@@ -130,7 +138,12 @@ class Pairs:
         by_true_row = by_row(self.true_shares, self.true_totals)
         by_predicted_row = by_row(self.predicted_shares, self.predicted_totals)
         effects = self._sums("predicted", by_predicted_row, by_guess=True)
-        effects -= self._sums("truth", by_true_row)
+        of_reference = 0.0
+        if self.has_own_directions:
+            effects -= self._sums("truth", by_true_row)
+        else:  # whose rows are independent of these
+            lead = np.where(counted, self.directions.shares, 0).sum(axis=0)
+            of_reference = _ratio(lead * (1 - lead), self.directions.n_rows).sum() / n_classes**2
 
         n_groups = np.count_nonzero(self.sizes)
         noise = self._share_noise(np.full(len(self.sizes), 1 / n_groups))
@@ -139,7 +152,9 @@ class Pairs:
         pull = noise * (1 - precision * self._groups_followed) / (2 * n_classes)
         turns = np.where(self.directions.leads, -gaps, gaps) / n_classes
         doubt = _Doubt(pull, _if_clear(turns, gaps, noise))
-        return self._estimate(terms, n_classes, effects, by_true_row, doubt, confidence)
+        return self._estimate(
+            terms, n_classes, effects, by_true_row, doubt, confidence, of_reference
+        )
 
     @property
     def has_sure_direction(self) -> Mask:
@@ -149,13 +164,12 @@ class Pairs:
 
     def pair_intervals(self, confidence: float) -> tuple[Floats, Floats]:
         """Return the interval of each pair's term of `group_to_class`."""
-        errors, weights = self.counts.errors, self.outcomes.weights
-        typical_weight = divide(self.squares, self.sizes)[:, None]
-        if weights is not None:  # errors on heavy rows count as fewer
-            squared = replace(self.outcomes, weights=weights**2).counts(self.codes).errors
-            typical_weight = np.fmax(typical_weight, _ratio(squared, errors))
+        errors = squared_errors = self.counts.errors
+        if (weights := self.outcomes.weights) is not None:
+            squared_errors = replace(self.outcomes, weights=weights**2).counts(self.codes).errors
         sizes = self.sizes[:, None]
-        n_rows = divide(sizes, typical_weight) / self.design_effect
+        weight = typical_weight(sizes, self.squares[:, None], errors, squared_errors)
+        n_rows = divide(sizes, weight) / self.design_effect
         gaps = self.directions.signs * (self.predicted_rates - self.true_rates)
         centre, error = adjusted_wald(gaps, divide(errors, sizes), n_rows)
         reach = ndtri((1 + confidence) / 2) * error
@@ -169,6 +183,7 @@ class Pairs:
         by_row: Floats,
         doubt: _Doubt,
         confidence: float,
+        other_variance: float = 0.0,
     ) -> Estimate:
         """Put an interval round the mean of `terms`, given what each sampled row `effects`.
 
@@ -181,7 +196,9 @@ class Pairs:
             self.squares, self.n_rows
         )
         variance = squared_weights @ np.square(effects) + 2 * one_error.max()
-        reach = float(ndtri((1 + confidence) / 2) * np.sqrt(variance * self.design_effect))
+        reach = float(
+            ndtri((1 + confidence) / 2) * np.sqrt(variance * self.design_effect + other_variance)
+        )
         low, high = value - reach, value + reach
         if self.has_own_directions:
             low += float(doubt.turns.clip(max=0).sum())
@@ -224,8 +241,8 @@ class Pairs:
 
     def _share_noise(self, pivots: Floats) -> Floats:
         """Return the standard error of each true share that may lie on either side of its pivot."""
-        typical_weight = self.design_effect * self.squares.sum() / self.sizes.sum()
-        noise = np.sqrt(np.outer(pivots * (1 - pivots), _ratio(typical_weight, self.true_totals)))
+        weight = self.design_effect * self.squares.sum() / self.sizes.sum()
+        noise = np.sqrt(np.outer(pivots * (1 - pivots), _ratio(weight, self.true_totals)))
         return noise * (np.abs(self.true_shares - pivots[:, None]) < _SURE * noise)
 
     @cached_property

@@ -13,6 +13,12 @@ from ._checks import as_numbers
 METHODS = ["predict_proba", "decision_function", "predict"]
 
 
+def score_method(estimator: Any, asked: str) -> str:
+    if asked != "auto":
+        return asked
+    return next((name for name in METHODS if hasattr(estimator, name)), "predict")
+
+
 def selection_scores(
     estimator: Any, method: str, X: Any, classes: NDArray[Any], positive: Any
 ) -> Floats:
@@ -22,8 +28,7 @@ def selection_scores(
         raise ValueError(
             f"The estimator's classes are {listed(own)}, but y has {listed(classes.tolist())}."
         )
-    if method == "auto":
-        method = next((name for name in METHODS if hasattr(estimator, name)), "predict")
+    method = score_method(estimator, method)
     if method == "predict" and hasattr(estimator, "classes_"):
         return (np.asarray(estimator.predict(X)) == positive).astype(np.float64)
     if not hasattr(estimator, method):

@@ -1,5 +1,6 @@
 """Count the rows once, resample the counts, and derive every rate from them."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._core.confusion import Confusion, divide
 from .._core.groups import Groups
+from .._core.intervals import typical_weight
 from .._utils.aliases import Floats
 
 
@@ -121,26 +123,24 @@ def tally(
         width = int(bins.max()) + 1
         slots = slots * width + bins
         scores = scores if weights is None else scores * weights
-    cells = slots * 4 + outcomes
-    confusion = np.empty((1 + n_boot, len(groups), width, 4))
-    score = None if scores is None else np.empty(confusion.shape[:3])
+    shape, cells = (len(groups), width, 4), slots * 4 + outcomes
 
-    def add_up(sample: int, rows: slice | NDArray[np.intp]) -> None:
-        row_weights = None if weights is None else weights[rows]
-        confusion[sample].flat = np.bincount(cells[rows], row_weights, confusion[0].size)
-        if scores is not None and score is not None:
-            score[sample].flat = np.bincount(slots[rows], scores[rows], score[0].size)
+    def by_cell(values: Floats | None) -> Floats:
+        return np.bincount(cells, values, math.prod(shape)).reshape(shape).astype(np.float64)
 
-    add_up(0, slice(None))
-    count = np.bincount(groups.codes)
-    if n_boot and weights is None and scores is None:
-        # Rows of one cell are alike, so a resample is one multinomial draw however many there are.
-        shares = confusion[0] / count[:, None, None]
-        confusion[1:] = rng.multinomial(count[:, None], shares, size=confusion[1:].shape[:3])
-    elif n_boot:
-        order = np.concatenate(groups.rows())
-        sizes, starts = np.repeat(count, count), np.repeat(np.cumsum(count) - count, count)
-        for sample in range(1, 1 + n_boot):
-            add_up(sample, order[starts + (rng.random(len(order)) * sizes).astype(np.intp)])
-    squares = count.astype(np.float64) if weights is None else groups.sum(weights**2)
-    return Tally(count, confusion, score, squares, int(rng.integers(2**63)) if n_boot else 0)
+    sums = by_cell(weights)
+    squared = sums if weights is None else by_cell(weights**2)
+    confusion = np.concatenate([sums[None], _resamples(sums, squared, n_boot, rng)])
+    score = None
+    if scores is not None:  # each cell keeps its mean score
+        score = (confusion * np.nan_to_num(divide(by_cell(scores), sums))).sum(axis=-1)
+    seed = int(rng.integers(2**63)) if n_boot else 0
+    return Tally(np.bincount(groups.codes), confusion, score, squared.sum(axis=(1, 2)), seed)
+
+
+def _resamples(sums: Floats, squared: Floats, n_boot: int, rng: np.random.Generator) -> Floats:
+    """Draw each group's cells by the Bayesian bootstrap, on the rows that their weights are worth."""
+    totals, squares = (table.sum(axis=(1, 2), keepdims=True) for table in (sums, squared))
+    weight = np.nan_to_num(typical_weight(totals, squares, sums, squared), nan=1)
+    draws = rng.gamma(sums / weight, weight, (n_boot, *sums.shape))
+    return draws * np.nan_to_num(divide(totals, draws.sum(axis=(2, 3), keepdims=True)))

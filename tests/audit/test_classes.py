@@ -107,7 +107,8 @@ def test_noise_in_many_classes_is_no_bias(k):
 def test_a_guess_among_many_classes_is_not_kept():
     y, scores = logits(2000, SHARES)
     assert "no better than guessing" in audit_predictions(y, y_score=scores[::-1]).finding
-    assert "worse than guessing" in audit_predictions((y + 1) % 4, y_score=scores).finding
+    shifted = audit_predictions((y + 1) % 4, y_score=scores, classes=range(4))
+    assert "worse than guessing" in shifted.finding
 
 
 def test_rows_that_went_to_a_class_with_no_rows_count():

@@ -25,7 +25,7 @@ def test_opposite_biases_in_two_groups_do_not_cancel():
 
 def test_swapped_labels_fail():
     y = np.arange(400) % 2
-    with pytest.raises(AssertionError, match="check the labels"):
+    with pytest.raises(AssertionError, match="Check that the labels"):
         fb.audit_predictions(y, 1 - y).check()
 
 

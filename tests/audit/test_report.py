@@ -89,8 +89,8 @@ def test_a_front_end_words_the_remedy_and_keeps_its_price():
 
 
 def test_check():
-    y, predicted = [0] * 96 + [1] * 4, [0] * 98 + [1] * 2
-    report = audit_predictions(y, predicted, sensitive_features=["a"] * 90 + ["b"] * 10)
+    y, predicted = [0] * 960 + [1] * 40, [0] * 980 + [1] * 20
+    report = audit_predictions(y, predicted, sensitive_features=["a"] * 900 + ["b"] * 100)
     report.check(max_bias=0.02, min_recall=0.5, max_group_bias=0.2)
     for limits, cause in [
         ({"max_bias": 0.019}, "The bias is -2.00%"),

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import log_softmax, softmax
 from sklearn import linear_model
 
-from fastbias._debiased import blocks, logistic, minimise, multinomial, ridge, train
+from fastbias._debiased import blocks, logistic, minimise, multinomial, ridge
 from fastbias._debiased.objective import Objective
 from fastbias._debiased.training import Settings, prepare
 from fastbias._utils.moments import column_moments
@@ -24,7 +24,7 @@ FORMS = pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_arra
 
 
 def settings(normalize_rows=False):
-    return Settings(5, normalize_rows, np.arange(0), False, 0, None)
+    return Settings(5, normalize_rows, np.arange(0), False, 0, None, "auto")
 
 
 def problem(n, d, n_classes, form=np.asarray, groups=None):
@@ -151,7 +151,8 @@ def test_each_split_is_multinomial_regression(method, form, n_classes, monkeypat
 def test_the_shapes_reach_every_solver():
     def solvers(shape):
         X, y = counts(*shape)
-        return tuple(train.choose_solvers(prepare(X, Target.of(y), None, settings("auto"))))
+        training = prepare(X, Target.of(y), None, settings("auto"))
+        return training.solver, training.solver == "logistic" and training.mostly_zeros
 
     assert len(set(map(solvers, SHAPES.values()))) == len(SHAPES) - 1  # both tall ones share
 

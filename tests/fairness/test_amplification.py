@@ -29,7 +29,7 @@ def plain(T, P, A, guessed, weights, reference):
             to_class.append(sign * (chance(p, a) - chance(t, a)))
             to_group.append(sign * (chance(guess, t) - chance(a, t)))
             if share > 1 / A.shape[1] + 1e-9:
-                together += chance(guess, p) - chance(a, t)
+                together += chance(guess, p) - share
     return np.mean(to_class), np.mean(to_group), together / T.shape[1]
 
 

@@ -107,7 +107,7 @@ def test_a_real_gap_is_certain():
     scores = rng.random(3000) / 2
     y = rng.random(3000) < scores + 0.2 * (groups == 0)
     report = group_report(
-        y, y, y_score=scores, sensitive_features=groups, n_boot=200, random_state=0
+        y, y, y_score=scores, sensitive_features=groups, n_boot=2000, random_state=0
     )
     low, high = report.definitions_ci()
     for name in ("demographic_parity", "strong_calibration"):

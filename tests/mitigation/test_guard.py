@@ -109,15 +109,11 @@ def test_no_default_repair_does_harm(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_placements_and_thresholds_match_plain_references(seed):
+def test_areas_and_thresholds_match_plain_references(seed):
     rng = np.random.default_rng(seed)
     y = rng.random(40) < 0.4
     scores = rng.integers(6, size=40) + y.astype(float)
     assert RocCurve(scores, y).area == pytest.approx(roc_auc_score(y, scores))
-    in_order = (np.sign(scores[y][:, None] - scores[~y]) + 1) / 2
-    placements = RocCurve(scores, y).placements()
-    assert placements[y] == pytest.approx(in_order.mean(axis=1))
-    assert placements[~y] == pytest.approx(in_order.mean(axis=0))
 
     def key(cut):
         return abs((scores > cut).sum() - y.sum()), ((scores > cut) != y).sum()

@@ -85,13 +85,13 @@ def test_one_budget_serves_all_the_groups():
     assert within_groups(y, quota.predict(scores, groups), groups) == 0
 
 
-def test_a_tiny_group_and_a_new_one_get_the_common_offsets():
+def test_a_new_group_gets_the_common_offsets_and_one_row_warrants_none():
     scores, y, groups = world(1, [2000, 2000, 1], 3, lean=2)()
     fitted = fb.fit_offsets(scores, y, sensitive_features=groups)
     common = fb.fit_offsets(scores, y)
     with pytest.warns(UserWarning, match="The groups 9 are not among"):
         assert_array_equal(fitted.predict(scores, np.full(len(y), 9)), common.predict(scores))
-    assert_allclose(fitted.by_group[2], common.offsets, atol=0.1)
+    assert not fitted.by_group[2].any()
     assert np.ptp(fitted.by_group[0] - common.offsets) > 0.5
 
 

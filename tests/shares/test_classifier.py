@@ -74,7 +74,7 @@ def test_it_removes_two_thirds_of_the_bias(estimator, weights):
 
 def test_an_oversampler_stays_inside_the_folds():
     imblearn = pytest.importorskip("imblearn")
-    X, y, X_test, y_test = split([0.9, 0.1])
+    X, y, X_test, y_test = split([0.9, 0.1], n=4000)
     smote = imblearn.over_sampling.SMOTE(random_state=0)
     model = wrap(imblearn.pipeline.make_pipeline(smote, KNeighborsClassifier(15))).fit(X, y)
     assert bias(model, X_test, y_test) < bias(model.estimator_, X_test, y_test) / 3
@@ -152,11 +152,12 @@ class Spy(LogisticRegression):
         assert np.array_equal(sample_weight, 1 + X[:, 0] % 3)
         assert np.array_equal(groups, X[:, 0] // 10)
         assert tag is None or np.array_equal(tag, X[:, 0])
-        self.groups_ = set(groups)
+        self.groups_, self.rows_ = set(groups), set(X[:, 0])
         return super().fit(X[:, 1:], y)
 
     def decision_function(self, X):
-        assert not self.groups_ & set(X[:, 0] // 10)
+        is_seen = np.isin(X[:, 0] // 10, list(self.groups_))
+        assert set(X[is_seen, 0]) <= self.rows_  # no group is on both sides of a split
         return super().decision_function(X[:, 1:])
 
 

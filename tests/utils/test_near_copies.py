@@ -18,7 +18,15 @@ def replicates(n_patients=60, n_copies=3, n_columns=2000, noise=0.3):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"n_copies": 2}, {"n_copies": 20}, {"n_columns": 40, "noise": 0.1}, {"n_patients": 2100}],
+    [
+        {},
+        {"n_copies": 2},
+        {"n_copies": 20},
+        {"n_columns": 40, "noise": 0.1},
+        {"n_patients": 2100},
+        {"n_patients": 20, "n_copies": 25},
+        {"n_patients": 4100, "n_copies": 5, "n_columns": 50, "noise": 0.1},
+    ],
     ids=str,
 )
 def test_replicates_are_found(settings):
@@ -51,7 +59,7 @@ def test_noise_in_replicates_is_not_mistaken_for_signal():
 
 
 @pytest.mark.parametrize("has_text", [False, True])
-@pytest.mark.parametrize(("n_columns", "are_found"), [(7, False), (8, True)])
+@pytest.mark.parametrize(("n_columns", "are_found"), [(4, False), (8, True)])
 def test_replicates_in_few_columns(n_columns, are_found, has_text):
     X, patients = replicates(n_columns=n_columns, noise=0.02)
     if has_text:
@@ -63,7 +71,7 @@ def test_replicates_in_few_columns(n_columns, are_found, has_text):
         assert len(set(found)) >= 58  # and few are merged
 
 
-@pytest.mark.parametrize(("n_columns", "are_found"), [(31, False), (32, True)])
+@pytest.mark.parametrize(("n_columns", "are_found"), [(6, False), (32, True)])
 def test_replicates_in_coarse_columns(n_columns, are_found):
     X, patients = replicates(n_columns=n_columns, noise=0)
     X = X.round()

@@ -1,0 +1,124 @@
+"""Held-out scores for a model that is refitted to all the rows.
+
+Each fit leans its own way, and has a scale of its own, so what is tuned on the folds' scores would
+not suit the refit. Each fold's scores are therefore measured from its own level, and put on the
+refit's. Both levels come from the same training rows, whose sampling noise then cancels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._utils.aliases import Floats, Integers
+from .._utils.folds import Split, evenly_by_class, held_out_units, split_units
+from .._utils.target import Target
+from .calibration import as_counts, best_floor
+from .held_out import HeldOut, Predict, pooled, predict_in_folds
+from .predictions import predict_rows
+from .rows import Rows
+from .scores import ClassScores
+from .softmax import Scores, predict_codes, probabilities
+from .trials import FOLDS
+from .tune import own_offsets
+
+_LEVEL_ROWS = 1000  # shared evenly among the classes; more would only cost predictions
+_LEVEL_ROWS_PER_CLASS = 20
+
+
+class Level(NamedTuple):
+    """For each score, the midpoint between its class and the others, and its standard deviation.
+
+    Both are measured on a model's training rows, with every class counting alike.
+    """
+
+    midpoint: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, scores: Scores, target: Target) -> Self:
+        """A score that is constant or infinite, or whose class has no rows, has the level NaN."""
+        table = scores.reshape(len(scores), -1).astype(np.float64)
+        table[~np.isfinite(table)] = np.nan
+        has_rows = target.sizes > 0
+        parts = 1 / target.sizes[target.codes]
+        n_classes = np.count_nonzero(has_rows)
+        mean = parts @ table / n_classes
+        # In units of their range, since their squares could overflow.
+        unit = np.where(np.ptp(table, axis=0) > 0, np.ptp(table, axis=0), np.nan)
+        scale = unit * np.sqrt(parts @ np.square((table - mean) / unit) / n_classes)
+        if scores.ndim == 1:
+            return cls(mean, scale)
+        own_scores = table[np.arange(len(table)), target.codes]
+        own = np.bincount(target.codes, parts * own_scores, len(mean))
+        others = (n_classes * mean - own) / max(n_classes - 1, 1)
+        return cls(np.where(has_rows, (own + others) / 2, np.nan), scale)
+
+    def moved(self, scores: Scores, to: "Level") -> Floats:
+        """Return the scores as if their model had another level, wherever both are known."""
+        moved = (scores - self.midpoint) / self.scale * to.scale + to.midpoint
+        return np.where(np.isnan(moved), scores, moved)
+
+
+def held_out_for_refit(
+    refit: Any,
+    model: Any,
+    rows: Rows,
+    cv: Any,
+    *,
+    random_state: Any,
+    n_jobs: int | None = None,
+    predict: Predict = predict_rows,
+) -> HeldOut:
+    """Predict the rows in folds of `model`, as `refit` would if it had not seen them."""
+    target, groups = rows.target, rows.group_codes()
+    sample = evenly_by_class(target, max(_LEVEL_ROWS // len(target.classes), _LEVEL_ROWS_PER_CLASS))
+    units = held_out_units(rows.X, target.codes, groups)
+    cv = FOLDS if cv is None else cv
+    marks = []
+
+    def splits() -> Iterator[Split]:
+        for train, test in split_units(cv, rows.X, target.codes, groups, units, random_state):
+            seen = sample[np.isin(sample, train, kind="table")]
+            marks.append(np.repeat([True, False], [len(test), len(seen)]))
+            yield train, np.concatenate([test, seen])
+
+    folds = predict_in_folds(model, rows, splits(), n_jobs, "processes", predict)
+    entries = pooled(target, units, folds)
+    is_held_out = np.concatenate(marks)
+    unseen = entries.take(is_held_out)
+    # Tied scores, such as shares of votes, mean the same in every fit, and must stay tied.
+    if unseen.scores is None or unseen.scores.are_coarse:
+        return unseen
+    own = pooled(target, None, [(sample, predict(refit, rows.take(sample)))])
+    if own.scores is None:
+        return unseen
+    return _on_level(unseen, entries.take(~is_held_out), own.in_order(unseen.classes))
+
+
+def _on_level(unseen: HeldOut, seen: HeldOut, own: HeldOut) -> HeldOut:
+    """`seen` has the folds' entries for their training rows, and `own` the refit's for the same."""
+    assert unseen.scores is not None and seen.scores is not None and own.scores is not None
+    floor = None
+    if unseen.scores.are_probabilities:
+        floor = best_floor(unseen.scores, unseen.target.codes, as_counts(unseen.target.weights))
+    logits = unseen.scores.logits(floor).astype(np.float64)
+    seen_logits = seen.scores.logits(floor)
+    own_logits = replace(own.scores, kind=unseen.scores.kind).logits(floor)
+    for fold in np.unique(seen.folds):
+        tested, trained = _entries_of(unseen, fold), _entries_of(seen, fold)
+        target = seen.target.take(trained)
+        level = Level.of(seen_logits[trained], target)
+        wanted = Level.of(own_logits[own.rows.searchsorted(seen.rows[trained])], target)
+        logits[tested] = level.moved(logits[tested], wanted)
+
+    scores = ClassScores(logits, unseen.classes, "logits")
+    if floor is not None:
+        values = probabilities(logits) * (1 + len(unseen.classes) * floor) - floor
+        scores = ClassScores(values.clip(0, 1), unseen.classes, "probabilities")
+    return replace(unseen, scores=scores, predicted=predict_codes(logits, own_offsets(own, floor)))
+
+
+def _entries_of(held_out: HeldOut, fold: int) -> Integers:
+    return np.arange(*held_out.folds.searchsorted([fold, fold + 1]))
