@@ -22,7 +22,7 @@ from ._utils.exports import publish
 
 # isort: split
 # Pickles name these two.
-from ._metrics import absolute_bias  # noqa: F401
+from ._metrics import BiasScorer, absolute_bias  # noqa: F401
 from ._utils.exports import new_instance  # noqa: F401
 
 __version__ = "0.3.0"

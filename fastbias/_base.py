@@ -11,12 +11,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
+from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 from ._utils.aliases import Floats, Matrix
 from ._utils.cells import Genes, Matched
 from ._utils.floats import as_floats, product
-from ._utils.labels import check_aligned, if_indexed
+from ._utils.labels import check_aligned, if_indexed, refuse_ignored_label
 from ._utils.lazy import by_chunks, computed, gathered, is_spread
 from ._utils.matrix import (
     check_finite,
@@ -168,8 +169,9 @@ def transformed_names(transformers: Sequence[Any], names: Any) -> Any:
 
 def accuracy_of(model: Any, X: Any, y: Any, sample_weight: Any, **options: Any) -> float:
     """Do scikit-learn's `score`, but compare indexes, and take Dask's collections."""
-    check_aligned(X=if_indexed(X), y=if_indexed(y))
+    check_aligned(X=if_indexed(X), y=if_indexed(y), sample_weight=if_indexed(sample_weight))
     y, predicted, weights = computed(y, model.predict(X, **options), sample_weight)
+    refuse_ignored_label(unique_labels(y), model.classes_)
     return float(accuracy_score(y, predicted, sample_weight=weights))
 
 

@@ -11,7 +11,7 @@ from ._core.confusion import divide
 from ._core.many_labels import from_one_hot, refuse_one_hot
 from ._core.outcomes import Outcomes
 from ._utils.aliases import Floats
-from ._utils.labels import positive_label
+from ._utils.labels import check_aligned, if_indexed, positive_label
 from ._utils.text import text_table
 
 
@@ -143,4 +143,15 @@ def absolute_bias(
 absolute_bias.__module__ = "fastbias"  # a pickled scorer names its function
 _absolute_bias = absolute_bias  # as 0.1.0 and 0.2.0 pickled it
 
-bias_scorer = make_scorer(absolute_bias, greater_is_better=False)
+
+class BiasScorer(type(make_scorer(absolute_bias))):  # type: ignore[misc]
+    """scikit-learn's scorer, which shows its metric neither X nor X's index."""
+
+    def __call__(self, estimator: Any, X: Any, y_true: Any, *args: Any, **options: Any) -> float:
+        weights = args[0] if args else options.get("sample_weight")
+        check_aligned(X=if_indexed(X), sample_weight=if_indexed(weights))
+        return super().__call__(estimator, X, y_true, *args, **options)
+
+
+BiasScorer.__module__ = "fastbias"
+bias_scorer = BiasScorer(absolute_bias, sign=-1, kwargs={}, response_method="predict")

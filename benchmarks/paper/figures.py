@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 import fastbias as fb
 from fastbias import theory
-from fastbias._cli.protocol import METHODS, synthetic_split
+from fastbias._cli.protocol import METHODS, scaled_logistic, synthetic_split
 
 from .protocol import map_runs
 
@@ -34,7 +34,7 @@ def figure_1():
         folds = StratifiedKFold(shuffle=True, random_state=0)
         bayes, logistic = (
             fb.bias_amplification(y, cross_val_predict(model, X, y, cv=folds))
-            for model in (GaussianNB(), METHODS["logistic"](0).model)
+            for model in (GaussianNB(), scaled_logistic(centre=True))
         )
         distance = theory.mahalanobis_distance(X, y)
         marks = real.plot(bayes, row, "oC0", logistic, row, "sC1")

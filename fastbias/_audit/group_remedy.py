@@ -59,6 +59,8 @@ def _by_group(measured: Measurements, groups: Comparison, otherwise: HeldOut) ->
             action = "group_offsets" if budget else "accept_groups"
             remedy = Remedy.of(action, price.bias, price.accuracy)
             return _with_effect(remedy, measured, groups, price.after, groups.rates_of(price.after))
+        if not price.budget_binds and _differences(price.after, groups) >= allowed:
+            break  # lifting the budget would change nothing
     return None
 
 

@@ -12,7 +12,7 @@ from .._core.calibration import as_counts, best_floor
 from .._core.held_out import HeldOut
 from .._core.intervals import BiasEstimate
 from .._core.scores import ClassScores
-from .._core.softmax import Scores, added
+from .._core.softmax import added, decided, predict_codes
 from .._core.trials import FOLDS, Fold, Trials
 from .._core.tune import calibrate_held_out
 from .._utils.aliases import Integers
@@ -33,6 +33,7 @@ class Price(NamedTuple):
     systematic: float
     noise: float
     after: HeldOut
+    budget_binds: bool
 
 
 def price_offsets(
@@ -42,14 +43,17 @@ def price_offsets(
 
     With each row's group in `groups`, they are offsets by group.
     """
-    after = _try_offsets(before, budget, groups)
-    if after is None:
+    tried = _try_offsets(before, budget, groups)
+    if tried is None:
         return None
+    after, binds = tried
     estimate = BiasEstimate.of(after, correlation)
     accuracy = float(estimate.confusion.accuracy[0])
     changed = np.average(after.is_right != before.is_right, weights=before.target.weights)
     noise = math.sqrt(changed / estimate.effective_rows[0])
-    return Price(expected_bias(estimate), accuracy, abs(float(estimate.bias[0])), noise, after)
+    return Price(
+        expected_bias(estimate), accuracy, abs(float(estimate.bias[0])), noise, after, binds
+    )
 
 
 def expected_bias(estimate: BiasEstimate) -> float:
@@ -65,10 +69,10 @@ def expected_bias(estimate: BiasEstimate) -> float:
 
 def _try_offsets(
     held_out: HeldOut, budget: float | None, groups: Integers | None
-) -> HeldOut | None:
+) -> tuple[HeldOut, bool] | None:
     """Return the entries as predicted by offsets that were tuned on other folds of them.
 
-    That is None if there are no scores, or too few rows.
+    Also say whether the budget stopped any short. That is None without scores, or on too few rows.
     """
     if held_out.scores is None:
         return None
@@ -77,23 +81,26 @@ def _try_offsets(
     folds = fixed_folds(target.codes, held_out.units, n_folds)
     if folds is None:
         return None
-    trials = Trials(target, splits_of(folds))
+    trials = Trials(target, splits_of(folds), None, held_out.scores.values.size)
     for fold in trials.folds:
         if np.count_nonzero(np.bincount(target.codes[fold.train[held_out.learnt[fold.train]]])) < 2:
             return None
     scores = _as_logits(held_out)
     as_logits = replace(held_out, scores=scores)
 
-    def repair(fold: Fold) -> Scores:
+    def repair(fold: Fold) -> tuple[Integers, bool]:
         seen, unseen = as_logits.take(fold.train), scores.values[fold.test]
         if groups is None:
-            return unseen + aim(calibrate_held_out(seen, None)[0], None, budget).offsets
-        table = tune_by_group(seen, groups, budget).offsets
-        return added(unseen, table, groups[held_out.rows[fold.test]])
+            aimed = aim(calibrate_held_out(seen, 1)[0], None, budget, n_jobs=1)
+            return predict_codes(unseen, aimed.offsets, 1), aimed.budget_binds
+        tuning = tune_by_group(seen, groups, budget, n_jobs=1)
+        own_groups = groups[held_out.rows[fold.test]]
+        return decided(added(unseen, tuning.offsets, own_groups)), tuning.budget_binds
 
+    by_fold, binds = zip(*trials.map(repair), strict=True)
     predicted = np.empty_like(held_out.predicted)
-    predicted[trials.rows] = trials.run(repair).predicted
-    return replace(held_out, predicted=predicted)
+    predicted[trials.rows] = np.concatenate(by_fold)
+    return replace(held_out, predicted=predicted), any(binds)
 
 
 def _as_logits(held_out: HeldOut) -> ClassScores:

@@ -9,6 +9,7 @@ from .._utils.aliases import Floats, Integers
 from .._utils.folds import rows_of_parts, take_rows
 from .._utils.target import Target
 from .aim import BUDGET, WORTH_MOVING, aim, expected_errors, furthest_within, part_way
+from .confusion import require_tables
 from .evidence import Evidence, bias_evidence
 from .held_out import HeldOut
 from .intervals import BiasEstimate, bias_correlation
@@ -84,6 +85,7 @@ def tune_by_group(
     shares. The `guard` takes each step only as far as the evidence warrants for that group. Unless
     `exact`, a group's own figures are followed only as far as they stand out from their noise.
     """
+    require_tables(codes.max() + 1, len(held_out.classes))
     common = tune(held_out, None, budget, guard=guard, exact=exact, n_jobs=n_jobs)
     rows, floor = common.calibrated, common.floor
     if rows is None:
@@ -108,12 +110,14 @@ def tune_by_group(
 
     offsets = np.tile(fallback, (codes.max() + 1, 1))
     bases, shifts = np.tile(base, (len(present), 1)), np.zeros_like(offsets)
+    predicted = predict_codes(scores, base, n_jobs)
     if guard and common.aim is not None and len(present) > 1:
         strengths = common_strengths(entries, places) / common.strength
         for g in np.flatnonzero(strengths < 1):
             offsets[present[g]] = part_way(*parts[g], own, fallback, strengths[g])
             bases[g] = part_way(*parts[g], own, base, strengths[g])
-    entries = replace(entries, predicted=decided(added(scores, bases, places)))
+            predicted[members[g]] = predict_codes(parts[g][0], bases[g])
+    entries = replace(entries, predicted=predicted)
     strengths = _own_strengths(entries, codes, members) if guard else np.ones(len(present))
     if not strengths.any():
         reason = f"{common.reason} {_short_of_common(offsets, own, fallback)}"

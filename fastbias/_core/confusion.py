@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 
 from .._kernels import confusion as kernel
 from .._utils.aliases import Floats, Integers
+from .._utils.memory import require_memory
 from .._utils.target import Target
+
+_CELL_BYTES = 200  # for a group and a class: its counts, and the rates and errors made of those
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +103,12 @@ class Confusion:
         return divide(weight, np.expand_dims(self.total, -1))
 
 
+def require_tables(n_groups: int, n_classes: int) -> None:
+    """Refuse more groups and classes than there is room to count."""
+    purpose = f"Comparing {n_groups:,} groups in {n_classes:,} classes"
+    require_memory(_CELL_BYTES * n_groups * n_classes, purpose)
+
+
 def _add_up(
     target: Target, predicted: NDArray[Any], by: Integers | None, weights: Floats | None
 ) -> Floats:
@@ -111,6 +120,7 @@ def _add_up(
         return np.require(np.broadcast_to(values, len(target)), dtype, ["C", "A"])
 
     n_parts = 1 if by is None else int(by.max()) + 1
+    require_tables(n_parts, len(target.classes))
     sums = np.zeros((n_parts, len(target.classes), 3))
     codes = [column(values, np.intp) for values in (target.codes, predicted, by)]
     if not kernel.add_up(codes[0], codes[1], codes[2], column(weights, np.float64), sums):

@@ -13,6 +13,7 @@ from .._utils.aliases import Floats, Integers, Mask
 from .._utils.folds import Split, held_out_units, split_units
 from .._utils.labels import distinct_labels, refuse_ignored_label
 from .._utils.lazy import is_spread
+from .._utils.memory import require_memory
 from .._utils.target import Target, encode
 from .._utils.text import listed
 from .._utils.threads import map_fits
@@ -157,6 +158,7 @@ def held_out(
     Groups, and copies of a row, are held out together. The classes are those of the target, or
     if a model knows others, all of them, sorted.
     """
+    require_scores(rows.target)
     codes = rows.target.codes
     groups = rows.group_codes()
     # Of an X on Dask, only the scores come back.
@@ -166,6 +168,12 @@ def held_out(
     splits = split_units(cv, rows.X, codes, groups, units, random_state)
     folds = predict_in_folds(model, rows, splits, n_jobs, "threads", predict_rows)
     return pooled(rows.target, units, folds)
+
+
+def require_scores(target: Target) -> None:
+    """Refuse more rows and classes than there is room to score."""
+    n_rows, n_classes = len(target), len(target.classes)
+    require_memory(8 * n_rows * n_classes, f"Scoring {n_rows:,} rows in {n_classes:,} classes")
 
 
 def predict_in_folds(

@@ -40,7 +40,7 @@ _QUICK_STAGES = 3
 _PRIOR_ROWS = 0.01  # keep the prior of a class that a split lacks finite
 _COMPARED_VALUES = 200_000  # logits, on which two fits are compared
 _COMPARED_ROWS = (500, 2000)
-_TABLES = 30  # of weights, that a fit holds at a time
+_TABLES, _SCORE_TABLES = 30, 6  # of weights and of held-out scores, that a fit holds at a time
 
 
 class Multinomial:
@@ -57,7 +57,10 @@ class Multinomial:
         random = np.random.default_rng(training.seed)
         self._blocks = Blocks(training.design, report)
         scored = training.scored_classes
-        require_memory(4 * _TABLES * len(trains) * len(scored) * self._blocks.width, "Training")
+        n_values = _TABLES * len(trains) * self._blocks.width + _SCORE_TABLES * len(
+            training.held_out
+        )
+        require_memory(4 * len(scored) * n_values, f"Training {training.n_classes:,} classes")
         spreads = np.sqrt(variances, dtype=np.float32)
         self._objective = self._objective_of(trains, spreads)
         total = float(variances.sum(axis=1).mean())

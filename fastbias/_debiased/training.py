@@ -14,6 +14,7 @@ from .._utils.design import Design
 from .._utils.folds import joined_units
 from .._utils.lazy import is_spread
 from .._utils.matrix import is_sparse
+from .._utils.memory import require_memory
 from .._utils.moments import column_moments
 from .._utils.near_copies import join, near_copy_groups
 from .._utils.target import Target
@@ -28,6 +29,7 @@ _SPARSE_IN_FEW_PASSES = 0.02  # compressing a dense X costs as much as some tens
 _FEW_EMPTY = 0.9  # of the columns; if more vary, a copy without the others saves nothing
 MANY_ROWS = 5000
 _ROWS_PER_COLUMN = (10, 2)  # for two classes, and for more
+_COLUMN_BYTES = 80  # for its moments, which a sparse X does not pay for
 _FEW_ROWS, _MAX_GRAM_ROWS = 600, 3000
 _COLUMNS_PER_GRAM_ROW = 16
 
@@ -139,6 +141,7 @@ def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settin
     evidence than they are.
     """
     codes, n_classes, n_jobs = target.codes, len(target.classes), settings.n_jobs
+    require_memory(_COLUMN_BYTES * X.shape[1], f"Measuring {X.shape[1]:,} columns")
     weights = np.ones(len(codes))
     if target.weights is not None:
         weights = target.weights / target.weights.max()

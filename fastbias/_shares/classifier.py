@@ -17,7 +17,7 @@ from .._core.by_group import tune_by_group
 from .._core.calibration import shrunk
 from .._core.evidence import bias_evidence
 from .._core.genes import model_input, read_cells
-from .._core.held_out import HeldOut, held_out
+from .._core.held_out import HeldOut, held_out, require_scores
 from .._core.mismatch import CHECK_CODING, refuse_mismatch
 from .._core.predictions import model_scores, no_scores_error
 from .._core.refit import held_out_for_refit
@@ -182,6 +182,7 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         rows = Rows.of(X, y, sample_weight=sample_weight, groups=groups, classes=classes)
         rows = replace(rows, sensitive_features=sensitive_features)
         check_two_classes(rows.target)
+        require_scores(rows.target)
         shares = None
         if self.shares is not None:
             shares = check_shares(self.shares, rows.target.classes, rows.target)

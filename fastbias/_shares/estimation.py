@@ -129,6 +129,8 @@ class Quantifier:
             shares = counted + (shares - counted) * size / (size + refit_variance)
         misfit = self._misfit(batch, likeliest)
         shift = "unknown" if misfit is None else "shares"
+        if misfit is not None:  # any one class may have taken all the rows of a new one
+            low = np.maximum(low - misfit.unseen, 0)
         if batch.lacks_genes or not fits or (misfit is not None and misfit.is_clear):
             shift = "population"
 

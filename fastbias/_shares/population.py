@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtri
+from scipy.special import chdtrc, chdtri
 
+from .._core.evidence import strength_of
 from .._utils.aliases import Floats, Integers
 from .._utils.folds import evenly_by_class
 from .._utils.target import Target
@@ -32,10 +33,14 @@ _LEAST_MISFIT = 2.0  # real columns' heavy tails give this much now and then
 
 
 class Misfit(NamedTuple):
-    """How many times its sampling noise a batch lies from any mixture, and if that is too far."""
+    """How many times its sampling noise a batch lies from any mixture, and if that is too far.
+
+    `unseen` is the share of the rows that a new class would need, to explain what chance does not.
+    """
 
     size: float
     is_clear: bool
+    unseen: float
 
 
 @dataclass(frozen=True)
@@ -107,9 +112,11 @@ class Profile:
         parts = np.full(n_rows, 1 / n_rows, np.float32)
         mean = parts @ points
         points -= mean
-        spread = np.maximum(parts @ np.square(points, out=points), shares @ self.variances)
-        noise = spread * inverse_sizes_of(parts, np.zeros(n_rows, np.intp), 1, units)
-        noise += (shares**2 * self.inverse_sizes) @ self.variances
+        within = shares @ self.variances
+        spread = np.maximum(parts @ np.square(points, out=points), within)
+        inverse_size = inverse_sizes_of(parts, np.zeros(n_rows, np.intp), 1, units)
+        of_training = (shares**2 * self.inverse_sizes) @ self.variances
+        noise = spread * inverse_size + of_training
         varies = noise > 0
         known = self.inverse_sizes > 0
         n_spare = np.count_nonzero(varies) - np.count_nonzero(known) + 1
@@ -120,10 +127,19 @@ class Profile:
         # The least squares of a mixture of the gaps, whose weights sum to 1.
         products = gaps @ gaps.T
         products[np.diag_indices_from(products)] += 1e-9 * products.trace() + 1e-9
-        weights = np.linalg.solve(products, np.ones(len(products)))
+        inverse = np.linalg.inv(products)
+        weights = inverse.sum(axis=1)
         size = float(np.square(weights @ gaps / weights.sum()).sum() / n_spare)
         freedom = max(self.freedom * n_spare / np.count_nonzero(varies), 1)
-        return Misfit(size, size > max(chdtri(freedom, _FALSE_ALARMS) / freedom, _LEAST_MISFIT))
+        limit = max(chdtri(freedom, _FALSE_ALARMS) / freedom, _LEAST_MISFIT)
+
+        # The mixture takes up the spread between the classes, so chance gives less than 1.
+        usual = np.mean((within * inverse_size + of_training)[varies] / noise[varies])
+        strength = strength_of(chdtrc(freedom, freedom * size / max(usual, 1e-12)))
+        # A new class is taken to lie as far from any mixture as each known one does from the others.
+        apart = 1 / max(np.median(inverse.diagonal() - weights**2 / weights.sum()), 1e-30)
+        unseen = np.sqrt(max(min(size, limit) - usual, 0) * n_spare / apart)
+        return Misfit(size, size > limit, float(strength * unseen))
 
 
 def _taken(units: Integers | None, rows: Integers) -> Integers | None:

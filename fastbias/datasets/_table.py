@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._utils.aliases import Integers, Matrix
+from .._utils.memory import require_memory
 from .._utils.text import listed
 from ._cells import (
     Cells,
@@ -28,6 +29,7 @@ from ._header import is_axis
 from ._identifiers import NAME, Names, identifiers
 
 _LABEL_NAMES = ("y", "label", "labels", "class", "target")
+_NAME_BYTES = 100  # for each column
 _CELLS_MOVED = 1 << 16  # at a time, which stay in the cache
 TRANSPOSE = "If the samples are in columns, pass transpose=True (--transpose)."
 
@@ -74,7 +76,11 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        return self.names or [str(j) for j in range(self.values.shape[1])]
+        if self.names:
+            return self.names
+        width = self.values.shape[1]  # which one index of a sparse file can make huge
+        require_memory(_NAME_BYTES * width, f"Reading {width:,} columns")
+        return [str(j) for j in range(width)]
 
     def text(self, place: int, rows: slice = slice(None)) -> Cells:
         if place in self.texts:

@@ -44,6 +44,6 @@ def cross_validate(job: HeadTask, methods: Sequence[str]) -> dict[str, HeldOut]:
     results = {"keep": trials.run(lambda fold: own[fold.test])}
     for method in methods:
         results[method] = trials.run(partial(repaired, method))
-    if "shift" in results:  # which ranks the rows as they were, but for the folds' noise
-        results["shift"] = replace(results["shift"], scores=results["keep"].scores)
+    if "shift" in results:  # the two rank the rows alike, but for the folds' noise
+        results["keep"] = replace(results["keep"], scores=results["shift"].scores)
     return results

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar
 
-from .._core.confusion import divide
+from .._core.confusion import divide, require_tables
 from .._core.groups import Groups, check_repeated, cross, encode_groups
 from .._core.many_labels import is_table
 from .._core.outcomes import Outcomes
@@ -115,6 +115,7 @@ def group_report(
     quantiles = _check_bootstrap(n_boot, ci_quantiles)
 
     cells = groups if strata is None else cross(strata, groups)
+    require_tables(len(cells), len(labels))
     rng = as_generator(random_state)
 
     def report(label: Any, score: Floats | None) -> GroupReport:
