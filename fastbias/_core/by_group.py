@@ -8,14 +8,14 @@ import numpy as np
 from .._utils.aliases import Floats, Integers
 from .._utils.folds import rows_of_parts, take_rows
 from .._utils.target import Target
-from .aim import BUDGET, WORTH_MOVING, aim, expected_errors, furthest_within, part_way
+from .aim import BUDGET, aim, expected_errors, furthest_within, part_way
 from .confusion import require_tables
 from .evidence import Evidence, bias_evidence
 from .held_out import HeldOut
 from .intervals import BiasEstimate, bias_correlation
 from .matching import match_shares, match_smoothly
 from .shrinkage import common_strengths, trusted
-from .softmax import Scores, added, as_columns, by_class, decided, predict_codes, softmax_sums
+from .softmax import Scores, as_columns, by_class, predict_codes, softmax_sums
 from .tune import Tuning, calibrate_held_out, own_offsets, tune
 
 _LEAST_MOVE = 0.5  # rows; a group that would move less stays with the common offsets
@@ -110,7 +110,7 @@ def tune_by_group(
 
     offsets = np.tile(fallback, (codes.max() + 1, 1))
     bases, shifts = np.tile(base, (len(present), 1)), np.zeros_like(offsets)
-    predicted = predict_codes(scores, base, n_jobs)
+    before, predicted = entries.predicted, predict_codes(scores, base, n_jobs)
     if guard and common.aim is not None and len(present) > 1:
         strengths = common_strengths(entries, places) / common.strength
         for g in np.flatnonzero(strengths < 1):
@@ -136,16 +136,14 @@ def tune_by_group(
     if scores.shape[1] == 2:  # as for a margin
         offsets -= offsets[:, :1]
     how_far = "max_accuracy_loss allows" if binds else "its rows warrant"
-    reason = f"Offsets move each group toward its own shares, as far as {how_far}."
-    assert held_out.scores is not None
-    if held_out.scores.are_coarse:
-        own_codes = codes[entries.rows]
-        before, after = (
-            by_pair(replace(entries, predicted=decided(moved)), own_codes).confusion().bias
-            for moved in (scores + own, added(scores, offsets, own_codes))
-        )
-        if after >= WORTH_MOVING * before:
-            reason += " But tied scores move together, so most of the bias remains."
+    n_changed = sum(
+        np.count_nonzero(predict_codes(part[0], row) != before[each])
+        for part, row, each in zip(parts, offsets[present], members, strict=True)
+    )
+    reason = (
+        f"Offsets move each group toward its own shares, as far as {how_far}. "
+        f"That changes {n_changed:,} of these {len(before):,} predictions."
+    )
     return GroupTuning(common, reason, floor, fallback, offsets, shifts, binds)
 
 

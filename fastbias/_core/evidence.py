@@ -85,14 +85,6 @@ def _pooled_p_value(held_out: HeldOut, estimate: BiasEstimate) -> float:
     return _chi_squared_tail(statistic, erring.sum(), variance)
 
 
-def leans_by_fold(held_out: HeldOut) -> bool:
-    """Say whether two-class folds' errors lean each their own way, even if those ways cancel."""
-    estimate = BiasEstimate.of(held_out, bias_correlation(held_out), held_out.folds)
-    folds = estimate.confusion
-    deviates = folds.bias * folds.total / np.sqrt(folds.errors.clip(min=1) * estimate.design_effect)
-    return bool(chdtrc(len(deviates), np.square(deviates).sum()) < 1 - LEVEL)
-
-
 def share_evidence(predicted_shares: Floats, shares: Floats, n_rows: float) -> Evidence:
     """Test whether unlabelled rows' predictions miss `shares` by more than their labels would."""
     statistic = share_misfit(predicted_shares, shares, n_rows)

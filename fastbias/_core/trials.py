@@ -17,7 +17,6 @@ from .softmax import Scores
 Result = TypeVar("Result")
 
 FOLDS = 5
-LEAST_ROWS = 2 * FOLDS  # of a class; fewer cannot vouch for a new ranking
 
 
 class Fold(NamedTuple):

@@ -57,12 +57,6 @@ def as_table(scores: NDArray[Any]) -> NDArray[Any]:
     return scores[0] if len(scores) == 1 else scores.T
 
 
-def unseen_at_mean(scores: NDArray[Any], trained: NDArray[np.bool_]) -> NDArray[Any]:
-    """Give a class its mean score wherever a split lacked it, so that it does not stand out."""
-    means = scores.sum(axis=1, where=trained) / np.maximum(trained.sum(axis=1), 1)
-    return np.where(trained, scores, means[:, np.newaxis])
-
-
 def calibrated_loss(scores: NDArray[Any], training: Training) -> tuple[float, float]:
     """Return a fit's summed held-out log loss, and the slope that makes its scores logits."""
     calibration = calibrate(as_table(scores), *training.held_out_labels, n_jobs=training.n_jobs)

@@ -14,7 +14,7 @@ from .._utils.cpu import instruction_set
 from .._utils.design import Design, Singles, lane_count
 from .._utils.memory import aligned_zeros, require_memory
 from .._utils.threads import map_threads, thread_count
-from .averaging import Step, unseen_at_mean
+from .averaging import Step
 from .priors import toward_equal, with_free_columns
 from .training import Training
 
@@ -87,14 +87,11 @@ class Logistic:
         places = (models // self.lanes * len(training.codes) + training.held_out) * self.lanes
         places += models % self.lanes
         priors = np.concatenate([batch.prior_logits for batch in batches])[models]
-        trained = np.concatenate([batch.has_both for batch in batches])[models]
         for penalty, steps in zip(_PENALTIES, _STEPS, strict=True):
             n_threads = thread_count(training.n_jobs, steps * work // 2)
             map_threads(methodcaller("descend", penalty, steps), batches, n_threads)
             # Holding out more of a class makes it rarer in training, which says nothing of a row.
             scores = np.concatenate([batch.scores for batch in batches]).take(places) - priors
-            if not trained.all():
-                scores = unseen_at_mean(scores, trained)
             may_stop = penalty * n_columns < self.stop_below
             yield Step(scores, [part for batch in batches for part in batch.parameters()], may_stop)
 

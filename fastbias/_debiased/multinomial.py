@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from .._core.scores import ClassScores
 from .._core.softmax import softmax_sums
 from .._utils.aliases import Floats
 from .._utils.design import Singles
 from .._utils.memory import require_memory
-from .averaging import Average, Step, as_table, unseen_at_mean
+from .averaging import Average, Step, as_table
 from .blocks import Blocks
 from .minimise import QuasiNewton, StochasticDescent
 from .objective import Objective, Preconditioner
@@ -25,7 +24,6 @@ from .training import Training
 _FIRST_PENALTY = 1.0
 _FALL = 4.0  # from each penalty to the next
 _STAGES = 16
-_ROWS_PER_COLUMN = 8  # with fewer, the path starts one penalty sooner
 _NEWTON_STEPS = 8  # for each penalty
 _FEW_STEPS = 4
 _FEW_WEIGHTS = 0.04  # for each training row; a converged fit overfits by about so many nats
@@ -84,8 +82,7 @@ class Multinomial:
         objective, preconditioner = self._objective, self._preconditioner
         point = np.zeros(objective.shape, np.float32)
         point[..., -1] = self._prior_logits
-        is_wide = _ROWS_PER_COLUMN * self.training.design.n_varying > objective.n_rows
-        penalty = _FIRST_PENALTY * (_FALL if is_wide else 1)
+        penalty = _FIRST_PENALTY
         by_newton = self._descent.is_wasted
         last_loss = np.inf
         for stage in range(_STAGES):
@@ -173,20 +170,6 @@ class Multinomial:
             coef=scale * coef.astype(float), intercept=average.intercept + shift
         )
 
-    def tied(self, average: Average) -> Average:
-        """Give equal rows equal scores, if they are many, and the weights too few to overfit them.
-
-        Each fold scores them a little otherwise, and a threshold between those would flip them all.
-        """
-        classes = np.arange(self.training.n_classes)
-        if (
-            not self._cannot_overfit
-            or not ClassScores(as_table(average.scores), classes, "logits").are_coarse
-        ):
-            return average
-        scores = self._blocks.scores(self.training.held_out, average.coef.astype(np.float32))
-        return average._replace(scores=scores + average.intercept[:, None])
-
     def _is_too_soon(self, logits: Singles, penalty: float) -> bool:
         """Say whether the held-out rows are all right, though an untested class may be unlearnt.
 
@@ -220,11 +203,7 @@ class Multinomial:
 
     def _without_priors(self, logits: Singles) -> Singles:
         """Holding out more of a class makes it rarer in training, which says nothing of a row."""
-        splits = self.training.held_out_splits
-        scores = logits - self._prior_logits.T.astype(np.float32)[:, splits]
-        if self._has_class.all():
-            return scores
-        return unseen_at_mean(scores, self._has_class.T[:, splits])
+        return logits - self._prior_logits.T.astype(np.float32)[:, self.training.held_out_splits]
 
     def _log_loss(self, logits: Singles) -> float:
         training = self.training

@@ -9,22 +9,19 @@ from typing import Any
 import numpy as np
 
 from .._core.choice import choose_repair
-from .._core.evidence import bias_evidence, leans_by_fold
+from .._core.evidence import bias_evidence
 from .._core.held_out import HeldOut
 from .._core.mismatch import CHECK_CODING, refuse_mismatch
 from .._core.refit import Level
-from .._core.roc import RocCurve
 from .._core.rows import Rows
 from .._core.scores import ClassScores
 from .._core.threshold import least_biased_threshold
-from .._core.trials import FOLDS, LEAST_ROWS
-from .._utils.aliases import Floats, Integers, Matrix
+from .._core.trials import FOLDS
+from .._utils.aliases import Integers, Matrix
 from .._utils.folds import held_out_units
 from .._utils.target import Target
 from .folds import Folds, Repair, is_worth_refitting
 from .linear_fit import LinearFit
-
-_MAX_AUC_LOSS = 0.01  # that pruning may cost on the rows that it was fitted to
 
 
 def guarded_repair(
@@ -59,7 +56,7 @@ def guarded_repair(
     fits = folds.refit(learner) if refits else folds.share_original(own)
     kept = folds.trials.pool([fit.scores for fit in fits])
     if not evidence.is_biased:
-        if not bias_evidence(kept).is_biased and not leans_by_fold(kept):
+        if not bias_evidence(kept).is_biased:
             return original, f"{reason} Nor are its errors under cross-validation."
         reason += " But its errors under cross-validation are lopsided."
 
@@ -70,8 +67,8 @@ def guarded_repair(
     if cut is not None:
         trials["shift"] = folds.trials.pool([scores - cut for scores in standard])
     repaired = repair(original, features, target, None)
-    objection = _objection_on_sight(original, own, repaired, features, target, units)
-    if objection is None:
+    objection = "has nothing to offer"
+    if not np.array_equal(repaired.coef, original.coef):
         objection = "is not clearly better on held-out rows"
         pruned = folds.try_repair(repair, fits)
         standard_scores = folds.trials.pool([fit.standard_scores for fit in pruned]).scores
@@ -91,29 +88,6 @@ def guarded_repair(
     midpoint, scale = Level.of(own, target)
     moved = replace(original, intercept=original.intercept - float(midpoint[0] + cut * scale[0]))
     return moved, f"{reason} {objection}, so the intercept is moved instead."
-
-
-def _objection_on_sight(
-    original: LinearFit,
-    own: Floats,
-    repaired: LinearFit,
-    features: Matrix,
-    target: Target,
-    units: Integers | None,
-) -> str | None:
-    """Return why the repair is not worth a trial. `own` are the original's scores."""
-    if np.array_equal(repaired.coef, original.coef):
-        return "has nothing to offer"
-    if target.sizes.min() < LEAST_ROWS:
-        return "cannot be tested on so few rows of a class"
-    if _fewest_units(target, units) < LEAST_ROWS:
-        return "cannot be tested on so few groups of a class"
-    # The folds vouch for the rule, and this for the one result of it that would be used.
-    before = RocCurve(own, target.positive)
-    after = RocCurve(repaired.scores(features), target.positive)
-    if after.area - before.area < -_MAX_AUC_LOSS:
-        return "would rank the rows worse"
-    return None
 
 
 def _fewest_units(target: Target, units: Integers | None) -> int:

@@ -12,10 +12,9 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import accuracy_of, is_frozen
-from .._core.aim import BUDGET, Aim, Calibrated, aim, helps
+from .._core.aim import BUDGET, Aim, Calibrated
 from .._core.by_group import tune_by_group
 from .._core.calibration import shrunk
-from .._core.evidence import bias_evidence
 from .._core.genes import model_input, read_cells
 from .._core.held_out import HeldOut, held_out, require_scores
 from .._core.mismatch import CHECK_CODING, refuse_mismatch
@@ -41,8 +40,6 @@ from .._utils.target import encode
 from .groups import GroupOffsets, read_groups, stored_groups
 from .mixin import SharesMixin
 from .rules import as_rule
-
-_LIKE_NEW_ROWS = 0.75  # of its held-out errors, which a model must make on its own rows too
 
 
 class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -201,56 +198,25 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
             raise no_scores_error(self.estimator)
         if frozen and self.guard:
             refuse_mismatch(scored.target, scored.scores, CHECK_CODING, scored.units)
-        tuning = self._tune(scored, shares, members)
+        self._tune(scored, shares, members)
         self._keep_profile(
             rows.X, rows.target.in_order(self.classes_), scored.units_by_row(len(rows.target))
         )
         self.estimator_ = model
-        is_plain = shares is None and members is None
-        is_in_full = tuning.aim is not None and not tuning.aim.is_part_way
-        if not frozen and is_plain and is_in_full and scored.scores.are_coarse:
-            self._aim_at_own_ties(rows, scored)
         return self
 
-    def _aim_at_own_ties(self, rows: Rows, scored: HeldOut) -> None:
-        """Aim on the final model's scores, if it is biased there and the offsets miss its ties.
-
-        Each fold's tree has leaves of its own, so their threshold may pass a large one of this.
-        """
-        own = held_out(self.estimator_, rows)
-        is_overfitted = np.mean(~own.is_right) < _LIKE_NEW_ROWS * np.mean(~scored.is_right)
-        if own.scores is None or is_overfitted or not bias_evidence(own).is_biased:
-            return
-        calibration = self._kept_scores().calibration
-        logits = own.scores.logits(self._floor)
-        seen = Calibrated(logits, own.target.codes, own.target.weights, calibration)
-        if helps(seen, self._offsets):
-            return
-        aimed = aim(seen, None, self.max_accuracy_loss, n_jobs=self.n_jobs)
-        if helps(seen, aimed.offsets):
-            self._offsets = aimed.offsets
-            self.budget_binds_ = aimed.budget_binds
-            self.reason_ += (
-                " They missed the final model's ties, so were tuned again on its scores."
-            )
-        else:
-            self.reason_ += " On the final model's coarse scores, they remove little of the bias."
-
-    def _tune(self, scored: HeldOut, shares: Floats | None, members: Any) -> Tuning:
-        """Tune and keep the offsets. Return what was decided for all the rows together."""
+    def _tune(self, scored: HeldOut, shares: Floats | None, members: Any) -> None:
         options: dict[str, Any] = {"guard": self.guard, "n_jobs": self.n_jobs}
         if members is None:
-            common = tune(scored, shares, self.max_accuracy_loss, **options)
-            self._keep(scored, common)
+            self._keep(scored, tune(scored, shares, self.max_accuracy_loss, **options))
             self._group_offsets = None
-            return common
+            return
         tuning = tune_by_group(scored, members.codes, self.max_accuracy_loss, **options)
         self._keep(scored, tuning.common)
         self._group_offsets = tuple(GroupOffsets.of(tuning, members))
         self._kept = self._kept and not tuning.groups_differ
         self.budget_binds_ = tuning.budget_binds
         self.reason_ = tuning.reason
-        return tuning.common
 
     def _keep(self, scored: HeldOut, tuning: Tuning) -> None:
         rows, floor = tuning.calibrated, tuning.floor

@@ -21,10 +21,10 @@ from .._utils.frames import (
 )
 from .._utils.lazy import is_spread
 from .._utils.matrix import check_matrix, stored_values
+from .._utils.sketch import sampled_columns
 from .._utils.target import Target
 from .._utils.threads import spans
 
-_RUN = 4
 _ROWS_TO_STAND_OUT = 1000  # among fewer, a column seldom does, and looking would slow a small fit
 _COPY_WORK = 32  # for each value, which keeps a block of them in the cache
 _MOST_MEANS = 2_000_000  # of classes in columns; more would cost a fit much time and memory
@@ -63,7 +63,7 @@ class Columns(NamedTuple):
             places = np.union1d(telling, others[: most - len(telling)])
             columns = cls(width, places, None, None)
         else:
-            places = _evenly(np.arange(width), most)
+            places = sampled_columns(width, most)
             found = [_levels(column) for column in _take(table, rows, places)]
             places = places[[levels != [] for levels in found]]
             named = None if names is None else [names[place] for place in places]
@@ -131,14 +131,6 @@ def _is_numeric(table: Any) -> bool:
     return sparse.issparse(table) or isinstance(table, Matched) or is_spread(table)
 
 
-def _evenly(places: Integers, most: int) -> Integers:
-    """Return at most so many, in evenly spaced runs of neighbours, which are read together."""
-    if len(places) <= most:
-        return places
-    starts = np.linspace(0, len(places) - _RUN, most // _RUN, dtype=np.intp)
-    return places[(starts[:, None] + np.arange(_RUN)).ravel()]
-
-
 def _telling(matrix: Any, rows: Integers, codes: Integers, most: int) -> Integers:
     """Return up to half of `most` columns that part the classes far beyond chance.
 
@@ -172,11 +164,12 @@ def _fullest(matrix: Any, rows: Integers, most: int) -> Integers:
     if matrix.shape[1] <= most:
         return np.arange(matrix.shape[1])
     if is_spread(matrix):  # whole rows would cost a pass, and may be very long
-        return _evenly(np.arange(matrix.shape[1]), most)
+        return sampled_columns(matrix.shape[1], most)
     some = matrix[rows[:: 1 + len(rows) // _GLANCE_ROWS]]
     counts = np.asarray((some != 0).sum(axis=0)).ravel()
     least = max(np.partition(counts, -most)[-most], 1)
-    return _evenly(np.flatnonzero(counts >= least), most)
+    full = np.flatnonzero(counts >= least)
+    return full[sampled_columns(len(full), most)]
 
 
 def _take_numbers(matrix: Any, rows: Integers, places: Integers) -> NDArray[Any]:

@@ -129,12 +129,12 @@ class Quantifier:
             shares = counted + (shares - counted) * size / (size + refit_variance)
         misfit = self._misfit(batch, likeliest)
         shift = "unknown" if misfit is None else "shares"
-        if misfit is not None:  # any one class may have taken all the rows of a new one
-            low = np.maximum(low - misfit.unseen, 0)
         if batch.lacks_genes or not fits or (misfit is not None and misfit.is_clear):
             shift = "population"
 
-        if shift != "shares":
+        if shift == "shares" and misfit is not None:
+            low = np.maximum(low - misfit.unseen, 0)  # one class may take all of a new one's rows
+        else:
             trust_in_counts = 1 if batch.lacks_genes else self._trust_in_counts
             as_they_are = mean + trust_in_counts * (counted - mean)
             reach = self._reach(as_they_are, _independent_rows(len(batch.logits), batch.units))

@@ -138,7 +138,7 @@ class Profile:
         strength = strength_of(chdtrc(freedom, freedom * size / max(usual, 1e-12)))
         # A new class is taken to lie as far from any mixture as each known one does from the others.
         apart = 1 / max(np.median(inverse.diagonal() - weights**2 / weights.sum()), 1e-30)
-        unseen = np.sqrt(max(min(size, limit) - usual, 0) * n_spare / apart)
+        unseen = np.sqrt(max(size - usual, 0) * n_spare / apart)
         return Misfit(size, size > limit, float(strength * unseen))
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from .._core.held_out import HeldOut
-from .._core.trials import FOLDS, LEAST_ROWS, Fold, Trials
+from .._core.trials import FOLDS, Fold, Trials
 from .._utils.aliases import Floats
 from .._utils.folds import make_splits
 from ._repairs import REPAIRS, HeadTask
@@ -23,7 +23,7 @@ def worth_trying(job: HeadTask, multi_label: bool) -> list[str]:
         return []
     in_part = len(job.task.columns) < len(job.head.weight)
     too_many_absent = (sizes == 0).mean() > _MAX_ABSENT
-    if multi_label or in_part or second_largest < LEAST_ROWS or too_many_absent:
+    if multi_label or in_part or second_largest < FOLDS or too_many_absent:
         return ["shift"]
     if len(sizes) == 2 and job.task.shares is None:
         return ["shift", "expert", "refit"]
