@@ -1,7 +1,7 @@
 """What offsets do on held-out rows: for a forest, networks' outputs and rebalanced models.
 
-Run `python -m benchmarks.offsets_quality [forest] [outputs] [wrapped]`. A cell is bias / accuracy
-in percent. The first two tables need suite/ and outputs/ in $FASTBIAS_DATA.
+Run `python -m benchmarks.offsets_quality [forest] [refits] [outputs] [labels] [wrapped]`. A cell is
+bias / accuracy in percent. The sets are in $FASTBIAS_DATA.
 """
 
 import os
@@ -19,6 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
 import fastbias as fb
+from fastbias._sgd import papers_learner
 
 DATA = Path(os.environ.get("FASTBIAS_DATA", "."))
 WORD_COUNTS = ("re0", "wap", "fbis", "tr11", "tr45")
@@ -33,8 +34,10 @@ def cells(runs):
     return " | ".join(f"{bias:.1f} / {accuracy:.1f}" for bias, accuracy in np.mean(runs, axis=0))
 
 
-def before_and_after(estimator, X, y, seed):
-    X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=seed)
+def before_and_after(estimator, X, y, seed, test_size=0.25):
+    X, X_test, y, y_test = train_test_split(
+        X, y, test_size=test_size, stratify=y, random_state=seed
+    )
     model = fb.OffsetClassifier(estimator, random_state=seed).fit(X, y)
     return [figures(y_test, each.predict(X_test)) for each in (model.estimator_, model)]
 
@@ -48,6 +51,31 @@ def forest():
         every += [before_and_after(trees(random_state=seed), X, y, seed) for seed in range(3)]
         print(f"| {name} | {cells(every[-3:])} |", flush=True)
     print(f"| mean | {cells(every)} |")
+
+
+def refits():
+    print("| set | paper's learner | with offsets | defaults | with offsets |\n" + "|---" * 5 + "|")
+    sets = {name: fb.datasets.load(name) for name in ("arcene", "prostate", "colon")}
+    sets["TOX-171"] = fb.datasets.read(DATA / "suite/TOX-171.npz")
+    for name, (X, y) in sets.items():
+        runs = []
+        for seed in range(100):
+            learners = papers_learner(seed), fb.SGDClassifier(random_state=seed)
+            runs.append(np.vstack([before_and_after(each, X, y, seed, 0.3) for each in learners]))
+        print(f"| {name} | {cells(runs)} |", flush=True)
+
+
+def labels():
+    saved = np.load(DATA / "outputs/distilgpt2_yelp.npz")
+    scores, y, sizes = saved["logits"], saved["labels"], (12, 16, 20, 50)
+    runs = []
+    for seed in range(100):
+        rows = np.random.default_rng(seed).permutation(len(y))
+        test = rows[max(sizes) :]
+        fits = [fb.fit_offsets(scores[rows[:size]], y[rows[:size]]) for size in sizes]
+        runs.append([figures(y[test], fitted.predict(scores[test])) for fitted in fits])
+    print(f"| labelled rows | {' | '.join(map(str, sizes))} |\n" + "|---" * 5 + "|")
+    print(f"| distilgpt2, Yelp | {cells(runs)} |")
 
 
 def outputs():
@@ -108,7 +136,7 @@ def wrapped():
 
 
 if __name__ == "__main__":
-    for table in (forest, outputs, wrapped):
+    for table in (forest, refits, outputs, labels, wrapped):
         if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             table()
             print()

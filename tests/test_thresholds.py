@@ -30,16 +30,6 @@ def test_a_large_tall_X_is_not_refitted(n_rows, expected, monkeypatch):
     assert folds.is_worth_refitting(None, None, np.ones((n_rows, 10))) == expected
 
 
-@pytest.mark.parametrize(("n_groups", "is_too_few"), [(9, True), (10, False)])
-def test_the_guard_needs_ten_groups_of_a_class(n_groups, is_too_few):
-    X, y = fb.datasets.make_asymmetric(200, 1000, 3, random_state=0)
-    groups = y * n_groups
-    for label in 0, 1:
-        groups[y == label] += np.arange(np.sum(y == label)) % n_groups
-    model = fb.ExpertClassifier(random_state=0).fit(X, y, groups=groups)
-    assert ("so few groups" in model.reason_) == is_too_few
-
-
 @pytest.mark.parametrize("n_rows", [79_000, 81_000])
 def test_known_shares_are_met_with_or_without_a_looser_try(n_rows):
     scores = np.random.default_rng(0).normal(1, 1, n_rows)

@@ -9,7 +9,8 @@ from scipy import sparse
 from .._core.held_out import HeldOut
 from .._core.roc import RocCurve
 from .._core.trials import FOLDS
-from .._utils.folds import fixed_folds, take_rows
+from .._utils.folds import fixed_folds, take_rows, thinned
+from .._utils.target import Target
 from ..theory._separation import held_out_scores
 from .encoding import as_numbers
 
@@ -32,19 +33,13 @@ class Baseline:
         entry[held_out.rows] = np.arange(len(held_out))
         entries = entry[entry >= 0]
         positive = held_out.target.codes[entries] == target
-        weights = held_out.weights[entries]
-        random = np.random.default_rng(0)
-        for side in (np.flatnonzero(positive), np.flatnonzero(~positive)):
-            if len(side) > _ROWS:
-                kept = random.choice(side, _ROWS, replace=False)
-                scaled = weights[kept] * weights[side].sum() / weights[kept].sum()
-                weights[side] = 0
-                weights[kept] = scaled
-        sample = np.flatnonzero(weights)
+        sides = Target(np.arange(2), positive.astype(np.intp), held_out.weights[entries])
+        sample, weights = thinned(sides, _ROWS)
+        assert weights is not None
         rows = held_out.rows[entries[sample]]
         self.X = as_numbers(X if len(rows) == n_rows else take_rows(X, rows))
         self.positive = positive[sample]
-        self.weights = weights[sample]
+        self.weights = weights
         self.units = held_out.units[entries[sample]]
 
     @cached_property

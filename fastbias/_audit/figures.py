@@ -91,11 +91,7 @@ class PairFigures:
 
 @dataclass(frozen=True)
 class Feature:
-    """A feature that a stored report advises dropping: its weight, and its push on the scores.
-
-    The push is the weight times the feature's value midway between the class means, in standard
-    deviations of the score. Zeroing the weight takes that push away.
-    """
+    """A feature that a report stored by 0.3 or earlier advises dropping."""
 
     name: str
     weight: float

@@ -62,7 +62,6 @@ def render(
             groups=groups,
             gaps=tables.gap_table(report),
             pairs=tables.pair_table(report, _ROWS),
-            features=tables.feature_table(report),
             details=tables.detail_table(report) if is_binary else None,
             top_share=max(max(c.true_share, c.predicted_share) for c in classes.items),
             top_rate=max((max(p.true_rate, p.predicted_rate) for p in report.amplified), default=1),

@@ -91,7 +91,7 @@ def _try_offsets(
     def repair(fold: Fold) -> tuple[Integers, bool]:
         seen, unseen = as_logits.take(fold.train), scores.values[fold.test]
         if groups is None:
-            aimed = aim(calibrate_held_out(seen, 1)[0], None, budget, n_jobs=1)
+            aimed = aim(calibrate_held_out(seen, 1, is_biased=True)[0], None, budget, n_jobs=1)
             return predict_codes(unseen, aimed.offsets, 1), aimed.budget_binds
         tuning = tune_by_group(seen, groups, budget, n_jobs=1)
         own_groups = groups[held_out.rows[fold.test]]

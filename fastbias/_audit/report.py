@@ -20,7 +20,7 @@ from .group_remedy import with_groups
 from .groups import Comparison
 from .measurements import Measurements
 from .remedy import UNBUDGETED, Remedy
-from .tables import Table, class_table, feature_table, group_table, heading, pair_table, summary
+from .tables import Table, class_table, group_table, heading, pair_table, summary
 from .verdict import judge
 
 MAX_BIAS = 0.02  # that a gate lets through, by default
@@ -92,28 +92,17 @@ class Report(Figures):
         With `sensitive_features`, the result of `fastbias.fairness.group_report`.
     """
 
-    def check(
-        self,
-        max_bias: float | None = None,
-        *,
-        min_recall: float = 0.0,
-        max_group_bias: float | None = None,
-        max_amplification: float | None = None,
-    ) -> None:
+    def check(self, max_bias: float | None = None, **limits: Any) -> None:
         """Raise AssertionError if there are any `failures`, for use in a test.
 
         Parameters
         ----------
-        max_bias, min_recall, max_group_bias, max_amplification : float
-            The limits, as in `failures`.
+        max_bias : float, optional
+            As in `failures`.
+        **limits : dict
+            Its `min_recall`, `max_group_bias` and `max_amplification`.
         """
-        failures = self.failures(
-            max_bias,
-            min_recall=min_recall,
-            max_group_bias=max_group_bias,
-            max_amplification=max_amplification,
-        )
-        if failures:
+        if failures := self.failures(max_bias, **limits):
             raise AssertionError("\n".join([*failures[:_ROWS], "", repr(self)]))
 
     def failures(
@@ -192,8 +181,8 @@ class Report(Figures):
     def _amplification_failures(self, limit: float) -> list[str]:
         assert self.amplification is not None and self.amplification_interval is not None
         value, (low, high) = self.amplification, self.amplification_interval
-        is_vague = max(high, -low) - abs(value) > limit
-        if is_vague and low <= limit and high >= -limit:
+        is_in_doubt = abs(value) > limit or max(high, -low) - abs(value) > limit
+        if is_in_doubt and low <= limit and high >= -limit:
             return [
                 f"The amplification may be anywhere from {low:.4f} to {high:.4f}, so these rows "
                 f"cannot show that it is within {limit:.4f}. Audit more rows, or fewer groups."
@@ -245,9 +234,14 @@ class Report(Figures):
         return text
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open what 0.3 and earlier stored, which had no `doubt` and listed features apart."""
+        remedy = state["remedy"]
+        if "doubt" not in state and remedy.action == "check_labels":
+            state["doubt"] = state["finding"]
+        if "doubt" not in state and state.get("features"):
+            names = ", ".join(feature.name for feature in state["features"])
+            state["remedy"] = replace(remedy, text=f"{remedy.text} ({names})")
         vars(self).update(state)
-        if "doubt" not in state and self.remedy.action == "check_labels":  # pickled before 0.4.0
-            vars(self)["doubt"] = self.finding
 
     def _repr_html_(self) -> str:
         return page.render("report.html", self)
@@ -258,8 +252,11 @@ class Report(Figures):
             if remedy is not None:
                 lines.append(_wrapped(opening + remedy_sentence(self, remedy)))
                 lines += [f"    {line}" for line in (remedy.code or "").splitlines()]
-        tables = [class_table(self, _ROWS), group_table(self, _ROWS), feature_table(self)]
-        tables.append(pair_table(self, _PAIRS, brief=True))
+        tables = [
+            class_table(self, _ROWS),
+            group_table(self, _ROWS),
+            pair_table(self, _PAIRS, brief=True),
+        ]
         return "\n\n".join(["\n".join(lines), *(_as_text(t) for t in tables if t.rows)])
 
 

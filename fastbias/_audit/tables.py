@@ -167,11 +167,6 @@ def detail_table(report: Figures) -> Table:
     return Table([f"for class {quoted(report.pos_label)}", ""], rows)
 
 
-def feature_table(report: Figures) -> Table:
-    rows = [[_name(f.name), f"{f.weight:+.3g}"] for f in report.features]
-    return Table(["feature", "weight"], rows)
-
-
 def _name(name: Any) -> str:
     return shortened(printable(name), _NAME_WIDTH)
 

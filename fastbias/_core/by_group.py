@@ -89,7 +89,7 @@ def tune_by_group(
     common = tune(held_out, None, budget, guard=guard, exact=exact, n_jobs=n_jobs)
     rows, floor = common.calibrated, common.floor
     if rows is None:
-        rows, floor = calibrate_held_out(held_out, n_jobs)
+        rows, floor = calibrate_held_out(held_out, n_jobs, is_biased=False)
         common = replace(common, calibrated=rows, floor=floor)
     assert rows.calibration is not None
     own = by_class(own_offsets(held_out, floor))

@@ -19,7 +19,7 @@ from .._utils.text import listed
 from .._utils.threads import map_fits
 from .confusion import Confusion
 from .predictions import Predictions, predict_rows
-from .rows import Rows
+from .rows import Rows, naming_weightless
 from .scores import ClassScores, Kind
 
 Predict: TypeAlias = Callable[[Any, Rows], Predictions]
@@ -229,7 +229,8 @@ def _predict_fold(model: Any, rows: Rows, split: Split, predict: Predict) -> Pre
                 f"{error}"
             ) from error
     else:
-        return predict(fitted, unseen)
+        with naming_weightless(seen.target):
+            return predict(fitted, unseen)
     present, codes = np.unique(seen.target.codes, return_inverse=True)
     renumbered = replace(seen, target=Target(np.arange(len(present)), codes, seen.target.weights))
     return predict(renumbered.fit_copy(model), unseen).renamed(rows.target.classes[present])

@@ -13,7 +13,6 @@ from .._utils.frames import as_array
 from .._utils.labels import as_labels, check_aligned, distinct_labels
 from .._utils.lazy import gathered, is_spread
 from .._utils.target import Target, encode
-from .._utils.text import listed
 from .rows import Rows, naming_dates, sensitive_options
 from .scores import ClassScores, check_scores, kind_of
 from .softmax import as_margins
@@ -80,17 +79,8 @@ def _output(model: Any, method: str, X: Any, sensitive_features: Any) -> Any:
 
 
 def _predict(model: Any, rows: Rows) -> NDArray[Any]:
-    try:
-        with naming_dates(rows.X):
-            output = as_array(_output(model, "predict", rows.X, rows.sensitive_features))
-    except IndexError as error:  # as from an SVC that has a class with no weight
-        weightless = rows.target.classes[(rows.target.shares == 0) & (rows.target.sizes > 0)]
-        if not len(weightless):
-            raise
-        raise ValueError(
-            f"{type(model).__name__} cannot predict, since the class {listed(weightless)} has no "
-            "weight. Leave its rows out."
-        ) from error
+    with naming_dates(rows.X):
+        output = as_array(_output(model, "predict", rows.X, rows.sensitive_features))
     if output.ndim == 2 and output.shape[1] == 1:  # as CatBoost returns them
         output = output[:, 0]
     if output.ndim == 2 or (output.dtype.kind == "f" and (output % 1 > 0).any()):

@@ -14,7 +14,6 @@ import numpy as np
 from .._utils.aliases import Floats, Integers
 from .._utils.folds import Split, evenly_by_class, held_out_units, split_units
 from .._utils.target import Target
-from .calibration import as_counts, best_floor
 from .held_out import HeldOut, Predict, pooled, predict_in_folds
 from .predictions import predict_rows
 from .rows import Rows
@@ -100,12 +99,14 @@ def held_out_for_refit(
 def _on_level(unseen: HeldOut, seen: HeldOut, own: HeldOut) -> HeldOut:
     """`seen` has the folds' entries for their training rows, and `own` the refit's for the same."""
     assert unseen.scores is not None and seen.scores is not None and own.scores is not None
-    floor = None
-    if unseen.scores.are_probabilities:
-        floor = best_floor(unseen.scores, unseen.target.codes, as_counts(unseen.target.weights))
-    logits = unseen.scores.logits(floor).astype(np.float64)
-    seen_logits = seen.scores.logits(floor)
-    own_logits = replace(own.scores, kind=unseen.scores.kind).logits(floor)
+    # A few rows could be mistaken for the other kind.
+    own = replace(own, scores=replace(own.scores, kind=unseen.scores.kind))
+    tables = [each.scores for each in (unseen, seen, own) if each.scores is not None]
+    floor = min(each.least_floor for each in tables) if unseen.scores.are_probabilities else None
+    logits, seen_logits, own_logits = (each.logits(floor).astype(np.float64) for each in tables)
+    if floor is not None and logits.ndim == 2:  # undo the softmax, which ties each to the others
+        for table in logits, seen_logits, own_logits:
+            table -= table.mean(axis=1, keepdims=True)
     for fold in np.unique(seen.folds):
         tested, trained = _entries_of(unseen, fold), _entries_of(seen, fold)
         target = seen.target.take(trained)

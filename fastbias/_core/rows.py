@@ -194,3 +194,17 @@ def naming_dates(X: Any) -> Iterator[None]:
     except DTypePromotionError:
         check_matrix(X)
         raise
+
+
+@contextmanager
+def naming_weightless(target: Target) -> Iterator[None]:
+    """Name the cause when a model that was fitted to a class of no weight fails, as SVC does."""
+    try:
+        yield
+    except IndexError as error:
+        if not len(weightless := target.classes[(target.shares == 0) & (target.sizes > 0)]):
+            raise
+        raise ValueError(
+            f"The model cannot score the class {listed(weightless)}, which has no weight. Leave "
+            "its rows out."
+        ) from error

@@ -62,6 +62,12 @@ class ClassScores:
             return False
         return len(np.unique(some, axis=0)) < _COARSE * len(some)
 
+    @property
+    def least_floor(self) -> float:
+        """A floor for probabilities that takes a 0 to lie just under the least that is reported."""
+        columns = self.columns()
+        return max(float(columns.min(initial=1, where=columns > 0)) / 2, LEAST_FLOOR)
+
     def take(self, rows: Integers | Mask) -> Self:
         return replace(self, values=self.values[rows])
 

@@ -14,7 +14,7 @@ from .._utils.target import Target
 from .._utils.text import listed
 from .._utils.threads import check_n_jobs
 from .aim import BUDGET, TOO_COARSE, Aim, Calibrated, aim, helps, part_way
-from .calibration import Calibration, as_counts, best_floor, calibrate
+from .calibration import Calibration, as_counts, best_floor, calibrate, shrunk
 from .evidence import bias_evidence
 from .held_out import HeldOut
 from .matching import match_shares
@@ -58,14 +58,14 @@ def tune(
     informative = held_out.informative()
     check_two_classes(informative.target)
     reasons = []
+    evidence = bias_evidence(informative.once())
     if shares is None:
-        evidence = bias_evidence(informative.once())
         if guard and not evidence.is_biased:
             return Tuning(f"{evidence.reason} It is left alone.")
         reasons.append(evidence.reason)
         if guard and budget is not None:
             strength = evidence.strength
-    rows, floor = calibrate_held_out(held_out, n_jobs)
+    rows, floor = calibrate_held_out(held_out, n_jobs, is_biased=evidence.is_biased)
     aimed = aim(rows, shares, budget, exact=exact, n_jobs=n_jobs)
     # Tied rows move together, which among many classes costs more than a calibration expects.
     is_risky = guard and shares is None and budget is not None and not held_out.is_binary
@@ -84,7 +84,9 @@ def tune(
     return Tuning(" ".join(reasons), aimed, floor, rows, strength)
 
 
-def calibrate_held_out(held_out: HeldOut, n_jobs: int | None) -> tuple[Calibrated, float | None]:
+def calibrate_held_out(
+    held_out: HeldOut, n_jobs: int | None, *, is_biased: bool
+) -> tuple[Calibrated, float | None]:
     """Return the informative rows with their calibration, and the floor of any probabilities."""
     informative = held_out.informative()
     scores, codes = informative.scores, informative.target.codes
@@ -96,6 +98,8 @@ def calibrate_held_out(held_out: HeldOut, n_jobs: int | None) -> tuple[Calibrate
     floor = best_floor(scores, codes, weights) if scores.are_probabilities else None
     logits = scores.logits(floor)
     calibration = calibrate(logits, codes, weights, n_jobs=n_jobs)
+    if not is_biased:  # the model's own intercepts then stand, but for what these rows prove
+        calibration = shrunk(calibration, np.zeros(len(scores.classes)), logits, codes, weights)
     if informative is not held_out and not held_out.is_binary:
         sizes = held_out.target.sizes * (np.bincount(codes, weights, len(scores.classes)) == 0)
         calibration = _without_excess(calibration, logits, sizes)

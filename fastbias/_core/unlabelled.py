@@ -13,7 +13,7 @@ from .aim import TOO_COARSE, WORTH_MOVING, Aim, part_way
 from .evidence import share_evidence, share_misfit, strength_of
 from .intervals import LEVEL
 from .matching import match_shares
-from .scores import LEAST_FLOOR, ClassScores
+from .scores import ClassScores
 from .softmax import MASKED, Scores, as_margins, predict_codes
 from .threshold import widest_gap
 from .tune import Tuning
@@ -41,7 +41,7 @@ def tune_unlabelled(
     if guard and not evidence.is_biased:
         return Tuning(f"{evidence.reason} It is left alone.")
 
-    floor = _floor(scores) if scores.are_probabilities else None
+    floor = scores.least_floor if scores.are_probabilities else None
     logits = scores.logits(floor)
     if exact:
         offsets = match_shares(logits, shares, weights, n_jobs=n_jobs)
@@ -77,12 +77,6 @@ def tune_unlabelled(
             "since rows are whole, tied rows move together, and −∞ rules a class out."
         )
     return Tuning(reason, aimed, floor)
-
-
-def _floor(probabilities: ClassScores) -> float:
-    """With no labels to choose by, take a 0 to lie just under the least that is reported."""
-    columns = probabilities.columns()
-    return max(float(columns.min(initial=1, where=columns > 0)) / 2, LEAST_FLOOR)
 
 
 def _misfit_limit(shares: Floats, tail: float) -> float:

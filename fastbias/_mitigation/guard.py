@@ -13,15 +13,18 @@ from .._core.evidence import bias_evidence
 from .._core.held_out import HeldOut
 from .._core.mismatch import CHECK_CODING, refuse_mismatch
 from .._core.refit import Level
+from .._core.roc import RocCurve
 from .._core.rows import Rows
 from .._core.scores import ClassScores
 from .._core.threshold import least_biased_threshold
 from .._core.trials import FOLDS
-from .._utils.aliases import Integers, Matrix
+from .._utils.aliases import Floats, Matrix
 from .._utils.folds import held_out_units
 from .._utils.target import Target
 from .folds import Folds, Repair, is_worth_refitting
 from .linear_fit import LinearFit
+
+_MAX_AUC_LOSS = 0.01
 
 
 def guarded_repair(
@@ -48,7 +51,7 @@ def guarded_repair(
         return original, reason
     if target.sizes.min() < FOLDS:
         return original, f"{reason} A class has too few rows for cross-validation."
-    if _fewest_units(target, units) < 2:
+    if units is not None and min(np.ptp(units[target.codes == code]) for code in (0, 1)) == 0:
         return original, f"{reason} A class lies in one group, so it cannot be cross-validated."
 
     # A model that fits its own rows perfectly shows its bias only on others.
@@ -67,8 +70,12 @@ def guarded_repair(
     if cut is not None:
         trials["shift"] = folds.trials.pool([scores - cut for scores in standard])
     repaired = repair(original, features, target, None)
-    objection = "has nothing to offer"
-    if not np.array_equal(repaired.coef, original.coef):
+    if np.array_equal(repaired.coef, original.coef):
+        objection = "has nothing to offer"
+    # The folds vouch for the rule, and this for the one result of it that would be used.
+    elif _area(repaired.scores(features), target) < _area(own, target) - _MAX_AUC_LOSS:
+        objection = "would rank the rows worse"
+    else:
         objection = "is not clearly better on held-out rows"
         pruned = folds.try_repair(repair, fits)
         standard_scores = folds.trials.pool([fit.standard_scores for fit in pruned]).scores
@@ -90,8 +97,5 @@ def guarded_repair(
     return moved, f"{reason} {objection}, so the intercept is moved instead."
 
 
-def _fewest_units(target: Target, units: Integers | None) -> int:
-    """Return how many independent rows or groups the rarer class has."""
-    if units is None:
-        return int(target.sizes.min())
-    return min(len(np.unique(units[rows])) for rows in (target.positive, ~target.positive))
+def _area(scores: Floats, target: Target) -> float:
+    return RocCurve(scores, target.positive).area

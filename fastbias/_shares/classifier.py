@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import accuracy_of, is_frozen
 from .._core.aim import BUDGET, Aim, Calibrated
 from .._core.by_group import tune_by_group
-from .._core.calibration import shrunk
 from .._core.genes import model_input, read_cells
 from .._core.held_out import HeldOut, held_out, require_scores
 from .._core.mismatch import CHECK_CODING, refuse_mismatch
@@ -221,12 +220,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
     def _keep(self, scored: HeldOut, tuning: Tuning) -> None:
         rows, floor = tuning.calibrated, tuning.floor
         if rows is None:  # a model that is left alone still gets calibrated probabilities
-            rows, floor = calibrate_held_out(scored, self.n_jobs)
+            rows, floor = calibrate_held_out(scored, self.n_jobs, is_biased=False)
         assert rows.calibration is not None
-        if tuning.aim is None:  # its own intercepts then stand, but for what the rows prove
-            own = np.zeros(len(scored.classes))
-            rows = rows._replace(calibration=shrunk(rows.calibration, own, *rows[:3]))
-            assert rows.calibration is not None
         self.classes_ = scored.classes
         self._method = scored.method
         self._floor = floor

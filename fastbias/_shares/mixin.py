@@ -17,7 +17,7 @@ from .._utils.aliases import Floats, Integers
 from .._utils.blas import one_blas_thread
 from .._utils.cells import Matched, obs_column
 from .._utils.copies import copy_groups
-from .._utils.folds import evenly_by_class, group_codes, rows_of_parts
+from .._utils.folds import group_codes, rows_of_parts, thinned
 from .._utils.labels import check_aligned, factorize, if_indexed
 from .._utils.lazy import as_spread, computed, is_spread
 from .._utils.near_copies import join
@@ -76,17 +76,10 @@ class SharesMixin:
         `units` and `folds` are as `Mixture` takes them.
         """
         target = Target(self.classes_, rows.codes, rows.weights)
-        kept = evenly_by_class(target, max(_KEPT_ROWS // len(self.classes_), _KEPT_PER_CLASS))
-        codes = rows.codes[kept]
-        weights = None if rows.weights is None else rows.weights[kept]
-        if len(kept) < len(target):
-            ratios = (
-                np.bincount(rows.codes, rows.weights)[codes] / np.bincount(codes, weights)[codes]
-            )
-            weights = ratios if weights is None else ratios * weights
+        kept, weights = thinned(target, max(_KEPT_ROWS // len(self.classes_), _KEPT_PER_CLASS))
         # Plain tuples, so that a pickle names no private class.
         calibration = None if rows.calibration is None else tuple(rows.calibration)
-        self._held_out = (rows.scores[kept], codes, weights), calibration
+        self._held_out = (rows.scores[kept], rows.codes[kept], weights), calibration
         self._units = None if units is None else units[kept]
         self._folds = None if folds is None else folds[kept].astype(np.int32)
 

@@ -133,6 +133,16 @@ def evenly_by_class(target: Target, most: int) -> Integers:
     return np.sort(np.concatenate(kept))
 
 
+def thinned(target: Target, most: int) -> tuple[Integers, Floats | None]:
+    """Return `evenly_by_class`, with weights under which each class keeps its total."""
+    kept = evenly_by_class(target, most)
+    codes, weights = target.codes[kept], take_rows(target.weights, kept)
+    if len(kept) == len(target):
+        return kept, weights
+    ratios = np.bincount(target.codes, target.weights)[codes] / np.bincount(codes, weights)[codes]
+    return kept, ratios if weights is None else ratios * weights
+
+
 def held_out_units(X: Any, codes: NDArray[Any], groups: Integers | None) -> Integers | None:
     """Number the sets of rows that must be held out together, or return None if all stand alone."""
     return joined_units(codes, groups, copy_groups(X, codes))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import fastbias as fb
@@ -27,6 +28,65 @@ def test_swapped_labels_fail():
     y = np.arange(400) % 2
     with pytest.raises(AssertionError, match="Check that the labels"):
         fb.audit_predictions(y, 1 - y).check()
+
+
+@pytest.mark.parametrize("n_classes", [2, 10])
+@pytest.mark.parametrize(("n_groups", "n_rows"), [(1, 400), (2, 400), (50, 5000), (200, 10_000)])
+def test_a_fair_model_seldom_fails(n_groups, n_rows, n_classes):
+    rng, n_failed = np.random.default_rng([n_groups, n_classes]), 0
+    for _ in range(60):
+        y, guess = rng.integers(n_classes, size=(2, n_rows))
+        predicted = np.where(rng.random(n_rows) < 0.3, guess, y)
+        groups = rng.integers(n_groups, size=n_rows) if n_groups > 1 else None
+        n_failed += bool(fb.audit_predictions(y, predicted, sensitive_features=groups).failures())
+    assert n_failed <= 5  # of a test at 5%, one set of 60 draws in twelve would have more
+
+
+def test_one_biased_group_among_many_fails():
+    y, group = np.arange(20_000) % 2, np.arange(20_000) // 100
+    report = fb.audit_predictions(y, y | (group == 7), sensitive_features=group)
+    assert [failure[:13] for failure in report.failures()] == ["The bias in 7"]
+
+
+def test_a_limit_that_is_given_holds_even_for_chance():
+    y = np.arange(200) % 2
+    report = fb.audit_predictions(y, y ^ ((np.arange(200) < 30) | (y == 1) & (np.arange(200) < 42)))
+    assert report.bias == pytest.approx(-0.03) and not report.failures()
+    assert "audit more rows" in report.failures(0.02)[0]
+
+
+@pytest.mark.parametrize("n_rows", [300, 30_000])
+@pytest.mark.parametrize("n_classes", [3, 20])
+def test_a_gate_fails_whenever_the_audit_is_in_doubt(n_classes, n_rows):
+    y = np.arange(n_rows) % n_classes
+    swapped = fb.audit_predictions(y, np.where(y < 2, 1 - y, y))
+    assert swapped.remedy.action == "check_labels"
+    guessed = fb.audit_predictions(y, np.arange(n_rows) // n_classes % n_classes)
+    few = fb.audit_predictions([0, 1] * 5, [0, 1] * 5)
+    for report in swapped, guessed, few:
+        assert report.doubt and report.failures(1)[0].startswith(report.doubt)
+
+
+def test_training_rows_fail_unless_the_user_vouches_for_them():
+    X, y = np.random.default_rng(0).normal(size=(600, 5)), np.arange(600) % 2
+    forest = RandomForestClassifier(30, random_state=0).fit(X + y[:, None] / 3, y)
+    assert "held_out=True" in fb.audit(forest, X + y[:, None] / 3, y).failures()[0]
+    fb.audit(forest, X + y[:, None] / 3, y, held_out=True).check()
+
+
+@pytest.mark.parametrize("lean", [0, 0.04])
+@pytest.mark.parametrize("n_groups", [2, 100])
+def test_amplification_is_judged_rightly_or_more_rows_are_asked_for(n_groups, lean):
+    rng, n_wrong, n_rows = np.random.default_rng(n_groups), 0, 10_000
+    for _ in range(20):
+        group = rng.integers(n_groups, size=n_rows)
+        y, redrawn = rng.random((2, n_rows)) < 0.47 + 0.06 * (group % 2)
+        predicted = np.where(rng.random(n_rows) < 0.3, redrawn, y)
+        predicted = np.where(rng.random(n_rows) < lean, group % 2 == 1, predicted)
+        report = fb.audit_predictions(y, predicted, sensitive_features=group)
+        failures = report.failures(1, max_amplification=0.01)
+        n_wrong += "more rows" not in "".join(failures) and bool(failures) != bool(lean)
+    assert n_wrong <= 2
 
 
 def test_totals_are_audited_as_their_rows_are():

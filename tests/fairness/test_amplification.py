@@ -81,6 +81,18 @@ def test_the_measures_follow_their_definitions(seed):
     assert found.by_pair["group_to_class"].mean() == pytest.approx(expected[0])
 
 
+def test_cooccurrence_is_measured_from_the_training_share():
+    def rows(n_women):
+        sex = np.arange(200) >= 100
+        return np.arange(200) % 100 < np.where(sex, 100 - n_women, n_women), sex
+
+    y, sex = rows(80)
+    found = fb.fairness.amplification(y, y, sensitive_features=sex, reference=rows(66))
+    assert found.cooccurrence == pytest.approx(0.14) and found.group_to_class == 0
+    low, high = found.intervals["cooccurrence"]
+    assert 0.04 < low < 0.14 < high < 0.24
+
+
 def test_compas_gives_the_authors_figure(data_file):
     data = pd.read_csv(data_file("compas_two_years.csv"), keep_default_na=False, na_values=[""])
     data = data[data["race"].isin(["African-American", "Caucasian"])]

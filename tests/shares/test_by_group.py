@@ -294,7 +294,7 @@ def test_a_quota_is_of_the_rows_even_with_labels():
 def test_ties_that_keep_the_bias_are_named():
     y, groups = np.random.default_rng(0).random((2, 4000)) < 0.5
     scores = np.where(y | groups & (np.arange(4000) % 5 == 0), 1.0, -1.0)
-    assert "most of the bias remains" in fb.fit_offsets(scores, y, sensitive_features=groups).reason
+    assert "changes 0 of these" in fb.fit_offsets(scores, y, sensitive_features=groups).reason
 
 
 @pytest.mark.parametrize("call", [fb.fit_offsets, lambda s, y: fb.audit_predictions(y, y_score=s)])

@@ -91,3 +91,15 @@ def test_bad_pandas_input():
         fb.bias_amplification(pd.array([True, None], dtype="boolean"), [0, 1])
     with pytest.raises(ValueError, match="indexes"):
         fb.bias_amplification(pd.Series([0, 1]), pd.Series([0, 1], index=[1, 0]))
+
+
+def test_score_refuses_what_the_metrics_do():
+    pd = pytest.importorskip("pandas")
+    X, y = fb.datasets.make_asymmetric(60, 8, 3, random_state=0)
+    frame = pd.DataFrame(X)
+    model, weights = fb.DebiasedClassifier().fit(frame, y), pd.Series(1.0 + y)[::-1]
+    for score in model.score, lambda *rows, **options: fb.bias_scorer(model, *rows, **options):
+        with pytest.raises(ValueError, match="indexes of X and sample_weight"):
+            score(frame, y, sample_weight=weights)
+        with pytest.raises(ValueError, match="-100"):
+            score(frame, np.where(np.arange(60) < 5, -100, y))

@@ -1,6 +1,7 @@
 """Other shares are told from another population, in every kind of table."""
 
 import pickle
+import warnings
 from importlib import import_module
 
 import numpy as np
@@ -168,3 +169,17 @@ def test_two_cells_do_not_take_a_whole_sample(data_file):
     assert np.abs(found.shares - truth).sum() / 2 < 0.12
     model = fb.DebiasedClassifier(random_state=0).fit(cells, cells.obs["cell_type"], groups="donor")
     assert model.n_folds_ == 3 and not model.rows_normalized_
+
+
+def test_the_intervals_allow_for_a_class_that_was_never_seen(data_file):
+    saved, n_right = np.load(data_file("tall/cifar10_resnet50.npz")), 0
+    X, y, pool, labels = (saved[name] for name in ("X_train", "y_train", "X_test", "y_test"))
+    for unseen in range(0, 10, 2):
+        model = fb.DebiasedClassifier(random_state=0).fit(X[y != unseen][::2], y[y != unseen][::2])
+        known = np.random.default_rng(0).permutation(np.flatnonzero(labels != unseen))
+        rows = np.append(known[:800], np.flatnonzero(labels == unseen)[:200])
+        with warnings.catch_warnings(action="ignore"):
+            found = model.estimate_shares(pool[rows])
+        true = np.mean(labels[rows, None] == found.classes, axis=0)
+        n_right += not found.fits_mixture or (found.low <= true).all()
+    assert n_right >= 4

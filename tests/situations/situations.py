@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 
 from tests.optional import pd
 
-from .world import TEST_ROWS, NoBaseScore, Situation
+from .world import TEST_ROWS, NoBaseScore, Situation, Unsteady
 
 _FOLDERS = []  # which are removed at exit, since a lazy frame reads its own at any time
 
@@ -113,6 +113,20 @@ def arrow_with_gap(labels):
     return column.dictionary_encode()
 
 
+def weights_with_another_index(case):
+    return {"sample_weight": with_another_index(weights(case)["sample_weight"])}
+
+
+def with_ignored_rows(labels):
+    return np.where(np.arange(len(labels)) % 7, labels, -100)
+
+
+def with_a_wild_cell(X):
+    X = X.copy()
+    X[0] = np.where(np.arange(X.shape[1]) < 20, 999_999_999, X[0])
+    return X
+
+
 def weights(case):
     return {"sample_weight": case.random.uniform(0.5, 2, len(case.labels))}
 
@@ -186,6 +200,8 @@ SITUATIONS = {
     "one column named not_cat": Situation("scores", n_classes=2, labels=words, as_scores=lambda s, _: frame("pandas", {"p_not_cat": expit(s)})),
     "one column named p_0": Situation("scores", n_classes=2, as_scores=lambda s, _: frame("pandas", {"p_0": expit(-s)}), refusal="classes=|--positive|do not reproduce", may_pass=True),
     "unnamed columns out of order": Situation("tuned scores", as_scores=lambda s, _: s[:, ::-1], refusal="classes="),
+    "two unnamed columns swapped": Situation("tuned scores", n_classes=4, as_scores=lambda s, _: s[:, [0, 2, 1, 3]], refusal="classes="),
+    "labels of -100": Situation("frozen y", n_classes=2, as_y=with_ignored_rows, refusal="-100"),
     "coarse scores": Situation("scores", n_classes=10, distance=5, lean=8, as_scores=lambda s, _: 2 * (s / 2).round() + np.arange(10) / 1e3, rounding=0.15),
     "named columns in Polars": Situation("scores", labels=from_one, as_scores=named("score{}", "polars")),
     "named columns in Arrow": Situation("scores", labels=words, as_scores=named("{}", "pyarrow")),
@@ -202,9 +218,14 @@ SITUATIONS = {
     "sorted rows in twenty folds": Situation("cv", lean=0, pick=by_class, options=given(cv=KFold(20))),
     "groups with stray copies": Situation("refit groups", n_classes=5, distance=4, lean=0, pick=lambda codes: np.r_[0:900, 0:60], options=three_groups_a_class),
     "near copies": Situation("refit", n_classes=2, n_rows=400, copies=3),
+    "25 near copies": Situation("refit", n_classes=2, n_rows=200, copies=25),
+    "each row five times": Situation("refit", n_rows=400, pick=lambda codes: np.arange(len(codes)).repeat(5)),
+    "each fit leans its own way": Situation("refit model repair", n_classes=5, kind=Unsteady),
+    "a wild cell in each of 20 columns": Situation("numbers refit cv", as_X=with_a_wild_cell),
 
     "weights": Situation("weights", options=weights),
     "weights, two classes": Situation("weights", n_classes=2, options=weights),
+    "weights with another index": Situation("weights y", n_classes=2, as_y=lambda y: pd.Series(y), options=weights_with_another_index, refusal="indexes of .* differ"),
     "groups": Situation("groups", options=pairs_of_rows),
     "groups, two classes": Situation("groups", n_classes=2, options=pairs_of_rows),
     "a misspelt argument": Situation(n_classes=2, options=given(sample_weights=1.0), refusal="sample_weights"),

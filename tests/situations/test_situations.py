@@ -21,6 +21,8 @@ def applies(entry, situation):
     takes = set(entry.takes.split())
     if "labels" in takes and not re.match("deep|fastbias", entry.public_name):
         takes.add("y")  # as the user gave it
+    if entry in REPAIRS.values():
+        takes.add("repair")
     fits_classes = situation.n_classes == 2 or "two" not in takes
     return fits_classes and set(situation.concerns.split()) <= takes
 

@@ -1,5 +1,6 @@
 """Rows whose best classifier is known, and a model of them whose faults can be set."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -74,6 +75,26 @@ class NoBaseScore(Centroids):
         super().fit(X, y, sample_weight)
         self.intercept_ = self.intercept_ + 2 * self.lean
         return self
+
+
+class Unsteady(Centroids):
+    """Each fit has a lean and a scale of its own, as a few epochs of SGD give it."""
+
+    def fit(self, X, y, sample_weight=None):
+        super().fit(X, y, sample_weight)
+        random = np.random.default_rng(zlib.crc32(as_array(X).tobytes()))
+        self.table_[:, -1] += 2 * self.lean * random.normal(size=len(self.table_))
+        self.table_ *= random.uniform(0.3, 1)
+        vars(self).pop("coef_", None)
+        return self
+
+
+class Swapped(Centroids):
+    """It was trained with the first two labels the other way round."""
+
+    def fit(self, X, y, sample_weight=None):
+        first, second = np.unique(y)[:2]
+        return super().fit(X, np.select([y == first, y == second], [second, first], y))
 
 
 def same(values, *_):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.linear_model import LogisticRegression
 
@@ -47,6 +48,15 @@ def test_replicates_are_found(settings):
 )
 def test_other_rows_stand_alone(X):
     assert copy_groups(X) is None
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("density", [0.01, 0.05, 0.15, 0.3])
+def test_replicates_of_counts_are_found(density, form):
+    rng, patients = np.random.default_rng(0), np.arange(600) // 3
+    rates = (rng.random((200, 2000)) < density) * (3 + rng.poisson(4, (200, 2000)))
+    groups = copy_groups(form(rng.poisson(rates[patients])))
+    assert len(set(zip(groups, patients, strict=True))) <= 220 and len(set(groups)) >= 200
 
 
 def test_noise_in_replicates_is_not_mistaken_for_signal():
