@@ -133,7 +133,7 @@ def solve(problem: Problem, max_accuracy_loss: float = 0.0) -> Expert:
         alpha,
         beta,
         support,
-        ranking.masked(support),
+        np.where(support, ranking.coef, 0),
         float(ranking.intercept),
         after[0] / n,
         (n - after[1]) / n,

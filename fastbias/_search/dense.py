@@ -1,6 +1,7 @@
 """The dense back end. It keeps checkpoints of the sums, and reads X again for what lies between."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._kernels import dense_sums, grid
 from .._utils.aliases import Floats, Integers, Mask
+from .._utils.cpu import instruction_set
 from .._utils.memory import aligned_empty, aligned_zeros, fits_in_memory
 from .backend import CHECKPOINT, PARTS, Counts, Positions, Tiles
 from .local import LocalBackend, Spans
@@ -34,7 +36,6 @@ class DenseBackend(LocalBackend):
         super().__init__(X, positive, ranking, n_jobs, among)
         self.rows = np.arange(len(X)) if among is None else among
         self.task_rows = _GROUP if self.has_rows else _RUN
-        self.walker = self._make_walker()
         self.tables: Floats | None = None
         shape = (-(-len(positive) // _GROUP), self.walker.table_lines, _GROUP)
         n_bytes = 8 * math.prod(shape)
@@ -155,21 +156,21 @@ class DenseBackend(LocalBackend):
         size = self._buffer_bytes(n_terms) // 8
         return aligned_empty((size,)) if size else None
 
-    def _make_walker(self) -> dense_sums.Walker:
+    @cached_property
+    def walker(self) -> dense_sums.Walker:
         ranking = self.ranking
         columns = np.concatenate([ranking.columns, np.zeros(dense_sums.COLUMN_PADDING, np.int32)])
         sides = ranking.n_alpha, ranking.n_beta, ranking.intercept
-        return dense_sums.Walker(columns, ranking.weights(), *sides, self.isa)
+        return dense_sums.Walker(columns, ranking.weights(), *sides, instruction_set())
 
-    # Dask pickles a back end to move it, or to spill it to disk.
+    # Dask pickles a back end to move it, or to spill it to disk. The next CPU may be another kind.
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "walker"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        vars(self).update(state)
         if self.tables is not None:  # they may arrive read-only, and rounds refine them
             self.tables = np.require(self.tables, requirements="W")
-        self.walker = self._make_walker()
 
 
 def _in_blocks(tiles: Tiles) -> tuple[Tiles, NDArray[np.uint64], Positions]:

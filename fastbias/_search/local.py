@@ -19,8 +19,6 @@ from .rescoring import count_as_predict, rescore, rounding_bound
 
 Spans = Iterable[slice]
 
-_QUICK_TO_READ = 1 << 15  # values
-
 
 class LocalBackend(ABC):
     task_rows = 8  # a task has a multiple of this many
@@ -38,7 +36,6 @@ class LocalBackend(ABC):
         self.ranking = ranking
         self.n_jobs = n_jobs
         self.among = among
-        self.isa = instruction_set()
         # A round may cost a pass over X, so a larger X earns larger rounds.
         self.max_tiles = min(max(stored_values(X) // 512, 1024), 32768)
 
@@ -64,7 +61,7 @@ class LocalBackend(ABC):
             for rows in tasks:
                 alpha_sums, beta_sums, _ = self._sums_at(rows, alphas, betas)
                 labels = self.positive[rows].view(np.uint8)
-                grid.count_cells(alpha_sums, beta_sums, labels, counts, self.isa)
+                grid.count_cells(alpha_sums, beta_sums, labels, counts, instruction_set())
             return counts
 
         n_cells, n_positions = len(alphas) * len(betas), len(alphas) + len(betas)
@@ -75,8 +72,6 @@ class LocalBackend(ABC):
             intercept = self.ranking.intercept
             return count_as_predict(self.X, self.positive, coef, intercept, self.among)
 
-        if stored_values(self.X) < _QUICK_TO_READ:
-            return np.array([predict(self.ranking.pruned(cell)) for cell in cells])
         return rescore(self.ranking, cells, self.count_with_doubts, predict)
 
     def count_with_doubts(self, cells: Positions) -> Counts:
@@ -116,10 +111,6 @@ class LocalBackend(ABC):
     def __sizeof__(self) -> int:
         # Dask weighs this when it decides whether to move a chunk's back end or its counts.
         return stored_values(self.X) * self.X.dtype.itemsize
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Dask may move a back end to another kind of CPU.
-        vars(self).update(state, isa=instruction_set())
 
     def _check_sizes(self, sizes: Floats) -> None:
         """If a row's terms have a finite total size, then X and every sum of them are finite."""

@@ -1,6 +1,5 @@
 """Validate a search's input, and choose its back end from the kind of X."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,22 +42,25 @@ def open_problem(
     _check_names(X, coef=coef, influence=influence)
     X = as_spread(X)
     on_gpu = is_on_gpu(X)
-    if not is_spread(X):
-        X = _check_gpu(X) if on_gpu else check_matrix(X)
+    if on_gpu:
+        from ..cuda._arrays import as_matrix
+
+        X = as_matrix(X, "X")
+        check_sides(X.shape)
+    elif not is_spread(X):
+        X = check_matrix(X)
     (y,) = computed(y)
     y, coef, intercept, influence = map(_on_host, (y, coef, intercept, influence))
     ranking = rank_features(X.shape[1], coef, intercept, influence)
-    open_backend: Callable[[Mask], Backend]
     if on_gpu:
         from .gpu import CudaBackend
         from .gpu_sums import DeviceSums
 
         # The device reads X while the host numbers the labels.
-        open_backend = partial(CudaBackend, DeviceSums(X, ranking))
-    else:
-        open_backend = partial(_host_backend, X, ranking=ranking, n_jobs=n_jobs)
+        sums = DeviceSums(X, ranking)
     target = Target.of(y, binary=True, X=X)
-    backend = open_backend(target.positive)
+    positive = target.positive
+    backend = CudaBackend(sums, positive) if on_gpu else _host_backend(X, positive, ranking, n_jobs)
     return Problem(backend, ranking, tuple(target.sizes.tolist()))
 
 
@@ -119,11 +121,3 @@ def _on_host(values: Any) -> Any:
 
         return to_numpy(values)
     return values.detach().cpu() if hasattr(values, "detach") else values
-
-
-def _check_gpu(X: Any) -> Any:
-    from ..cuda._arrays import as_matrix
-
-    matrix = as_matrix(X, "X")
-    check_sides(matrix.shape)
-    return matrix

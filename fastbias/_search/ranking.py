@@ -46,14 +46,9 @@ class Ranking:
         support[self.columns[self.n_alpha : self.n_alpha + beta]] = True
         return support
 
-    def masked(self, support: Mask) -> NDArray[Any]:
-        weights = self.coef * support
-        weights += 0  # turns −0 into 0
-        return weights
-
     def pruned(self, cell: tuple[int, int] | None) -> NDArray[Any]:
         """Return Eq. 6's weights for a cell, or with None the original's."""
-        return self.coef if cell is None else self.masked(self.support(*cell))
+        return self.coef if cell is None else np.where(self.support(*cell), self.coef, 0)
 
     def original_cell(self) -> tuple[int, int] | None:
         """Return the cell that is the original model, unless a weight has no influence."""

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from .._kernels import sparse_sums
 from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.cpu import instruction_set
 from .._utils.memory import aligned_zeros, require_memory
 from .backend import Counts, Positions, Tiles
 from .local import LocalBackend, Spans
@@ -70,7 +71,7 @@ class SparseBackend(LocalBackend):
             for rows in tasks:
                 labels = self.positive[rows].view(np.uint8)
                 steps = self._steps(rows)
-                sparse_sums.count(*steps, labels, tiles.step, *index, counts, self.isa)
+                sparse_sums.count(*steps, labels, tiles.step, *index, counts, instruction_set())
             return counts.reshape(tiles.shape)
 
         per_row = self.X.nnz / n

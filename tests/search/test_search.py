@@ -62,7 +62,6 @@ def test_small_rounds_and_no_room_for_checkpoints(layout, monkeypatch):
         self.max_tiles = 3
 
     monkeypatch.setattr(local.LocalBackend, "__init__", cramped)
-    monkeypatch.setattr(local, "_QUICK_TO_READ", 0)
     monkeypatch.setattr(dense, "fits_in_memory", lambda n_bytes: False)
     for seed in range(120):
         Storage(LAYOUTS[layout], np.float64).check(*random_problem(seed))
@@ -79,8 +78,7 @@ def test_weights_that_differ_in_their_last_bit_are_ranked_apart():
 
 @pytest.mark.parametrize("layout", ["C", "F", "csr"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_rescoring_from_the_sums_agrees_with_predict(dtype, layout, monkeypatch):
-    monkeypatch.setattr(local, "_QUICK_TO_READ", 0)
+def test_rescoring_from_the_sums_agrees_with_predict(dtype, layout):
     for seed in [*range(60), *range(61, 240, 6)]:
         Storage(LAYOUTS[layout], dtype).check(*random_problem(seed, dtype))
 
