@@ -7,10 +7,10 @@ from typing import NoReturn
 import numpy as np
 
 from .._kernels import sgd
-from .._utils.aliases import Floats, Mask, Matrix
+from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.cpu import instruction_set
 from .._utils.matrix import is_sparse, raise_not_finite, stored_values
-from .forms import FeatureForm, GramForm, Rows
+from .forms import FeatureForm, GramForm
 from .jobs import Job, Weights
 from .settings import LOSSES, SCHEDULES
 
@@ -28,15 +28,8 @@ class Fit:
 
     def __init__(self, X: Matrix, job: Job) -> None:
         self.X, self.job, self.settings = X, job, job.settings
-        settings, start, n = job.settings, job.start, X.shape[0]
-        average = None
-        if settings.average:
-            average = (
-                np.zeros_like(start.coef) if start.average_coef is None else start.average_coef
-            )
-        self.form: FeatureForm | GramForm = FeatureForm(
-            X, start.coef, average, settings.l1_fraction > 0
-        )
+        settings, n = job.settings, X.shape[0]
+        self.form: FeatureForm | GramForm = FeatureForm(X, job)
         self.positive = job.labels == job.label
         self.stepper = _make_stepper(X, job, self.positive)
         self.order = np.arange(n, dtype=np.int64) if job.among is None else job.among
@@ -115,7 +108,7 @@ class Fit:
             return False
         return True
 
-    def _accuracy(self, rows: Rows) -> float:
+    def _accuracy(self, rows: Integers) -> float:
         # scikit-learn leaves the pending L2 decay out of these scores. To stop at the same
         # epoch, so do we. Slices keep the copies of X's rows small.
         pieces = np.array_split(rows, len(rows) // self.slice_rows + 1)

@@ -6,35 +6,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.sgd import Stepper
-from .._utils.aliases import Floats, Matrix
-from .._utils.lazy import is_spread
+from .._utils.aliases import Floats, Integers, Matrix
 from .._utils.memory import aligned_zeros
+from .jobs import Job
 from .products import combine_rows, row_dots
-
-Rows = NDArray[np.int64]
 
 
 class FeatureForm:
     """The ordinary form. A step costs a pass over the row."""
 
-    def __init__(
-        self, X: Matrix, coef: NDArray[Any], average: NDArray[Any] | None, has_l1: bool
-    ) -> None:
-        self.X = X
-        self.w = aligned_zeros(coef.shape, X.dtype)
-        self.w[:] = coef
-        self.average = np.array(() if average is None else average, dtype=X.dtype)
-        self.l1_applied = np.zeros(len(coef) * has_l1, X.dtype)
+    def __init__(self, X: Matrix, job: Job) -> None:
+        self.X, d = X, X.shape[1]
+        self.w = aligned_zeros((d,), X.dtype)
+        self.w[:] = job.start.coef
+        self.average = np.zeros(d if job.settings.average else 0, X.dtype)
+        if job.start.average_coef is not None:
+            self.average[:] = job.start.average_coef
+        self.l1_applied = np.zeros(d if job.settings.l1_fraction else 0, X.dtype)
 
-    def step(self, stepper: Stepper, rows: Rows) -> int:
+    def step(self, stepper: Stepper, rows: Integers) -> int:
         X, vectors = self.X, (self.w, self.average, self.l1_applied)
         if isinstance(X, np.ndarray):
             return stepper.dense(X, rows, *vectors)
         return stepper.sparse(X.data, X.indices, X.indptr, rows, *vectors)
 
-    def dots(self, rows: Rows) -> Floats:
-        X = self.X[rows]
-        return row_dots(X, self.w) if isinstance(X, np.ndarray) else X @ self.w
+    def dots(self, rows: Integers) -> Floats:
+        return row_dots(self.X[rows], self.w)
 
     def finish(
         self, stepper: Stepper, n_jobs: int | None, row_sums: Floats | None
@@ -54,18 +51,16 @@ class GramForm:
         n = len(gram)
         self.all_dots = aligned_zeros((n,))
         if start.w.any():
-            self.all_dots[:] = (
-                start.X @ start.w if is_spread(start.X) else row_dots(start.X, start.w)
-            )
+            self.all_dots[:] = row_dots(start.X, start.w)
         self.w = np.zeros(n + 2)
         self.w[n] = 1
         self.average = np.zeros(n + 2 if start.average.size else 0)
         self.average[n + 1 :] = 1
 
-    def step(self, stepper: Stepper, rows: Rows) -> int:
+    def step(self, stepper: Stepper, rows: Integers) -> int:
         return stepper.gram(self.gram, rows, self.all_dots, self.w, self.average)
 
-    def dots(self, rows: Rows) -> Floats:
+    def dots(self, rows: Integers) -> Floats:
         return self.all_dots[rows]
 
     def row_factors(self, stepper: Stepper) -> Floats:

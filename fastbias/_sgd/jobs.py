@@ -11,8 +11,7 @@ from scipy import sparse
 from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.utils import check_random_state
 
-from .._utils.aliases import Floats, Matrix
-from .forms import Rows
+from .._utils.aliases import Floats, Integers, Matrix
 from .settings import Settings
 
 _MAX_SEED = 2**31 - 1
@@ -51,19 +50,19 @@ class Job:
     class_weight: tuple[float, float]
     seed: int
     start: Weights
-    validation: Rows | None
-    among: Rows | None
+    validation: Integers | None
+    among: Integers | None
 
 
 def draw_seeds_and_validation(
     labels: NDArray[Any], n_classes: int, validation_fraction: float | None, random_state: Any
-) -> tuple[list[int], Rows | None]:
+) -> tuple[list[int], Integers | None]:
     """Return each binary fit's seed for shuffling, and any rows set aside for early stopping.
 
     A generator is drawn from in scikit-learn's order.
     """
 
-    def split() -> Rows | None:
+    def split() -> Integers | None:
         if validation_fraction is None:
             return None
         splitter = StratifiedShuffleSplit(

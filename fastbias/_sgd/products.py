@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import products
-from .._utils.aliases import Floats
+from .._utils.aliases import Floats, Matrix
 from .._utils.cpu import instruction_set
 from .._utils.memory import aligned_zeros
 from .._utils.threads import map_threads, spans, thread_count
@@ -51,8 +51,10 @@ def gram_matrix(X: NDArray[Any], n_jobs: int | None) -> Floats:
     return np.where(np.tri(n, dtype=bool), lower, lower.T)
 
 
-def row_dots(X: NDArray[Any], w: NDArray[Any]) -> Floats:
-    """Return X w, for w of X's dtype."""
+def row_dots(X: Matrix, w: NDArray[Any]) -> Floats:
+    """Return X w, for w of X's dtype. A sparse or spread X has a product of its own."""
+    if not isinstance(X, np.ndarray):
+        return X @ w
     out, isa = np.empty(len(X)), instruction_set()
     map_threads(lambda s: products.row_dots(X[s], w, out[s], isa), spans(len(X), X.size, 1), 1)
     return out
