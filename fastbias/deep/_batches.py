@@ -13,6 +13,7 @@ from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset,
 from tqdm.auto import tqdm
 
 from .._utils.device import is_on_gpu
+from .._utils.frames import as_array
 
 Forward: TypeAlias = Callable[[nn.Module, Any], Any]
 
@@ -157,16 +158,6 @@ def is_on_cuda(values: Any) -> bool:
     return isinstance(values, Tensor) and values.is_cuda and is_on_gpu(values)
 
 
-def release_cached_memory() -> None:
-    """Give back the memory that PyTorch has cached and is not using, which CuPy cannot reach."""
-    torch.cuda.empty_cache()
-
-
-def to_numpy(values: Tensor) -> np.ndarray:
-    """Return floats on the host, in float32 or wider: NumPy has no bfloat16."""
-    return values.cpu().to(torch.promote_types(values.dtype, torch.float32)).numpy()
-
-
 class GroupReader:
     """Reads `sensitive_features`: values in the order of the rows, or their key in each batch."""
 
@@ -193,22 +184,19 @@ class GroupReader:
             rest = [item for index, item in enumerate(batch) if index != key % len(batch)]
         else:
             raise ValueError(f"sensitive_features is {key!r}, which a batch does not have.")
-        self._batches.append(_on_host(batch[key]))
+        self._batches.append(as_array(batch[key]))
         return rest
 
     def finish(self, n_rows: int) -> Any:
         """Return the feature of every row, or None."""
         if self._given is None:
             return None
-        values = np.concatenate(self._batches) if self._in_batches else _on_host(self._given)
+        values = np.concatenate(self._batches) if self._in_batches else self._given
+        values = as_array(values) if isinstance(values, Tensor) else values
         columns = values.values() if isinstance(values, Mapping) else [values]
         if wrong := {len(column) for column in columns} - {n_rows}:
             raise ValueError(f"sensitive_features has {wrong.pop()} rows, but data has {n_rows}.")
         return values
-
-
-def _on_host(values: Any) -> Any:
-    return values.cpu().numpy() if isinstance(values, Tensor) else values
 
 
 def _may_shuffle(data: Any) -> bool:

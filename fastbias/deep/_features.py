@@ -11,6 +11,7 @@ from scipy import special
 from torch import Tensor, nn
 
 from .._utils.aliases import Integers
+from .._utils.frames import as_array
 from .._utils.memory import require_memory
 from ._batches import (
     Forward,
@@ -21,7 +22,6 @@ from ._batches import (
     is_on_cuda,
     run_batch,
     stream,
-    to_numpy,
 )
 from ._head import HeadReader, NoHeadError
 from ._labels import IGNORED, check_labels, join_labels
@@ -181,7 +181,7 @@ class _Rows:
         self._store: Any = None
 
     def append(self, batch: Tensor) -> None:
-        rows: Any = batch if is_on_cuda(batch) else to_numpy(batch)
+        rows: Any = batch if is_on_cuda(batch) else as_array(batch)
         if self._store is None:
             shape = (max(self._n_batches, 1) * len(rows), rows.shape[1])
             if is_on_cuda(batch):

@@ -216,8 +216,3 @@ def _scramble(module: nn.Module, args: Any, kwargs: Any) -> tuple[Any, Any]:
     inputs = args[0] if args else next(iter(kwargs.values()))
     noise = torch.randn(inputs.shape, generator=torch.Generator().manual_seed(0)).to(inputs)
     return ((noise, *args[1:]), kwargs) if args else ((), kwargs | {next(iter(kwargs)): noise})
-
-
-def one_logit_a_class(logits: Tensor) -> Tensor:
-    """Write a single logit z as the equivalent pair (0, z)."""
-    return nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits

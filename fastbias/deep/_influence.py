@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from .._utils.aliases import Integers
 from .._utils.arguments import check_choice
 from ._batches import Forward, check_model, evaluating, run_batch, stream
-from ._head import HeadReader, find_layer, one_logit_a_class
+from ._head import HeadReader, find_layer
 from ._labels import IGNORED, check_classes, check_labels, join_labels, require_labels
 from ._statistics import LayerStatistics, new_accumulator, summarise
 
@@ -143,9 +143,9 @@ def _add_by_class(accumulator: Any, values: list[Tensor], labels: Integers) -> N
 def _target(logits: Tensor, *, classes: Any, output: str) -> Tensor:
     """Sum the chosen output. Rows do not interact, so its gradient holds each row's own."""
     chosen = check_classes(classes, logits.shape[1], allow_one=True)
-    if logits.shape[1] == 1 and len(chosen) == 1:
-        chosen = (1 - chosen[0], chosen[0])
-    logits = one_logit_a_class(logits.to(torch.promote_types(logits.dtype, torch.float32)))
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    if logits.shape[1] == 1:  # a single logit z is the pair (0, z)
+        logits, chosen = nn.functional.pad(logits, (1, 0)), (1 - chosen[-1], chosen[-1])
     if len(chosen) == 1:
         return (logits if output == "logit" else logits.softmax(1))[:, chosen[0]].sum()
     margins = logits[:, chosen[1]] - logits[:, chosen[0]]

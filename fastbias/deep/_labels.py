@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._utils.aliases import Integers
+from .._utils.frames import as_array
 from .._utils.labels import IGNORE_INDEX, as_labels
-from ._batches import OTHER_BATCHES, to_numpy
+from ._batches import OTHER_BATCHES
 
 IGNORED = -1
 _IGNORED_LABELS = (IGNORED, IGNORE_INDEX)  # the first as in Hugging Face's data sets
@@ -18,19 +19,18 @@ def check_labels(labels: Any, logits: Tensor) -> Integers | None:
     """Return a batch's labels as class indices, or as a 0 or 1 for each logit, or IGNORED."""
     if labels is None:
         return None
-    if isinstance(labels, Tensor):
-        labels = to_numpy(labels) if labels.is_floating_point() else labels.cpu()
+    labels = as_array(labels)
     n_rows, n_logits = logits.shape
-    if np.shape(labels) in ((n_rows,), (n_rows, 1)):
+    if labels.shape in ((n_rows,), (n_rows, 1)):
         shape, n_classes = (n_rows,), max(n_logits, 2)
-    elif np.shape(labels) == logits.shape:
-        shape, n_classes = np.shape(labels), 2
+    elif labels.shape == logits.shape:
+        shape, n_classes = labels.shape, 2
     else:
         raise ValueError(
             f"Expected a class index for each of {n_rows} rows, or a 0 or 1 for each of their "
-            f"{n_logits} logit(s). Got labels of shape {tuple(np.shape(labels))}."
+            f"{n_logits} logit(s). Got labels of shape {labels.shape}."
         )
-    values = as_labels(np.asarray(labels).ravel(), "labels")
+    values = as_labels(labels.ravel(), "labels")
     outside = values[~np.isin(values, [*_IGNORED_LABELS, *range(n_classes)])]
     if outside.size:
         raise ValueError(

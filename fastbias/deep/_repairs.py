@@ -12,8 +12,9 @@ from .._debiased import DebiasedClassifier
 from .._mitigation.parity import parity
 from .._search import search_expert
 from .._utils.aliases import Integers, Mask
+from .._utils.frames import as_array
 from .._utils.target import Target
-from ._batches import is_on_cuda, release_cached_memory, to_numpy
+from ._batches import is_on_cuda
 from ._tasks import Task
 from ._weights import Change, HeadWeights, products
 
@@ -45,7 +46,7 @@ class HeadTask:
 
     @property
     def host_features(self) -> NDArray[Any]:
-        return to_numpy(torch.as_tensor(self.features))
+        return as_array(self.features)
 
     def scores(self, change: Change | None = None) -> NDArray[Any]:
         """Return a column for each class, after `change` if there is one."""
@@ -96,13 +97,13 @@ def _mean_lead(logits: NDArray[Any]) -> float:
 def _expert(job: HeadTask) -> Change:
     features = job.features
     if is_on_cuda(features):
-        release_cached_memory()
+        torch.cuda.empty_cache()  # CuPy cannot reach the memory that PyTorch has cached
     coef, intercept = margin(job.head, job.task.columns)
     return _pruning(job, search_expert(features, job.target.positive, coef, intercept).support)
 
 
 def _parity(job: HeadTask) -> Change:
-    means = to_numpy(torch.as_tensor(job.features).mean(0)).astype(np.float64)
+    means = as_array(torch.as_tensor(job.features).mean(0)).astype(np.float64)
     support = parity(margin(job.head, job.task.columns)[0])
     step = _pruning(job, support).weight
     assert step is not None

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .._utils.frames import as_array
 from .._utils.memory import require_memory
-from ._batches import is_on_cuda, release_cached_memory, to_numpy
+from ._batches import is_on_cuda
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class HostAccumulator:
         self._sums = np.zeros((n_classes, 4, n_features))
 
     def add(self, activations: Tensor, gradients: Tensor, labels: NDArray[np.int64] | None) -> None:
-        a, g = to_numpy(activations), to_numpy(gradients)
+        a, g = as_array(activations), as_array(gradients)
         for label in [0] if labels is None else np.unique(labels):
             rows = slice(None) if labels is None else labels == label
             own_a, own_g, sums = a[rows], g[rows], self._sums[label]
@@ -65,7 +67,7 @@ def new_accumulator(activations: Tensor, n_classes: int) -> Any:
         return HostAccumulator(n_features, n_classes)
     from ..cuda import InfluenceAccumulator
 
-    release_cached_memory()
+    torch.cuda.empty_cache()  # CuPy cannot reach the memory that PyTorch has cached
     return InfluenceAccumulator(n_features, n_classes)
 
 

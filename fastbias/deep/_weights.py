@@ -11,7 +11,7 @@ from sklearn.linear_model import RidgeCV
 from torch import Tensor, nn
 
 from .._utils.aliases import Floats
-from ._batches import to_numpy
+from .._utils.frames import as_array
 from ._head import HeadReader
 
 _VALUES_AT_ONCE = 1 << 22
@@ -45,7 +45,7 @@ class HeadWeights:
         weight = self.weight.to(self.logit_dtype)
         bias = None if self.bias is None else self.bias.to(weight)
         parts = (nn.functional.linear(rows.to(weight), weight, bias) for rows in _chunks(features))
-        return np.concatenate([to_numpy(part * self.scale) for part in parts])
+        return np.concatenate([as_array(part * self.scale) for part in parts])
 
     def linear_model(self, columns: list[int]) -> tuple[Floats, Floats]:
         """Return the weight and the bias of these logits, with the scale in them."""
@@ -82,7 +82,7 @@ def products(features: Any, weight: Floats) -> Floats:
     parts = (
         rows.double() @ torch.from_numpy(weight).to(rows.device).T for rows in _chunks(features)
     )
-    return np.concatenate([to_numpy(part) for part in parts])
+    return np.concatenate([as_array(part) for part in parts])
 
 
 def _chunks(features: Any) -> Iterator[Tensor]:
