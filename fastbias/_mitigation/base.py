@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import TransformerMixin, clone
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_scalar, get_tags
@@ -141,15 +141,9 @@ class Mitigator(TransformerMixin, LinearClassifier, ABC):
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         if input_features is not None:
-            given = np.asarray(input_features, dtype=object)
-            if names is not None and not np.array_equal(names, given):
-                raise ValueError("input_features is not equal to feature_names_in_")
-            if len(given) != getattr(self, "n_features_in_", len(given)):
-                raise ValueError(
-                    "input_features should have length equal to number of features "
-                    f"({self.n_features_in_}), got {len(given)}"
-                )
-            names = given
+            names = np.asarray(input_features, dtype=object)
+            if hasattr(self, "n_features_in_"):  # it checks them, in the words that programs match
+                OneToOneFeatureMixin.get_feature_names_out(self, names)
         names = transformed_names(self.transformers_, names)
         if names is None:
             return np.array([f"x{j}" for j in np.flatnonzero(self.support_)], dtype=object)

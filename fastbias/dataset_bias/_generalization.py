@@ -10,7 +10,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
 from .._utils.folds import make_splits
-from .._utils.labels import as_labels, check_aligned
+from .._utils.target import Target
 from .._utils.text import text_table
 from ._shared import (
     check_arguments,
@@ -143,11 +143,10 @@ def _labels(datasets: Mapping[str, Any], cv: int) -> list[NDArray[Any]]:
     for name, entry in datasets.items():
         if not isinstance(entry, tuple | list) or len(entry) != 2:
             raise TypeError(f"Data set {name!r} must be a pair (X, y).")
-        labels.append(as_labels(entry[1], f"y of {name!r}"))
-        check_aligned(**{f"X of {name!r}": entry[0], f"y of {name!r}": entry[1]})
-        distinct, counts = np.unique(labels[-1], return_counts=True)
-        classes[name] = distinct.tolist()
-        if len(distinct) < 2:
+        target = Target.of(entry[1], name=f"y of {name!r}", **{f"X of {name!r}": entry[0]})
+        labels.append(target.labels)
+        classes[name], counts = target.classes.tolist(), target.sizes
+        if len(counts) < 2:
             raise ValueError(f"Data set {name!r} has only one class: {classes[name]}.")
         if counts.min() < cv:
             raise ValueError(

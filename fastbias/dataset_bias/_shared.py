@@ -11,13 +11,13 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from sklearn.utils import check_array, check_scalar
+from sklearn.utils import check_scalar
 
 from .._sgd import SGDClassifier
 from .._utils.aliases import Integers
 from .._utils.copies import copy_groups
 from .._utils.frames import column_names, is_frame
-from .._utils.matrix import check_matrix, refuse_dates
+from .._utils.matrix import check_finite, check_numbers
 
 
 def default_estimator(matrices: list[Any], rng: np.random.RandomState) -> Any:
@@ -59,11 +59,9 @@ def feature_matrices(datasets: Mapping[str, Any], cv: int, *, allow_nan: bool) -
         if isinstance(X, tuple):
             raise TypeError(f"Data set {name!r} must be a feature matrix alone, not a tuple.")
         try:
-            if sparse.issparse(X):
-                check_matrix(X)  # SciPy crashes on corrupt indices
-            elif is_frame(X):
-                refuse_dates(X)
-            matrices[name] = check_array(X, accept_sparse="csr", ensure_all_finite=not allow_nan)
+            matrices[name] = check_numbers(X)
+            if not allow_nan:
+                check_finite(matrices[name])
         except ValueError as error:
             raise ValueError(f"Data set {name!r}: {error}") from error
         if (n_rows := matrices[name].shape[0]) < cv:
@@ -71,8 +69,7 @@ def feature_matrices(datasets: Mapping[str, Any], cv: int, *, allow_nan: bool) -
     check_same("numbers of columns", {name: X.shape[1] for name, X in matrices.items()})
     check_same("columns", {name: column_names(X) for name, X in datasets.items() if is_frame(X)})
     if any(map(sparse.issparse, matrices.values())):
-        # Going through COO sums duplicate entries, in a copy.
-        return [sparse.coo_array(X).tocsr() for X in matrices.values()]
+        return [sparse.csr_array(X) for X in matrices.values()]
     return list(matrices.values())
 
 

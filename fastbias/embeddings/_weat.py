@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from sklearn.utils import check_scalar
 
+from .._utils.arguments import check_choice
 from ._partitions import countable, exact_tails, sampled_tails
 from ._words import ROUNDING, Missing, Vectors, absent_words, unit_vectors, word_list
 
@@ -83,10 +84,7 @@ def weat(
     -------
     WeatResult
     """
-    if alternative not in ("greater", "less", "two-sided"):
-        raise ValueError(
-            f"alternative must be 'greater', 'less' or 'two-sided', got {alternative!r}."
-        )
+    check_choice("alternative", alternative, ("greater", "less", "two-sided"))
     if n_permutations is not None:
         check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
     sets = {name: word_list(words, name) for name, words in zip("STAB", (S, T, A, B), strict=True)}

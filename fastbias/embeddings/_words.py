@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._utils import text
+from .._utils.arguments import check_choice
 
 Missing = Literal["raise", "drop"]
 
@@ -36,8 +37,7 @@ def word_list(words: Iterable[str], name: str, *, allow_empty: bool = False) -> 
 
 def absent_words(vectors: Vectors, missing: Missing, **sets: Sequence[str]) -> list[str]:
     """Return the words of `sets` that have no vector, or refuse them all in one error."""
-    if missing not in ("raise", "drop"):
-        raise ValueError(f"missing must be 'raise' or 'drop', got {missing!r}.")
+    check_choice("missing", missing, ("raise", "drop"))
     if isinstance(vectors, str | np.ndarray | list):
         raise TypeError(
             "vectors must map words to vectors, as a dict or gensim's KeyedVectors does; "
