@@ -154,10 +154,10 @@ def scores(model: Any, X: Any, y: ArrayLike, *, before: Any = None) -> Figure:
     """
     before = _before(model) if before is None else before
     panels = {"model": model} if before is model else {"before": before, "after": model}
-    drawn = [(_second_class(m, X, y), *_scores_and_cut(m, X), m) for m in panels.values()]
+    drawn = [(_second_class(m, X, y), *_scores_and_cut(m, X)) for m in panels.values()]
     size = (6.4, 0.6 + 2.1 * len(panels))
     figure, axes = plt.subplots(len(panels), figsize=size, squeeze=False, layout="constrained")
-    for ax, name, (positive, values, cut, shown) in zip(axes[:, 0], panels, drawn, strict=True):
+    for ax, name, (positive, values, cut, predicted) in zip(axes.flat, panels, drawn, strict=True):
         # The threshold is an edge, so that no bar lies on both sides of it.
         low, high = min(values.min() - cut, 0), max(values.max() - cut, 0)
         width = (high - low) / np.clip(2 * np.sqrt(len(values)), 10, 60) or 1
@@ -168,7 +168,6 @@ def scores(model: Any, X: Any, y: ArrayLike, *, before: Any = None) -> Figure:
                 counts, edges, fill=True, color=colour, alpha=0.5, label=_class_name(model, k)
             )
         ax.axvline(cut, color="black", linewidth=1)
-        predicted = shown.predict(X) == shown.classes_[1]
         bias, accuracy = predicted.mean() - positive.mean(), (predicted == positive).mean()
         ax.set_title(f"{name}: bias {bias:+z.1%}, accuracy {accuracy:.1%}", loc="left")
         ax.set_ylabel("rows")
@@ -279,8 +278,8 @@ def _tick_names(labels: NDArray[Any]) -> list[str]:
     return [shortened(printable(name), 24).replace("$", r"\$") for name in labels.tolist()]
 
 
-def _scores_and_cut(model: Any, X: Any) -> tuple[NDArray[np.float64], float]:
-    """Return the scores of the second class, and the threshold that the model applies to them."""
+def _scores_and_cut(model: Any, X: Any) -> tuple[NDArray[np.float64], float, NDArray[np.bool_]]:
+    """Return the second class's scores, the model's threshold on them, and the rows above it."""
     methods = score_methods(model)
     if not methods:
         raise no_scores_error(model)
@@ -289,7 +288,7 @@ def _scores_and_cut(model: Any, X: Any) -> tuple[NDArray[np.float64], float]:
     predicted = model.predict(X) == model.classes_[1]
     if ((values > cut) != predicted).any():  # a tuned threshold
         cut = values[~predicted].max(initial=np.nextafter(values.min(), -np.inf))
-    return values.astype(np.float64), float(cut)
+    return values.astype(np.float64), float(cut), predicted
 
 
 def _before(model: Any) -> Any:
