@@ -53,6 +53,8 @@ def best_cell(
 
 def _batches(tiles: NDArray[np.int64], size: int) -> list[NDArray[np.int64]]:
     """Split tiles into rounds. The most promising come last, to be taken first."""
+    if len(tiles) <= size:
+        return [tiles] if len(tiles) else []
     order = np.lexsort((tiles[:, ERRORS], tiles[:, BIAS]))
     # Within a round, neighbours stay together: they share their sums.
     return [tiles[np.sort(order[k : k + size])] for k in reversed(range(0, len(tiles), size))]
