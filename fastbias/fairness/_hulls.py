@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import isotonic_regression
+from scipy.optimize import isotonic_regression, linprog
 from scipy.special import ndtri
 
 from .._core.roc import RocCurve
 from .._utils.aliases import Floats
-from ._programme import solve
 
 # A hull is a record array with a row for each vertex: a rule, and the weight of the negative and
 # of the positive rows that it selects. The rule is score > threshold, or if flipped its opposite.
@@ -124,11 +123,18 @@ def best_mixtures(
         bounds += [(0, limit) for limit in leeway.ravel()] * 2
         cost = np.r_[cost, np.tile(_LEEWAY_PRICE * weights / weights.sum(), 2 * len(metrics))]
     sums = [by_group(np.ones(len(owner))), *[None] * (len(blocks) - 1)]
-    equations = sparse.block_array([blocks, sums])
-    owners = np.r_[owner, [-1] * len(metrics)]
-    owners = np.r_[owners, np.arange(len(cost) - len(owners)) % n_groups]
-    totals = np.repeat([0.0, 1.0], [slacks.shape[0], n_groups])
-    x = solve(cost, equations, totals, np.array(bounds, dtype=np.float64), owners)
+    solution = linprog(
+        # The solver's tolerances are absolute: at this scale they are below a row in a billion.
+        1e4 * cost,
+        A_eq=sparse.block_array([blocks, sums]),
+        b_eq=np.repeat([0.0, 1.0], [slacks.shape[0], n_groups]),
+        bounds=bounds,
+        method="highs-ds",
+        options={"primal_feasibility_tolerance": 1e-10},
+    )
+    if not solution.success:
+        raise RuntimeError(f"The search for thresholds failed: {solution.message}")
+    x = solution.x
     shares = np.where(x > 1e-13, x, 0)[: len(owner)]
     misses = x[len(owner) + len(metrics) + slacks.shape[0] :].reshape(-1, n_groups)
     mixtures = [share / share.sum() for share in np.split(shares, np.cumsum(sizes)[:-1])]

@@ -19,7 +19,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastbias.fairness import ThresholdOptimizer, _programme, group_report
+from fastbias.fairness import ThresholdOptimizer, group_report
 
 from .real_data import adult, compas
 
@@ -121,27 +121,6 @@ def test_the_optimum_is_exact(seed, **options):
     assert violation(options["constraints"], chances, y, groups, weights) < options["tol"] + 1e-10
     best = best_over_every_threshold(scores, y, groups, weights, **options)
     assert metric(options["objective"], chances, y, weights) == pytest.approx(best, abs=1e-9)
-
-
-@pytest.mark.filterwarnings("ignore:Too few rows")
-@pytest.mark.parametrize("tol", [0, 0.05])
-@pytest.mark.parametrize(
-    "constraints", ["equalized_odds", "demographic_parity", "no_bias_amplification"]
-)
-def test_groups_solved_in_blocks_reach_the_same_optimum(constraints, tol, monkeypatch):
-    y, groups = np.arange(1200) % 2, np.arange(1200) // 40
-    X = np.random.default_rng(0).normal(y * (groups % 4))[:, None].round(1)
-    model = ThresholdOptimizer(FirstColumn(), constraints=constraints, tol=tol, prefit=True)
-    whole = clone(model).fit(X, y, sensitive_features=groups)
-    monkeypatch.setattr(_programme, "_BLOCK", 8)
-    model.fit(X, y, sensitive_features=groups)
-    accuracies, gaps = [], []
-    for each in (whole, model):
-        chances = each.predict_proba(X, sensitive_features=groups)[:, 1]
-        accuracies.append(each.score(X, y, sensitive_features=groups))
-        gaps.append(violation(constraints, chances, y, groups, np.ones(len(y))))
-    assert_allclose(*accuracies, atol=1e-5)
-    assert gaps[1] < gaps[0] + 1e-6
 
 
 @pytest.mark.parametrize(
