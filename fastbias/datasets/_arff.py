@@ -35,10 +35,10 @@ def read_arff(lines: list[str]) -> Table:
     worded = {j for j, kind in enumerate(kinds) if kind != "REAL" and not _is_codes(kind)}
     if is_sparse:
         # An entry that is left out has its attribute's first value.
-        firsts = {j: float(kind[0]) for j, kind in enumerate(kinds) if _is_codes(kind)}
-        firsts = {j: first for j, first in firsts.items() if first}
-        values = _sparse([firsts | row for row in data["data"]], len(names), worded)
-        cells = {j: [row.get(j, _first(kinds[j])) for row in data["data"]] for j in worded}
+        firsts = {j: kind[0] for j, kind in enumerate(kinds) if isinstance(kind, list)}
+        codes = {j: first for j, first in firsts.items() if j not in worded and float(first)}
+        values = _sparse([codes | row for row in data["data"]], len(names), worded)
+        cells = {j: [row.get(j, firsts.get(j)) for row in data["data"]] for j in worded}
     else:
         values = np.array(data["data"], dtype=object)
         cells = {j: values[:, j].tolist() for j in worded}
@@ -56,10 +56,6 @@ def read_arff(lines: list[str]) -> Table:
 def _is_codes(kind: str | list[str]) -> bool:
     """Two codes, such as 0 and 1, are as good as their one-hot columns."""
     return isinstance(kind, list) and len(kind) <= 2 and all(map(is_plain, kind))
-
-
-def _first(kind: str | list[str]) -> str:
-    return kind[0] if isinstance(kind, list) else "?"
 
 
 def _sparse(rows: list[dict[int, Any]], width: int, worded: set[int]) -> Any:

@@ -115,10 +115,6 @@ class Notation(NamedTuple):
         is_mixed = separator != "," and (has_point.any(axis=0) & is_bare.any(axis=0)).any()
         return cls(None, ",." if separator == ";" or is_mixed else ",")
 
-    @property
-    def doubts_points(self) -> bool:
-        return self.decimal is None and "." in self.doubtful
-
     def spell(self, numbers: NDArray[Any]) -> Cells:
         def spell(number: float) -> str:
             return repr(number).removesuffix(".0").replace(".", self.decimal or ".")

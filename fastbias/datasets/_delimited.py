@@ -107,7 +107,7 @@ class Delimited:
         """Return the replacements that leave a point only where it marks decimals."""
         if self.notation.decimal == "," and self.separator != ",":
             return [(".", _UNREADABLE), (",", ".")]
-        if self.notation.decimal == "," or self.notation.doubts_points:
+        if self.notation.decimal == "," or "." in self.notation.doubtful:
             return [(".", _UNREADABLE)]
         return []
 

@@ -67,7 +67,7 @@ def features(table: Table, one_hot: bool) -> tuple[Matrix, list[str], list[str]]
 
 
 def _names_each_row(table: Table, place: int) -> bool:
-    column = table.texts[place] if place in table.texts else table.text(place)
+    column = table.text(place)
     if place in table.categories or fold(column[0]) in BOOLEANS:
         return False
     if fold(table.columns[place]) in COUNTERS and is_whole(column[0]):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._utils.aliases import Matrix
+from .._utils.arguments import check_choice
 from .._utils.extras import needs_extra
 from .._utils.matrix import check_matrix
 from .._utils.target import Target
@@ -24,7 +25,6 @@ from ._join import annotations_for
 from ._labels import group_names, is_labelled, labels
 from ._table import TRANSPOSE, Table, keep_columns
 
-_MISSING_CHOICES = ("drop_samples", "drop_features", "keep")
 _UNLABELLED = "Leave such rows out with drop_unlabelled=True (--drop-unlabelled)"
 
 
@@ -157,8 +157,7 @@ def read_dataset(
     **options: Any,
 ) -> Dataset:
     """Do `read`, and also take a column of `groups`. The `options` are those of `open_table`."""
-    if missing not in (None, *_MISSING_CHOICES):
-        raise ValueError(f"missing must be one of {listed(_MISSING_CHOICES)}, got {missing!r}.")
+    check_choice("missing", missing, [None, "drop_samples", "drop_features", "keep"])
     with naming(path):
         as_text = [] if groups is None else [groups]
         table = open_table(path, label, encoding=encoding, as_text=as_text, **options)
@@ -243,8 +242,6 @@ def class_numbers(target: Target) -> NDArray[np.int64]:
 
 def _unique(names: list[str]) -> list[str]:
     """Number the repeats of a name, as pandas does."""
-    if len(set(names)) == len(names):
-        return names
     seen: Counter[str] = Counter()
     unique = []
     for name in names:

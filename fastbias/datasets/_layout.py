@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +16,6 @@ _ENOUGH_CHARACTERS = 1 << 18  # in very wide files, once there are `_FEWEST_LINE
 _FEWEST_LINES = 8
 _OTHER_THAN_DECIMAL = re.compile(r"[\t;|]|(?<!\d),|,(?!\d)")  # a separator, but for 1,5
 _TOP = 50  # the rows that decide the separator, and among which the table starts
-
-
-class Layout(NamedTuple):
-    """`rows` are the table's first. `starts` counts the lines before the first two of them."""
-
-    separator: str
-    rows: Cells
-    starts: tuple[int, int]
 
 
 def past_preamble(file: Iterator[str]) -> Iterator[str]:
@@ -46,8 +38,13 @@ def first_lines(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def find_layout(head: list[str], wanted: str | None, separators: str) -> Layout:
-    """A row that names the column `wanted` is the first, and else the first that is no title."""
+def find_layout(
+    head: list[str], wanted: str | None, separators: str
+) -> tuple[str, Cells, tuple[int, int]]:
+    """Return the separator, the table's first rows, and the count of lines before the first two.
+
+    A row that names the column `wanted` is the first, and else the first that is no title.
+    """
     separator = max(separators, key=lambda separator: _evenness(head[:_TOP], separator))
     try:
         rows = dict(_rows(head, separator))
@@ -67,7 +64,7 @@ def find_layout(head: list[str], wanted: str | None, separators: str) -> Layout:
     if len(first) < width or "".join(first[width:]).strip():
         raise uneven(start + 1, width)
     cells = np.array([first[:width], *whole], dtype=object)
-    return Layout(separator, cells, (start, min(below, default=len(head))))
+    return separator, cells, (start, min(below, default=len(head)))
 
 
 def uneven(line: int, width: int) -> ValueError:
@@ -102,8 +99,6 @@ def _evenness(head: list[str], separator: str) -> float:
 
     Spaces count in full only where nothing else could be meant.
     """
-    if not any(separator in line for line in head):
-        return 0
     try:
         width, count = _usual_width(row for _, row in _rows(head, separator))
     except csv.Error:  # a long line that it does not split
