@@ -37,12 +37,10 @@ def check_numbers(X: Any) -> Matrix:
     X = gathered(X, "This call", "Give it a sample of the rows.")
     if is_frame(X):
         X = _unwrap_frame(X)
-    elif hasattr(X, "detach"):  # under array_api_dispatch, scikit-learn would keep it a tensor
-        X = as_array(X)
+    elif hasattr(X, "detach") or isinstance(X, np.ma.MaskedArray):
+        X = as_array(X)  # under array_api_dispatch, scikit-learn would keep a tensor as one
     if sparse.issparse(X):
         return _check_sparse(X)
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError("Input X has masked (missing) values.")
     if isinstance(X, np.ndarray):
         check_sides(X.shape)
         if X.dtype.kind in "mM":

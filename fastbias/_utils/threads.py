@@ -4,6 +4,7 @@ import _thread
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -19,6 +20,9 @@ WORK_PER_THREAD = 500_000  # less does not pay for starting the thread
 WORK_PER_TASK = 4_000_000  # more would leave threads idle at the end, and keep Ctrl-C waiting
 
 _current = threading.local()
+# Reading the container's limits is slow; a forked child may have been given other CPUs.
+_cpu_quota = cache(joblib.cpu_count)
+os.register_at_fork(after_in_child=_cpu_quota.cache_clear)
 
 
 class _Cancelled(BaseException):
@@ -42,17 +46,6 @@ def thread_count(n_jobs: int | None, work: float) -> int:
     elif n_jobs < 0:
         n_jobs += quota + 1
     return max(min(n_jobs, quota, useful), 1)
-
-
-_quota_by_process: dict[int, int] = {}
-
-
-def _cpu_quota() -> int:
-    # Reading the container's limits is slow; a forked child may have been given other CPUs.
-    pid = os.getpid()
-    if pid not in _quota_by_process:
-        _quota_by_process[pid] = joblib.cpu_count()
-    return _quota_by_process[pid]
 
 
 def check_cancelled() -> None:

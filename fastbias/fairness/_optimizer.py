@@ -22,14 +22,8 @@ from .._core.rows import Rows, refuse_params
 from .._core.scores import ClassScores, lie_from_0_to_1
 from .._utils.aliases import Floats
 from .._utils.arguments import check_choice, check_finite_scalar
-from .._utils.labels import (
-    as_labels,
-    as_weights,
-    check_aligned,
-    distinct_labels,
-    if_indexed,
-    positive_label,
-)
+from .._utils.labels import as_weights, check_aligned, if_indexed, positive_label
+from .._utils.target import Target
 from .._utils.text import listed
 from ._checks import as_generator
 from ._hulls import CONSTRAINTS, Hull, allow_for_noise, best_mixtures, roc_hull
@@ -156,7 +150,10 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """
         self._check_options()
         is_fitted = self.prefit or isinstance(self.estimator, FrozenEstimator)
-        members = _encode(X, sensitive_features, y=y, sample_weight=if_indexed(sample_weight))
+        # X may be anything that the estimator takes, so only its index is checked here.
+        members = encode_groups(
+            sensitive_features, X=if_indexed(X), y=y, sample_weight=if_indexed(sample_weight)
+        )
         estimator, X, self._genes = read_cells(self.estimator, X, is_fitted=is_fitted)
         rows = Rows.of(X, y, sample_weight=sample_weight, groups=groups, binary=True)
         classes = rows.target.classes
@@ -250,13 +247,11 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
     ) -> float:
         """Return the expected accuracy of `predict`, which involves no random draw."""
-        labels = as_labels(y)
         aligned = {"y": y, "sample_weight": if_indexed(sample_weight)}
         selection = self._selection(X, sensitive_features, **aligned)[1]
-        if not set(distinct_labels(labels).tolist()) <= set(self.classes_.tolist()):
-            raise ValueError(f"y has labels other than {listed(self.classes_.tolist())}.")
-        right = np.where(labels == self.pos_label_, selection, 1 - selection)
-        return float(np.average(right, weights=as_weights(sample_weight, len(labels))))
+        truth = Target.of(y, sample_weight, classes=self.classes_)
+        right = np.where(truth.labels == self.pos_label_, selection, 1 - selection)
+        return float(np.average(right, weights=truth.weights))
 
     def rules(self) -> pd.DataFrame:
         """Return each group's rules: with `probability`, select if score `operator` `threshold`."""
@@ -339,7 +334,7 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def _selection(self, X: Any, sensitive_features: Any, **aligned: Any) -> tuple[Floats, Floats]:
         """Return each row's score, and its probability of being selected."""
         check_is_fitted(self)
-        groups = _encode(X, sensitive_features, **aligned)
+        groups = encode_groups(sensitive_features, X=if_indexed(X), **aligned)
         names = list(groups.index.names)
         if names != self.group_names_ and set(names) == set(self.group_names_):
             raise ValueError(
@@ -363,8 +358,3 @@ class ThresholdOptimizer(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             passes = (scores[rows, None] > used["threshold"]) != used["flipped"]
             selection[rows] = np.where(passes.all(axis=1), 1, passes @ mixture[mixture > 0])
         return scores, selection
-
-
-def _encode(X: Any, sensitive_features: Any, **aligned: Any) -> Groups:
-    # X may be anything that the estimator takes, so only its index is checked here.
-    return encode_groups(sensitive_features, X=if_indexed(X), **aligned)

@@ -138,7 +138,8 @@ def mahalanobis_distance(X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None
     -------
     float
     """
-    matrix, positive = check_matrix(X), Target.of(y, binary=True, X=X, groups=groups).positive
+    matrix = check_matrix(X, by_rows=True)
+    positive = Target.of(y, binary=True, X=X, groups=groups).positive
     codes = group_codes(groups, len(positive))
     if (units := held_out_units(matrix, positive, codes)) is not None:
         codes = units

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.design import Design
-from .._utils.matrix import check_matrix
 from .._utils.moments import column_moments
 
 _STEPS_KEPT = (1, 3, 6, 12)
@@ -33,7 +32,6 @@ def held_out_scores(X: Matrix, positive: Mask, folds: Integers) -> Floats:
         return _ratio(scores, np.sqrt(square_norms.clip(min=0)))[np.arange(len(folds)), folds]
 
     n, d = X.shape
-    X = check_matrix(X, by_rows=True) if isinstance(X, np.ndarray) else X
     Z = Design(X, np.arange(n), column_moments(X), None)
     residuals = centred(trains * positive[:, None])
 
