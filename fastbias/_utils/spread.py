@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
-from operator import add, attrgetter, matmul
+from operator import add, attrgetter, matmul, methodcaller
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -151,14 +151,8 @@ class Spread(lazy.Remote):
     def take(self, rows: Integers, columns: Integers | None = None) -> Matrix:
         """Gather some rows of the matrix, and of them perhaps only some sorted columns."""
         ordered, back = np.unique(rows, return_inverse=True)
-
-        def work(row_span: slice, column_span: slice) -> Any:
-            own = _within(ordered, row_span)
-            places = None if columns is None else _within(columns, column_span)
-            is_needed = len(own) and (places is None or len(places))
-            return partial(_part_of, rows=own, columns=places) if is_needed else None
-
-        grid = [[part for part in line if part is not None] for line in self._each_block(work)]
+        blocks = self._each_block(partial(_picking, ordered, columns))
+        grid = [[part for part in line if part is not None] for line in blocks]
         lines = list(self.compute([line for line in grid if line]))
         matrix = sparse.block_array(lines, format="csr") if self.is_sparse else np.block(lines)
         return check_matrix(matrix if np.array_equal(ordered, rows) else matrix[back], by_rows=True)
@@ -191,7 +185,7 @@ class Spread(lazy.Remote):
         self.down(lambda _, columns: partial(check_finite, first_column=columns.start), _first)
 
     def min(self) -> float:
-        return float(min(self.down(lambda *_: _least, min)))
+        return float(min(self.down(lambda *_: methodcaller("min"), min)))
 
     @cached_property
     def gram(self) -> Floats:
@@ -245,13 +239,7 @@ class Spread(lazy.Remote):
             tuple(len(_within(places, span)) for span in _spans(sizes))
             for places, sizes in zip(chosen, self.array.chunks, strict=True)
         )
-
-        def work(row_span: slice, column_span: slice) -> Any:
-            own = None if rows is None else _within(rows, row_span)
-            places = None if columns is None else _within(columns, column_span)
-            return partial(_part_of, rows=own, columns=places)
-
-        return self.mapped(work, chunks)
+        return self.mapped(partial(_picking, rows, columns), chunks)
 
     def _like(self, array: Any) -> Self:
         return type(self)(array, self._progress, is_ours=True)
@@ -328,8 +316,12 @@ def lazily(
             check_shape(X.shape)
         X = by_rows(Spread(X).source if beside or np.isnan(X.shape[1]) else X)
         parts, sizes = _blocks(X)[:, 0], X.chunks[0]
+    elif beside:
+        spread = Spread(X)
+        parts, sizes = spread._parts, spread._lengths
     else:
-        parts, sizes = _partitions(X, is_counted=bool(beside))
+        parts = X.to_delayed()
+        sizes = [np.nan] * len(parts)
     keywords = _cut_like(beside, sizes) if beside else [{}] * len(sizes)
     # The model goes into the graph once, and not with every task.
     shared = dask.delayed(partial(_rows_of, function, tail, dtype), pure=False, traverse=False)
@@ -338,14 +330,6 @@ def lazily(
         for part, own, size in zip(parts, keywords, sizes, strict=True)
     ]
     return da.concatenate(pieces, allow_unknown_chunksizes=True)
-
-
-def _partitions(frame: Any, *, is_counted: bool) -> tuple[Sequence[Any], Sequence[Any]]:
-    if is_counted:
-        spread = Spread(frame)
-        return spread._parts, spread._lengths
-    parts = frame.to_delayed()
-    return parts, [np.nan] * len(parts)
 
 
 def _cut_like(beside: dict[str, Any], sizes: Sequence[int]) -> list[Any]:
@@ -376,6 +360,14 @@ def _within(places: Integers, span: slice) -> Integers:
     """Return those of some sorted places that lie in a span, counted from its start."""
     first, last = places.searchsorted([span.start, span.stop])
     return places[first:last] - span.start
+
+
+def _picking(rows: Integers | None, columns: Integers | None, down: slice, across: slice) -> Any:
+    """Return what takes some sorted rows and columns from a block, or None if it has none."""
+    own = None if rows is None else _within(rows, down)
+    places = None if columns is None else _within(columns, across)
+    is_needed = all(each is None or len(each) for each in (own, places))
+    return partial(_part_of, rows=own, columns=places) if is_needed else None
 
 
 # The rest runs on the workers.
@@ -416,10 +408,6 @@ def _product(one: Matrix, other: Matrix) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         product = one @ other.T
     return (product.toarray() if sparse.issparse(product) else product).astype(np.float64)
-
-
-def _least(block: Matrix) -> float:
-    return float(block.min())
 
 
 def _same(value: Any) -> Any:
