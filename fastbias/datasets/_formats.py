@@ -32,16 +32,17 @@ def open_table(
     transpose: bool = False,
     drop: Sequence[str | int] = (),
     layer: str | None = None,
+    intact: bool = False,
     **text: Any,
 ) -> Table:
-    """Read any format. `wanted` is a column."""
+    """Read any format. `wanted` is a column; `intact` says that a checksum has been verified."""
     suffix = _suffix(path)
     with open_bytes(path) as file, explained(suffix):
         is_libsvm = _LIBSVM.search(file.read(1 << 16))
     if layer is not None and suffix != ".h5ad":
         raise ValueError("Only an h5ad file has layers.")
     if suffix in (".mat", ".npz", ".mtx"):
-        table = of_variables(read_variables(path, suffix), transpose)
+        table = of_variables(read_variables(path, suffix, intact), transpose)
     elif transpose and (suffix in (".h5ad", ".arff") or is_libsvm):
         raise ValueError("This format has its samples in rows, so it cannot be transposed.")
     elif suffix == ".h5ad":

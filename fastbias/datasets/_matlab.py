@@ -9,8 +9,14 @@ from typing import Any
 from scipy import io
 
 
-def read_mat(path: Path) -> dict[str, Any]:
-    """Return a file's variables by name. A crash becomes a ValueError."""
+def read_mat(path: Path | str) -> dict[str, Any]:
+    """Return an intact file's variables by name."""
+    with open(path, "rb") as file:
+        return {name: value for name, value in io.loadmat(file).items() if name[:2] != "__"}
+
+
+def read_mat_in_child(path: Path) -> dict[str, Any]:
+    """Like `read_mat`, but a crash becomes a ValueError."""
     # Run as a script, this file loads SciPy alone, and never the caller's __main__.
     done = subprocess.run([sys.executable, "-P", __file__, path], capture_output=True)
     if done.returncode:
@@ -19,12 +25,12 @@ def read_mat(path: Path) -> dict[str, Any]:
     result = pickle.loads(done.stdout)  # written below, not taken from the file
     if isinstance(result, Exception):
         raise result
-    return {name: value for name, value in result.items() if name[:2] != "__"}
+    return result
 
 
 if __name__ == "__main__":
     try:
-        outcome: Any = io.loadmat(sys.argv[1], appendmat=False)
+        outcome: Any = read_mat(sys.argv[1])
     except Exception as error:
         outcome = error
     pickle.dump(outcome, sys.stdout.buffer, protocol=5)

@@ -15,7 +15,7 @@ from .._utils.labels import check_aligned
 from .._utils.matrix import check_matrix
 from .._utils.text import listed
 from ._cells import tidy
-from ._matlab import read_mat
+from ._matlab import read_mat, read_mat_in_child
 from ._table import Table
 from ._text import explained, open_bytes
 
@@ -63,7 +63,7 @@ def read_h5ad(path: Path, layer: str | None) -> Table:
     )
 
 
-def read_variables(path: Path, suffix: str) -> dict[str, Any]:
+def read_variables(path: Path, suffix: str, intact: bool) -> dict[str, Any]:
     """Return a .mat, .mtx or .npz file's arrays by name. Those of pickled objects are None."""
     with open_bytes(path) as file, explained(suffix):
         if suffix == ".mtx":
@@ -73,7 +73,7 @@ def read_variables(path: Path, suffix: str) -> dict[str, Any]:
         if suffix == ".mat":
             if file.read(10) == b"MATLAB 7.3":
                 raise ValueError("MATLAB 7.3 saves HDF5: save it again with the option '-v7'")
-            return read_mat(path)
+            return (read_mat if intact else read_mat_in_child)(path)
         archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
         arrays: dict[str, Any] = {}
         for name in archive:
