@@ -184,7 +184,7 @@ class Report(Figures):
         is_in_doubt = abs(value) > limit or max(high, -low) - abs(value) > limit
         if is_in_doubt and low <= limit and high >= -limit:
             return [
-                f"The amplification may be anywhere from {low:.4f} to {high:.4f}, so these rows "
+                f"The amplification is {value:.4f} ({low:.4f} to {high:.4f}), so these rows "
                 f"cannot show that it is within {limit:.4f}. Audit more rows, or fewer groups."
             ]
         if abs(value) > limit:

@@ -11,6 +11,9 @@ from .held_out import HeldOut
 from .intervals import LEVEL, BiasEstimate, bias_correlation
 
 _FEW_UNITS = 10  # groups of related rows; with fewer, even a gross bias may be chance
+# A learner with an intercept balances its errors on its own rows, and so in their folds. Without
+# a bias, it gets a p-value under 0.2 no more often than a frozen model gets one under 0.05.
+_REFIT_SLACK = 4
 _LEAST_SHARE = 1e-12  # stands in for a share of 0, so that its deviate is huge but finite
 
 
@@ -34,7 +37,9 @@ def strength_of(p_value: Any) -> Any:
     return np.maximum(1 - p_value / (1 - LEVEL), 0)
 
 
-def bias_evidence(held_out: HeldOut, estimate: BiasEstimate | None = None) -> Evidence:
+def bias_evidence(
+    held_out: HeldOut, estimate: BiasEstimate | None = None, *, is_refit: bool = False
+) -> Evidence:
     """Test whether the errors are lopsided. `estimate` is that of these rows, if it is at hand.
 
     With many classes this is the better of two tests, at half the level each: one for a class
@@ -52,6 +57,7 @@ def bias_evidence(held_out: HeldOut, estimate: BiasEstimate | None = None) -> Ev
     else:
         p_value = 2 * min(p_value, _pooled_p_value(held_out, estimate))
         errors = f"errors, which make a bias of {counts.bias:.1%},"
+    p_value /= _REFIT_SLACK if is_refit else 1
     verdict = "no evidence of bias"
     if p_value < 1 - LEVEL:
         verdict = "more lopsided than chance"

@@ -184,7 +184,7 @@ def predict_in_folds(
     prefer: str,
     predict: Predict,
 ) -> list[tuple[Integers, Predictions]]:
-    """Fit a copy of `model` in each split. Return the rows that it predicts, and its predictions."""
+    """Fit a copy of `model` in each split. Return its test rows, and its predictions."""
 
     def run(split: Split) -> tuple[Integers, Predictions]:
         return split[1], _predict_fold(model, rows, split, predict)

@@ -56,7 +56,7 @@ def mismatched_classes(
     sums = np.bincount(cell, gains)
     gain = np.bincount(cells % n_sets, sums, n_sets)
     error = np.sqrt(np.bincount(cells % n_sets, np.square(sums), n_sets))
-    limit = -ndtri(_FALSE_ALARMS / max(np.count_nonzero(error), 1))
+    limit = -ndtri(_FALSE_ALARMS / max(int(np.count_nonzero(error)), 1))
     return target.classes[(gain > limit * error)[sets]]
 
 

@@ -51,7 +51,7 @@ class Level(NamedTuple):
             return cls(mean, scale)
         own_scores = table[np.arange(len(table)), target.codes]
         own = np.bincount(target.codes, parts * own_scores, len(mean))
-        others = (n_classes * mean - own) / max(n_classes - 1, 1)
+        others = (n_classes * mean - own) / max(int(n_classes) - 1, 1)
         return cls(np.where(has_rows, (own + others) / 2, np.nan), scale)
 
     def moved(self, scores: Scores, to: "Level") -> Floats:

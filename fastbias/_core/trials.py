@@ -1,6 +1,6 @@
 """Try a repair in folds: make it on some of the rows, and see what it does to the others."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -53,7 +53,7 @@ class Trials:
         """`repair` learns from a fold's training rows, and returns the logits of its test rows."""
         return self.pool(self.map(repair))
 
-    def pool(self, logits: list[Scores]) -> HeldOut:
+    def pool(self, logits: Sequence[Scores]) -> HeldOut:
         """Join each fold's logits. The entries are in the order of `rows`."""
         scores = ClassScores(np.concatenate(logits), self._target.classes, "logits")
         folds = np.repeat(np.arange(len(logits)), [len(part) for part in logits])

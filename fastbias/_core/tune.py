@@ -58,7 +58,7 @@ def tune(
     informative = held_out.informative()
     check_two_classes(informative.target)
     reasons = []
-    evidence = bias_evidence(informative.once())
+    evidence = bias_evidence(informative.once(), is_refit=bool(held_out.folds.any()))
     if shares is None:
         if guard and not evidence.is_biased:
             return Tuning(f"{evidence.reason} It is left alone.")

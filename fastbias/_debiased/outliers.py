@@ -83,7 +83,7 @@ def _narrow_columns(design: Design) -> Integers:
     inverses = (1 / np.where(ranges > 0, ranges, np.inf)).sum(axis=0)
     narrowness = sd[columns] * inverses / np.maximum((ranges > 0).sum(axis=0), 1)
     narrow = np.flatnonzero(narrowness > 1 / _NARROW)
-    n_read = max(_SUSPECTS, np.count_nonzero(narrowness > 1 / _CRUSHED))
+    n_read = max(_SUSPECTS, int(np.sum(narrowness > 1 / _CRUSHED)))
     if len(narrow) > n_read:
         narrow = np.sort(narrow[np.argpartition(-narrowness[narrow], n_read)[:n_read]])
     return columns[narrow]

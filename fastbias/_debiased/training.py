@@ -145,13 +145,14 @@ def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settin
     weights = np.ones(len(codes))
     if target.weights is not None:
         weights = target.weights / target.weights.max()
-    table, n_copies = compared_part(X), weights > 0
+    table = compared_part(X)
+    n_copies: Any = weights > 0
     copies = exact_copies(table)
     if copies is not None and not settings.is_sample:
         counted = np.flatnonzero(weights)
         firsts = originals(X, copies, codes, counted)
         n_copies = np.bincount(firsts, minlength=len(codes))
-        weights = np.bincount(firsts, weights[counted], len(codes))
+        weights = np.bincount(firsts, weights[counted], len(codes)).astype(np.float64)
         weights /= weights.max()
     moments = column_moments(X, weights, n_jobs)
     varies = moments.sd > 0
@@ -226,7 +227,7 @@ def _solver_for(
     weights: Floats, varies: Mask, n_classes: int, mostly_zeros: bool, is_on_dask: bool
 ) -> str:
     """Choose by X's values, and not by its format, unless its rows cannot be sampled."""
-    n_rows, n_varying = np.count_nonzero(weights), np.count_nonzero(varies)
+    n_rows, n_varying = int(np.count_nonzero(weights)), int(varies.sum())
     # Two classes need more rows, since till then the folds' lanes solve the same objective.
     is_tall = n_rows >= _ROWS_PER_COLUMN[n_classes > 2] * n_varying
     if (is_tall or n_rows >= MANY_ROWS) and not is_on_dask:

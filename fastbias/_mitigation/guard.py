@@ -66,7 +66,7 @@ def guarded_repair(
     standard = [fit.standard_scores for fit in fits]
     # Each refit decides by its own scores, but only standard ones can be ranked together.
     trials = {"keep": replace(kept, scores=folds.trials.pool(standard).scores)}
-    cut = least_biased_threshold(np.concatenate(standard), kept.target, np.sum(~kept.is_right))
+    cut = least_biased_threshold(np.concatenate(standard), kept.target, int(np.sum(~kept.is_right)))
     if cut is not None:
         trials["shift"] = folds.trials.pool([scores - cut for scores in standard])
     repaired = repair(original, features, target, None)

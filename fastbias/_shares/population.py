@@ -135,8 +135,8 @@ class Profile:
 
         # The mixture takes up the spread between the classes, so chance gives less than 1.
         usual = np.mean((within * inverse_size + of_training)[varies] / noise[varies])
-        strength = strength_of(chdtrc(freedom, freedom * size / max(usual, 1e-12)))
-        # A new class is taken to lie as far from any mixture as each known one does from the others.
+        strength = strength_of(chdtrc(freedom, freedom * size / max(float(usual), 1e-12)))
+        # A new class is taken to lie as far from any mixture as a known one does from the rest.
         apart = 1 / max(np.median(inverse.diagonal() - weights**2 / weights.sum()), 1e-30)
         unseen = np.sqrt(max(size - usual, 0) * n_spare / apart)
         return Misfit(size, size > limit, float(strength * unseen))

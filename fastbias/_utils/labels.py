@@ -158,7 +158,7 @@ def check_same_kind(*columns: NDArray[Any]) -> None:
 
 
 def refuse_ignored_label(true: NDArray[Any], predictable: NDArray[Any]) -> None:
-    """Ask about a label of −100 that the model does not have, which would pass for a missed class."""
+    """Ask about a label of −100 that the model lacks, which would pass for a missed class."""
     if IGNORE_INDEX in true.tolist() and IGNORE_INDEX not in predictable.tolist():
         raise ValueError(
             f"Some rows have the label {IGNORE_INDEX}, which is never predicted, and usually marks "

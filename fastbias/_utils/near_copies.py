@@ -61,7 +61,8 @@ def near_copy_groups(
     links = [
         sample[block[_links(points[block], len(block), most_copies, n_jobs)]] for block in blocks
     ]
-    groups = _components(*np.hstack(links), table.shape[0])
+    first, second = np.hstack(links)
+    groups = _components(first, second, table.shape[0])
     if classes is not None:
         groups = _without_whole_classes(groups, classes, rows)
     return groups if np.mean(np.bincount(groups)[groups[rows]] > 1) >= _LEAST_SHARE else None

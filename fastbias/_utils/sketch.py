@@ -70,7 +70,7 @@ def _standardised(values: NDArray[Any], n_rows: int) -> Points | None:
 
 def _hashed(table: Any, rows: Integers, n_rows: int, width: int) -> Points | None:
     """Add the square roots of each row's values into a few sums, and scale those to length 1."""
-    parts = []
+    parts: list[Points] = []
     for span in spans(len(rows), len(rows) * (width + table.size / table.shape[0]), 1):
         block = sparse.csr_array(table[rows[span]], dtype=np.result_type(table.dtype, np.float32))
         if not parts and _patterns_recur(block[: _PAIRS + 1], n_rows):

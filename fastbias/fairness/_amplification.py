@@ -200,8 +200,8 @@ def _directions(reference: Any, outcomes: Outcomes, groups: Groups) -> Direction
         counts = _class_counts(Target.of(y, weights, name=name), own, outcomes)
     found = Directions.of(counts, np.bincount(own.codes, weights).astype(np.float64))
     weight = 1 if weights is None else weights @ weights / weights.sum()
-    signs, leads, shares = (table[places] for table in (found.signs, found.leads, found.shares))
-    return Directions(signs, leads, shares, found.n_rows / weight)
+    n_rows = found.n_rows / weight
+    return Directions(found.signs[places], found.leads[places], found.shares[places], n_rows)
 
 
 def _class_counts(target: Target, groups: Groups, outcomes: Outcomes) -> Floats:

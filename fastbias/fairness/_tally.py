@@ -139,7 +139,7 @@ def tally(
 
 
 def _resamples(sums: Floats, squared: Floats, n_boot: int, rng: np.random.Generator) -> Floats:
-    """Draw each group's cells by the Bayesian bootstrap, on the rows that their weights are worth."""
+    """Draw each group's cells by the Bayesian bootstrap, on its effective number of rows."""
     totals, squares = (table.sum(axis=(1, 2), keepdims=True) for table in (sums, squared))
     weight = np.nan_to_num(typical_weight(totals, squares, sums, squared), nan=1)
     draws = rng.gamma(sums / weight, weight, (n_boot, *sums.shape))

@@ -61,7 +61,8 @@ def test_a_gate_fails_whenever_the_audit_is_in_doubt(n_classes, n_rows):
     y = np.arange(n_rows) % n_classes
     swapped = fb.audit_predictions(y, np.where(y < 2, 1 - y, y))
     assert swapped.remedy.action == "check_labels"
-    guessed = fb.audit_predictions(y, np.arange(n_rows) // n_classes % n_classes)
+    pairs = np.arange(-(-n_rows // n_classes**2) * n_classes**2)  # each as often as the others
+    guessed = fb.audit_predictions(*np.divmod(pairs % n_classes**2, n_classes))
     few = fb.audit_predictions([0, 1] * 5, [0, 1] * 5)
     for report in swapped, guessed, few:
         assert report.doubt and report.failures(1)[0].startswith(report.doubt)

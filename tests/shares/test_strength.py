@@ -27,7 +27,7 @@ def test_each_further_error_takes_it_a_little_further(n_rows):
         assert ("part of the way" in fitted.reason) == (said is not None and n_changed < n_errors)
         parts.append(-fitted.offsets[1] / n_errors)
     assert parts[2] == 0 and parts[9] > 0.85 and parts[-1] == pytest.approx(1, abs=0.02)
-    assert -0.02 < np.diff(parts).min() and np.diff(parts).max() < 0.5
+    assert np.diff(parts).min() > -0.02 and np.diff(parts).max() < 0.5
 
 
 def test_ten_rows_of_each_class_that_all_get_one():
