@@ -8,6 +8,7 @@ from .._core.aim import BUDGET
 from .._core.by_group import by_pair
 from .._core.held_out import HeldOut
 from .._core.intervals import LEVEL, BiasEstimate
+from .._utils.text import listed
 from .figures import is_bias, quoted
 from .gaps import Rates, main_gaps, widened
 from .groups import Comparison
@@ -17,7 +18,6 @@ from .remedy import COMMON_OFFSETS, Remedy
 
 _HELPS = 0.8  # of the groups' differences in bias, at most, may remain
 _GAPS_NAMED = 3
-_MEASURES_NAMED = 6  # after those, which covers all that two classes have
 # Advice that offsets by group may replace. Any other has found a worse fault than a bias.
 _REPLACEABLE = (*COMMON_OFFSETS, "group_thresholds", "group_errors")
 
@@ -94,10 +94,8 @@ def _with_effect(
             for gap, size in grown[:_GAPS_NAMED]
         ]
         if len(grown) > _GAPS_NAMED:
-            others = [gap.measure for gap, _ in grown[_GAPS_NAMED:]]
-            phrases.append(f"and less so in the {', '.join(others[:_MEASURES_NAMED])}")
-            if len(others) > _MEASURES_NAMED:
-                phrases[-1] += f" and {len(others) - _MEASURES_NAMED} more"
+            others = listed(gap.measure for gap, _ in grown[_GAPS_NAMED:])
+            phrases.append(f"and less so in {others}")
         effect += f" It would widen a gap between groups: {'; '.join(phrases)}."
     return replace(
         remedy, effect=effect, amplification=new.value, widens=tuple(gap for gap, _ in grown)

@@ -17,7 +17,7 @@ from .._core.roc import RocCurve
 from .._utils.labels import positive_label
 from .baseline import Baseline
 from .figures import ClassFigures
-from .overlap import Overlap, own_curves
+from .overlap import Overlap
 from .price import Price, price_offsets
 
 _SWING_LEVEL = 0.01  # stricter than the test for bias, since a swing overrules that
@@ -142,7 +142,10 @@ class Measurements:
     @cached_property
     def own(self) -> list[RocCurve]:
         """The ROC curves of a two-class model's scores."""
-        return own_curves(self.held_out) if self.is_binary else []
+        scores, target = self.held_out.scores, self.held_out.target
+        if scores is None or not self.is_binary:
+            return []
+        return [RocCurve(scores.logits(), target.positive, target.weights)]
 
     @property
     def lines(self) -> list[RocCurve]:

@@ -8,6 +8,7 @@ import numpy as np
 from .._core.aim import BUDGET, WORTH_MOVING
 from .._core.choice import is_better
 from .._core.confusion import Confusion
+from .._core.intervals import FEW_UNITS
 from .._core.roc import RocCurve
 from .._utils.aliases import Floats
 from .._utils.text import listed
@@ -22,8 +23,6 @@ _SURE = 3.0  # standard errors; held-out scores of noise stray further than a no
 _WORTH_RETRAINING = 0.02  # of accuracy
 _SMALL_SWING = 1 / 3  # of the bias, the rest of which every refit shares
 _ENOUGH_ROWS = 50  # outside the largest class, to show that a model has no skill
-_FEW_GROUPS = 10  # so few are more likely the levels of a sensitive feature than replicates
-
 # A model is suspected of having seen the rows if it errs this seldom, and plain models err so many
 # times as often, and on this much of the smaller class.
 _HARDLY_ERRS = 0.02
@@ -82,7 +81,7 @@ def _why_so_few(measured: Measurements) -> str | None:
     """Point to the argument that was probably meant, if weights or groups leave so few rows."""
     held_out = measured.held_out
     n_groups = np.count_nonzero(np.bincount(held_out.units))
-    if n_groups <= _FEW_GROUPS and measured.effective_rows < len(held_out) / _FEW_GROUPS:
+    if n_groups <= FEW_UNITS and measured.effective_rows < len(held_out) / FEW_UNITS:
         return (
             f"They count as few because groups ties them into only {n_groups} sets of related "
             "rows. To compare groups of people, pass those as sensitive_features instead."
@@ -284,7 +283,7 @@ def _by_overlap(measured: Measurements, plain: list[RocCurve]) -> str:
     low, high = measured.interval
     n_rows = measured.effective_rows
     excess, unavoidable = abs(overlap.excess), abs(overlap.unavoidable)
-    noise = math.hypot((high - low) / 2, overlap.noise(n_rows))
+    noise = (high - low) / 2
     if excess > max(noise, _NEGLIGIBLE * measured.shares.min(), _THEORY_SLACK * unavoidable):
         best = overlap.accuracy(measured.own + plain)
         # One standard error of flipping that many rows, or a loss that is small beside the gain.

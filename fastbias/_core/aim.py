@@ -29,7 +29,7 @@ from .threshold import affordable_offset, flips
 BUDGET = 0.005  # the expected accuracy that offsets may give up, by default
 WORTH_MOVING = 2 / 3  # of the bias, at most, may remain
 TOO_COARSE = "But the shares cannot be reached, as its scores are too coarse. It is left alone."
-_LEAST_SHARE = 1e-12  # stands in for 0, so that offsets stay finite
+LEAST_SHARE = 1e-12  # stands in for 0, so that offsets and deviates stay finite
 _BISECTIONS = 12  # leave under a thousandth of the way unspent
 
 
@@ -122,8 +122,8 @@ def aim(
     if shares is None:
         return Aim(offsets, prior_shift, totals / totals.sum(), part.budget_binds, untuned)
     ruled_out = ~seen & (shares == 0)
-    prior_shift[ruled_out] = np.log(_LEAST_SHARE)
-    offsets[ruled_out] = offsets[seen].min() + np.log(_LEAST_SHARE) / slope
+    prior_shift[ruled_out] = np.log(LEAST_SHARE)
+    offsets[ruled_out] = offsets[seen].min() + np.log(LEAST_SHARE) / slope
     return Aim(offsets, prior_shift, shares, part.budget_binds, untuned & ~ruled_out)
 
 
@@ -144,7 +144,7 @@ def _aim_at_all(
         shares = prior
     else:
         weights = reweighted(codes, weights, shares)
-        shift = np.log(np.maximum(shares / np.where(prior > 0, prior, 1), _LEAST_SHARE))
+        shift = np.log(np.maximum(shares / np.where(prior > 0, prior, 1), LEAST_SHARE))
     slope, intercepts = 1.0, np.zeros(n_classes)
     if calibration is not None:
         slope, intercepts = calibration.slope, by_class(calibration.intercepts)

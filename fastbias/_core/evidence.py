@@ -7,14 +7,13 @@ import numpy as np
 from scipy.special import chdtrc, stdtr
 
 from .._utils.aliases import Floats
+from .aim import LEAST_SHARE
 from .held_out import HeldOut
-from .intervals import LEVEL, BiasEstimate, bias_correlation
+from .intervals import FEW_UNITS, LEVEL, BiasEstimate, bias_correlation
 
-_FEW_UNITS = 10  # groups of related rows; with fewer, even a gross bias may be chance
 # A learner with an intercept balances its errors on its own rows, and so in their folds. Without
 # a bias, it gets a p-value under 0.2 no more often than a frozen model gets one under 0.05.
 _REFIT_SLACK = 4
-_LEAST_SHARE = 1e-12  # stands in for a share of 0, so that its deviate is huge but finite
 
 
 class Evidence(NamedTuple):
@@ -61,7 +60,7 @@ def bias_evidence(
     verdict = "no evidence of bias"
     if p_value < 1 - LEVEL:
         verdict = "more lopsided than chance"
-    elif estimate.n_units[0] < min(_FEW_UNITS, len(held_out) / _FEW_UNITS):
+    elif estimate.n_units[0] < min(FEW_UNITS, len(held_out) / FEW_UNITS):
         verdict += ", but only because the rows are in too few groups to tell"
     reason = f"The model's {errors} in {counts.total:.0f} rows are {verdict}."
     return Evidence(min(float(p_value), 1.0), reason)
@@ -109,7 +108,7 @@ def share_evidence(predicted_shares: Floats, shares: Floats, n_rows: float) -> E
 
 def share_misfit(predicted_shares: Floats, shares: Floats, n_rows: float) -> float:
     """Return Pearson's statistic, which the rows' true labels would put near classes − 1."""
-    return float(n_rows * (np.square(predicted_shares - shares) / shares.clip(_LEAST_SHARE)).sum())
+    return float(n_rows * (np.square(predicted_shares - shares) / shares.clip(LEAST_SHARE)).sum())
 
 
 def _chi_squared_tail(statistic: float, mean: float, variance: float) -> float:

@@ -12,6 +12,7 @@ from .confusion import Confusion, divide
 from .held_out import HeldOut
 
 LEVEL = 0.95
+FEW_UNITS = 10  # so few groups, such as sites, are each a population, and not a sample of one
 
 
 @dataclass(frozen=True)

@@ -107,18 +107,27 @@ def _on_level(unseen: HeldOut, seen: HeldOut, own: HeldOut) -> HeldOut:
     if floor is not None and logits.ndim == 2:  # undo the softmax, which ties each to the others
         for table in logits, seen_logits, own_logits:
             table -= table.mean(axis=1, keepdims=True)
+    same_rows = own.rows.searchsorted(seen.rows)
     for fold in np.unique(seen.folds):
         tested, trained = _entries_of(unseen, fold), _entries_of(seen, fold)
         target = seen.target.take(trained)
         level = Level.of(seen_logits[trained], target)
-        wanted = Level.of(own_logits[own.rows.searchsorted(seen.rows[trained])], target)
+        wanted = Level.of(own_logits[same_rows[trained]], target)
         logits[tested] = level.moved(logits[tested], wanted)
+        seen_logits[trained] = level.moved(seen_logits[trained], wanted)
+
+    # Heavy tails, as naive Bayes has, set the level far from the rows that are in doubt.
+    offsets, decisions = own_offsets(own, floor), own.predicted[same_rows]
+    before = np.count_nonzero(seen.predicted != decisions)
+    after = np.count_nonzero(predict_codes(seen_logits, offsets) != decisions)
+    if after - before > np.sqrt(after + before):
+        return unseen
 
     scores = ClassScores(logits, unseen.classes, "logits")
     if floor is not None:
         values = probabilities(logits) * (1 + len(unseen.classes) * floor) - floor
         scores = ClassScores(values.clip(0, 1), unseen.classes, "probabilities")
-    return replace(unseen, scores=scores, predicted=predict_codes(logits, own_offsets(own, floor)))
+    return replace(unseen, scores=scores, predicted=predict_codes(logits, offsets))
 
 
 def _entries_of(held_out: HeldOut, fold: int) -> Integers:

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._utils.aliases import Floats, Mask
-from .confusion import Confusion
 from .softmax import Scores
 
 
@@ -44,11 +43,6 @@ class RocCurve:
     def sizes(self) -> list[float]:
         """The number of rows that each class's weights are worth."""
         return [float(w.sum() ** 2 / (w @ w)) for w in self._by_class]
-
-    def confusions(self) -> Confusion:
-        """Return the confusion matrix at each point of the curve."""
-        missed = self.hits[-1] - self.hits
-        return Confusion.of_cells(self.false[-1] - self.false, self.false, missed, self.hits)
 
     def accuracy(self, share: float) -> float:
         """Return the accuracy when the top `share` of the rows is predicted positive."""

@@ -102,11 +102,12 @@ def least_biased_threshold(scores: Floats, target: Target, max_errors: float) ->
     This budget counts the errors that are seen, not expected. Both classes are predicted.
     """
     curve = RocCurve(scores, target.positive)
-    cuts = curve.confusions()
+    missed = curve.hits[-1] - curve.hits
+    errors, bias = curve.false + missed, np.abs(curve.false - missed)
     # From the lowest threshold up, without the two ends of the curve.
     inner = np.arange(len(curve.levels) - 1, 0, -1)
-    allowed = inner[cuts.errors[inner] <= max_errors]
+    allowed = inner[errors[inner] <= max_errors]
     if not allowed.size:
         return None
-    best = allowed[np.lexsort((cuts.errors[allowed], cuts.bias[allowed]))[0]]
+    best = allowed[np.lexsort((errors[allowed], bias[allowed]))[0]]
     return -_offsets_beside(curve.levels, curve.levels[best])[1]

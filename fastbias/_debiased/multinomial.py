@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from .._core.scores import ClassScores
 from .._core.softmax import softmax_sums
 from .._utils.aliases import Floats
 from .._utils.design import Singles
@@ -55,9 +56,8 @@ class Multinomial:
         random = np.random.default_rng(training.seed)
         self._blocks = Blocks(training.design, report)
         scored = training.scored_classes
-        n_values = _TABLES * len(trains) * self._blocks.width + _SCORE_TABLES * len(
-            training.held_out
-        )
+        n_values = _TABLES * len(trains) * self._blocks.width
+        n_values += _SCORE_TABLES * len(training.held_out)
         require_memory(4 * len(scored) * n_values, f"Training {training.n_classes:,} classes")
         spreads = np.sqrt(variances, dtype=np.float32)
         self._objective = self._objective_of(trains, spreads)
@@ -169,6 +169,18 @@ class Multinomial:
         return average._replace(
             coef=scale * coef.astype(float), intercept=average.intercept + shift
         )
+
+    def tied(self, average: Average) -> Average:
+        """Give equal rows equal scores, if they are many, and the weights too few to overfit them.
+
+        Each fold scores them a little otherwise, and a threshold between those would flip them all.
+        """
+        classes = np.arange(self.training.n_classes)
+        are_coarse = ClassScores(as_table(average.scores), classes, "logits").are_coarse
+        if not (are_coarse and self._cannot_overfit):
+            return average
+        scores = self._blocks.scores(self.training.held_out, average.coef.astype(np.float32))
+        return average._replace(scores=scores + average.intercept[:, None])
 
     def _is_too_soon(self, logits: Singles, penalty: float) -> bool:
         """Say whether the held-out rows are all right, though an untested class may be unlearnt.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._utils.aliases import Integers, Matrix
-from .._utils.folds import deal_folds, split_units
+from .._utils.folds import code_order, deal_folds, split_units
 
 _LEAST_ROWS = 2000  # for one part of them to be enough
 _LEAST_FOR_TWO = 5000  # more, since two classes' folds cost little and steady the one threshold
@@ -106,8 +106,7 @@ def _one_part(
 
 def _evenly(rows: Integers, codes: Integers, part: float, start: float) -> Integers:
     """Return that `part` of each class's rows."""
-    # Narrow integers are sorted in linear time.
-    by_class = rows[np.argsort(codes[rows].astype(np.min_scalar_type(codes.max())), kind="stable")]
+    by_class = rows[code_order(codes[rows])]
     places = np.arange(start, len(rows) * part) / part
     return by_class[places.astype(np.intp).clip(max=len(rows) - 1)]
 

@@ -68,7 +68,7 @@ def _multinomial(training: Training) -> Average:
             stacked = with_middle_classes(average, training)
             if stacked is not average:  # and it is for these very weights
                 return stacked
-        return path.with_every_row(average) if training.splits.is_partial else average
+        return path.with_every_row(average) if training.splits.is_partial else path.tied(average)
 
 
 def multinomial_prior(training: Training) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from .._core.intervals import LEVEL, t_quantile
+from .._core.intervals import FEW_UNITS, LEVEL, t_quantile
 from .._utils.aliases import Floats, Integers
 from .._utils.target import Target
 
@@ -22,10 +22,7 @@ PRIOR = 2.0  # rows in all: they steady weak scores, and are too few to outvote 
 _EM_STEPS = 3  # are cheap, and bring Newton's method within its reach
 _NEWTON_STEPS = 50
 _TOLERANCE = 1e-3  # nats
-_PRIOR_ROWS = 2  # what the calibration's word on a class is worth
-_FEW_UNITS = 10  # so few donors or sites are each a population, and not a sample of one
 _LEAST_UNITS = 4  # Student's t would make the intervals of fewer useless
-_CHANCE_SPREAD = 1.5  # times its expected size, which five folds' variance often reaches
 _NUDGE = 1e-6  # about float32's rounding
 _LEAST_VOTE = 0.25  # between a class's own rows and another's, which is 1 in truth
 _TINY = 1e-30
@@ -41,15 +38,11 @@ _MORE_CONFIDENT = 0.1
 
 
 class Fit(NamedTuple):
-    """An interval for each share, and whether the batch's scores look like a mixture at all.
-
-    `refit_variance` is the part of the shares' summed variance that an unstable model causes.
-    """
+    """An interval for each share, and whether the batch's scores look like a mixture at all."""
 
     low: Floats
     high: Floats
     fits: bool
-    refit_variance: float
 
 
 def as_likelihoods(logits: Floats, log_prior: Floats) -> Table:
@@ -106,7 +99,7 @@ def inverse_sizes_of(
     parts: NDArray[np.floating], codes: Integers, n_classes: int, units: Integers | None
 ) -> Floats:
     """Return 1 / each class's independent rows, given each row's part of its class's mean."""
-    if units is not None and len(np.unique(units)) >= _FEW_UNITS:
+    if units is not None and len(np.unique(units)) >= FEW_UNITS:
         cells, cell = np.unique(units * n_classes + codes, return_inverse=True)
         return inverse_sizes_of(
             np.bincount(cell, parts).astype(float), cells % n_classes, n_classes, None
@@ -121,13 +114,8 @@ class Mixture:
     the calibration is, so its error is measured here instead of assumed away.
     """
 
-    def __init__(
-        self, likelihoods: Table, target: Target, units: Integers | None, folds: Integers | None
-    ) -> None:
-        """Every class has rows. Those with one value in `units` may err together.
-
-        `folds` numbers each row's model, if the batch is scored by yet another refit.
-        """
+    def __init__(self, likelihoods: Table, target: Target, units: Integers | None) -> None:
+        """Every class has rows. Those with one value in `units` may err together."""
         order = np.argsort(target.codes, kind="stable")
         target = target.take(order)
         units = None if units is None else units[order]
@@ -139,7 +127,6 @@ class Mixture:
         self._parts = parts.astype(np.float32)
         self._inverse_sizes = inverse_sizes_of(parts, target.codes, len(self._sizes), units)
         self._units = _Clusters.of(units)
-        self._folds = _Clusters.of(None if folds is None else folds[order])
         confidence = _confidence(self._likelihoods)
         self._cuts = np.quantile(confidence, _DECILES).astype(np.float32)
         self._steps = self._below_cuts(confidence)
@@ -153,27 +140,25 @@ class Mixture:
         tame = ((n_rows * shares + 1) / (n_rows + n_classes)).astype(np.float32)
         ratios = likelihoods / (tame @ likelihoods)
         inverse_mixed = 1 / (tame @ self._likelihoods)
-        totals = ratios.sum(axis=1)[:, None]
         measured = self._class_means(self._likelihoods, self._parts * inverse_mixed)
-        expected = self._blend(measured, ratios @ ratios.T / totals)
 
         # Votes have the mean 1 on their own class and 0 on the others. The nudge to the diagonal
         # makes them huge, and the intervals wide, where the scores cannot tell classes apart.
-        unmix = np.linalg.inv(expected + _NUDGE * np.diag(expected.diagonal())).T
+        unmix = np.linalg.inv(measured + _NUDGE * np.diag(measured.diagonal())).T
         votes = unmix.astype(np.float32) @ ratios
         known = unmix.astype(np.float32) @ self._likelihoods
         known *= inverse_mixed
         vote_means = measured @ unmix.T
 
         below = self._below_cuts(_confidence(likelihoods))
-        by_class = self._blend(self._step_means, ratios @ below.T / totals).astype(np.float32)
+        by_class = self._step_means.astype(np.float32)
         below -= by_class.T @ votes
         known_below = self._steps - by_class.T @ known
         below_means = self._step_means - vote_means @ by_class
 
         # Votes that never vary, as when every row has the same scores, say nothing.
         is_idle = np.ptp(vote_means, axis=0) < _LEAST_VOTE
-        errors, of_refits = self._errors(votes, known, vote_means, shares, clusters, own_class=True)
+        errors = self._errors(votes, known, vote_means, shares, clusters, own_class=True)
         errors += is_idle
         unbiased = votes.mean(axis=1, dtype=np.float64)
         low = np.clip(unbiased - Z * errors, 0, 1)
@@ -181,20 +166,15 @@ class Mixture:
 
         less_confident = below.mean(axis=1) * (np.sign(self._cuts) if n_classes == 2 else 1)
         gaps = np.maximum(less_confident, -less_confident - _MORE_CONFIDENT)
-        gap_errors, _ = self._errors(below, known_below, below_means, shares, clusters)
+        gap_errors = self._errors(below, known_below, below_means, shares, clusters)
         # A share far below 0 means that the batch lies beyond the other classes.
         gaps, gap_errors = np.append(gaps, -unbiased), np.append(gap_errors, errors)
         misfit = gaps + ndtri(_FALSE_ALARMS / len(gaps)) * gap_errors
-        return Fit(low, high, bool(misfit.max() < _SMALL_MISFIT), float(of_refits.sum()))
+        return Fit(low, high, bool(misfit.max() < _SMALL_MISFIT))
 
     def _class_means(self, table: Table, parts: Table) -> Floats:
         """Return a line for each class, with the mean of each line of `table` on its rows."""
         return np.add.reduceat(table * parts, self._starts, axis=1).T.astype(np.float64)
-
-    def _blend(self, measured: Floats, implied: Table) -> Floats:
-        """Let a class of few rows lean on the means that the calibration implies."""
-        trust = 1 / (1 + _PRIOR_ROWS * self._inverse_sizes[:, None])
-        return trust * measured + (1 - trust) * implied
 
     def _below_cuts(self, confidence: Table) -> Table:
         """Use soft steps, since a tree's few scores differ a little from each fold's tree's."""
@@ -208,11 +188,10 @@ class Mixture:
         shares: Floats,
         clusters: "_Clusters | None",
         own_class: bool = False,
-    ) -> tuple[Floats, Floats]:
+    ) -> Floats:
         """Return the standard error of each line's mean in the batch, less its mixed class means.
 
-        The second array is the variance in that which comes from refitting. `known` is overwritten.
-        If each line is for its `own_class`, a stray row counts on one of them.
+        `known` is overwritten. If each line is for its `own_class`, a stray row counts on one.
         """
         n_rows = new.shape[1]
         centred = new - new.mean(axis=1, keepdims=True)
@@ -222,7 +201,7 @@ class Mixture:
 
         known -= np.repeat(class_means.T.astype(np.float32), self._sizes, axis=1)
         known *= self._parts
-        design_effect, of_refits = self._dependence(known, shares)
+        design_effect = self._design_effect(known, shares)
         squares = np.add.reduceat(np.square(known, out=known), self._starts, axis=1)
         squares = squares / np.maximum(1 - self._inverse_sizes, 0.5)
 
@@ -234,29 +213,22 @@ class Mixture:
             # Allow for one more row of each class, unlike those that were held out.
             stray = (plausible * self._inverse_sizes) ** 2
             unseen = stray + (stray.sum() - stray) / (len(stray) - 1) if own_class else stray.sum()
-            in_training = design_effect * (squares @ plausible**2) + unseen + of_refits
+            in_training = design_effect * (squares @ plausible**2) + unseen
             errors = np.sqrt((in_batch + 1) / n_rows**2 + in_training)
-        return errors, of_refits
+        return errors
 
-    def _dependence(self, residuals: Table, shares: Floats) -> tuple[Floats, Floats]:
-        """Return how many times related rows raise each line's variance, and what a refit adds."""
-        design_effect, of_refits = np.ones(len(residuals)), np.zeros(len(residuals))
-        if self._units is None and self._folds is None:
-            return design_effect, of_refits
+    def _design_effect(self, residuals: Table, shares: Floats) -> Floats:
+        """Return how many times related rows raise each line's variance."""
+        if self._units is None:
+            return np.ones(len(residuals))
         terms = residuals * np.repeat(shares.astype(np.float32), self._sizes)
         alone = _sums_of_squares(terms) + _TINY
-        if self._units is not None:
-            together = self._units.variance(terms, alone)
-            design_effect = np.maximum(together / alone, together.sum() / alone.sum())
-        if self._folds is not None:
-            # The final model differs from the folds' as much as they differ from each other.
-            excess = self._folds.spread(terms) - _CHANCE_SPREAD * design_effect * alone
-            of_refits = len(self._folds.starts) * excess.clip(min=0)
-        return design_effect, of_refits
+        together = self._units.variance(terms, alone)
+        return np.maximum(together / alone, together.sum() / alone.sum())
 
 
 class _Clusters(NamedTuple):
-    """The rows in the `order` of their units or folds, and where each of those `starts`."""
+    """The rows in the `order` of their units, and where each of those `starts`."""
 
     order: Integers
     starts: Integers
@@ -269,15 +241,12 @@ class _Clusters(NamedTuple):
         starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
         return cls(order, starts) if 1 < len(starts) < len(numbers) else None
 
-    def spread(self, terms: Table) -> Floats:
-        """Estimate the variance of each line's sum, from the clusters' own sums."""
-        sums = np.add.reduceat(terms.take(self.order, axis=1), self.starts, axis=1)
-        return _sums_of_squares(sums) * len(self.starts) / (len(self.starts) - 1)
-
     def variance(self, terms: Table, alone: Floats) -> Floats:
-        """Return the same, but no less than if the rows stood `alone`, and more if it is unsure."""
+        """Estimate that of each line's sum: no less than `alone`, and more if units are few."""
+        sums = np.add.reduceat(terms.take(self.order, axis=1), self.starts, axis=1)
+        spread = _sums_of_squares(sums) * len(self.starts) / (len(self.starts) - 1)
         doubt = (t_quantile(max(len(self.starts), _LEAST_UNITS)) / Z) ** 2
-        return alone + doubt * np.maximum(self.spread(terms) - alone, 0)
+        return alone + doubt * np.maximum(spread - alone, 0)
 
 
 def _sums_of_squares(table: Table) -> Floats:

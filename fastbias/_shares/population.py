@@ -13,7 +13,7 @@ from scipy.special import chdtrc, chdtri
 
 from .._core.evidence import strength_of
 from .._utils.aliases import Floats, Integers
-from .._utils.folds import evenly_by_class
+from .._utils.folds import evenly_by_class, take_rows
 from .._utils.target import Target
 from .columns import Columns
 from .mixture import inverse_sizes_of
@@ -89,7 +89,7 @@ class Profile:
         # Each class spends one row on its mean.
         pooled = (sizes * own).sum(axis=0) / max(len(rows) - np.count_nonzero(sizes), 1)
         variances = (sizes * own + _PRIOR_ROWS * pooled) / (sizes.clip(min=1) - 1 + _PRIOR_ROWS)
-        inverse_sizes = inverse_sizes_of(parts, target.codes, n_classes, _taken(units, rows))
+        inverse_sizes = inverse_sizes_of(parts, target.codes, n_classes, take_rows(units, rows))
         freedom = _freedom(points, pooled)
         variances = variances.astype(np.float32)
         return cls(columns, centre, scale, folded, means, variances, inverse_sizes, freedom)
@@ -140,10 +140,6 @@ class Profile:
         apart = 1 / max(np.median(inverse.diagonal() - weights**2 / weights.sum()), 1e-30)
         unseen = np.sqrt(max(size - usual, 0) * n_spare / apart)
         return Misfit(size, size > limit, float(strength * unseen))
-
-
-def _taken(units: Integers | None, rows: Integers) -> Integers | None:
-    return None if units is None else units[rows]
 
 
 def _centre_and_scale(values: NDArray[Any]) -> tuple[Floats, Floats]:

@@ -121,14 +121,11 @@ def evenly_by_class(target: Target, most: int) -> Integers:
     """Return at most so many evenly spaced rows of each class, and none that has no weight."""
     rows = np.arange(len(target)) if target.weights is None else np.flatnonzero(target.weights)
     codes = target.codes[rows]
-    sizes = np.bincount(codes)
-    if sizes.max() <= most:
+    if np.bincount(codes).max() <= most:
         return rows
-    # Narrow integers are sorted in linear time.
-    rows = rows[np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")]
     kept = [
-        own[np.linspace(0, len(own) - 1, min(len(own), most), dtype=np.intp)]
-        for own in np.split(rows, sizes.cumsum()[:-1])
+        rows[own[np.linspace(0, len(own) - 1, min(len(own), most), dtype=np.intp)]]
+        for own in rows_of_parts(codes)
     ]
     return np.sort(np.concatenate(kept))
 
@@ -246,10 +243,8 @@ def _fold_count(asked: int, class_sizes: Integers, unit: str) -> int:
 
 def _deal_in_turn(codes: NDArray[Any], n_folds: int, random: Any) -> Integers:
     order = random.permutation(len(codes))
-    # Narrow integers are sorted in linear time.
-    keys = codes.astype(np.min_scalar_type(int(codes.max(initial=0))))[order]
     folds = np.empty(len(codes), dtype=np.intp)
-    folds[order[np.argsort(keys, kind="stable")]] = np.arange(len(codes)) % n_folds
+    folds[order[code_order(codes[order])]] = np.arange(len(codes)) % n_folds
     return folds
 
 
@@ -267,6 +262,9 @@ def _deal_to_emptiest(shares: Floats, n_folds: int) -> list[int]:
 
 def rows_of_parts(parts: Integers) -> list[Integers]:
     """Return the row numbers of each part, given each row's."""
-    sizes = np.bincount(parts)
-    narrow = parts.astype(np.min_scalar_type(len(sizes)))  # which sort in linear time
-    return np.split(np.argsort(narrow, kind="stable"), sizes.cumsum()[:-1])
+    return np.split(code_order(parts), np.bincount(parts).cumsum()[:-1])
+
+
+def code_order(codes: NDArray[Any]) -> Integers:
+    """Return a stable order, by way of narrow integers, which are sorted in linear time."""
+    return np.argsort(codes.astype(np.min_scalar_type(int(codes.max(initial=0)))), kind="stable")

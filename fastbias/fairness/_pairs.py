@@ -11,11 +11,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
-from .._core.confusion import Confusion, divide
+from .._core.confusion import divide
 from .._core.intervals import adjusted_wald, typical_weight
 from .._core.outcomes import Outcomes
 from .._utils.aliases import Floats, Integers, Mask
-from .._utils.target import Target
 
 _TIE = 1e-12  # shares this close are equal but for rounding
 _SURE = 3  # standard errors, past which other rows would give a pair the same direction
@@ -120,7 +119,7 @@ class Pairs:
         effects = self._sums("truth", by_row, by_guess=True) - self._sums("truth", by_row)
 
         noise = self._share_noise(self.sizes / self.sizes.sum())
-        pull = np.abs(factors) * noise * (1 - self._groups_followed)
+        pull = np.abs(factors) * noise * (self.guessed is not None)
         doubt = _Doubt(pull, _if_clear(-2 * np.abs(factors) * terms, terms, noise))
         return self._estimate(terms, _defined(terms), effects, by_row, doubt, confidence)
 
@@ -149,7 +148,7 @@ class Pairs:
         noise = self._share_noise(np.full(len(self.sizes), 1 / n_groups))
         precision = _ratio(self.counts.hits.sum(axis=0), self.predicted_totals)
         # Here a pair counts once or not at all, which halves the pull.
-        pull = noise * (1 - precision * self._groups_followed) / (2 * n_classes)
+        pull = noise * (1 - precision * (self.guessed is None)) / (2 * n_classes)
         turns = np.where(self.directions.leads, -gaps, gaps) / n_classes
         doubt = _Doubt(pull, _if_clear(turns, gaps, noise))
         return self._estimate(
@@ -244,18 +243,6 @@ class Pairs:
         weight = self.design_effect * self.squares.sum() / self.sizes.sum()
         noise = np.sqrt(np.outer(pivots * (1 - pivots), _ratio(weight, self.true_totals)))
         return noise * (np.abs(self.true_shares - pivots[:, None]) < _SURE * noise)
-
-    @cached_property
-    def _groups_followed(self) -> Any:
-        """How much of a change in each group's true share shows in its predicted share."""
-        if self.guessed is None:
-            return 1.0
-        n_groups = len(self.sizes)
-        target = Target(np.arange(n_groups + 1), self.codes, self.outcomes.weights)
-        matrix = Confusion.of(target, self.guessed)
-        others = self.sizes.sum() - self.sizes
-        found = _ratio(matrix.hits[:-1], self.sizes) - _ratio(matrix.false_positives[:-1], others)
-        return found[:, None]
 
 
 def _if_clear(values: Floats, gaps: Floats, noise: Floats) -> Floats:

@@ -62,7 +62,7 @@ def test_a_remedy_names_the_gap_that_it_would_widen():
         assert remedy.widens and all(gap.measure in remedy.effect for gap in remedy.widens)
 
 
-@pytest.mark.parametrize(("n_gaps", "ending"), [(3, "%."), (4, "m3."), (9, "m8."), (10, "1 more.")])
+@pytest.mark.parametrize(("n_gaps", "ending"), [(3, "%."), (4, "'m3'."), (12, "1 more.")])
 def test_only_the_first_widened_gaps_are_named(n_gaps, ending, monkeypatch):
     scores, y, groups = world(4, [1500, 1500], 2, lean=3)()
     gap = fb.audit_predictions(y, y_score=scores, sensitive_features=groups).gaps[0]

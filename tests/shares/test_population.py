@@ -154,9 +154,8 @@ def test_a_class_of_a_few_missed_rows_gets_only_what_it_wins(n_rare, distance, i
     X[y == 3, 0] += 4
     model = fb.OffsetClassifier(LogisticRegression(), random_state=0).fit(X, y)
     found = model.estimate_shares(X[:600])
-    assert (found.high[3] < 1 or found.shares[3] != np.mean(model.predict(X[:600]) == 3)) == (
-        is_estimated
-    )
+    counted = pytest.approx(np.mean(model.predict(X[:600]) == 3))
+    assert (found.high[3] < 1 or found.shares[3] != counted) == is_estimated
 
 
 @pytest.mark.filterwarnings("ignore:These rows fit no mixture")

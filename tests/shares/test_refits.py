@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
+from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
 import fastbias as fb
@@ -86,3 +88,16 @@ def test_weights_reach_a_stack_whose_last_model_is_a_forest():
     stack = StackingClassifier([("one", SVC())], RandomForestClassifier(5, random_state=0), cv=2)
     model = fb.OffsetClassifier(stack, cv=2).fit(case.X, case.y, sample_weight=1 + case.y)
     assert model.score(case.test_rows, case.test_labels) > 0.75
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_heavy_tailed_scores_keep_their_own_level(seed):
+    X, X_test, y, y_test = train_test_split(
+        *load_digits(return_X_y=True), train_size=400, random_state=seed
+    )
+    model = fb.OffsetClassifier(GaussianNB(), random_state=seed).fit(X, y)
+    before, after = (
+        fb.audit_predictions(y_test, each.predict(X_test)).bias
+        for each in (model.estimator_, model)
+    )
+    assert after < 0.8 * before
