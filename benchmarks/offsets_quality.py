@@ -6,6 +6,7 @@ bias / accuracy in percent. The sets are in $FASTBIAS_DATA.
 
 import os
 import sys
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -136,6 +138,7 @@ def wrapped():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the paper's learner stops early
     for table in (forest, refits, outputs, labels, wrapped):
         if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             table()
