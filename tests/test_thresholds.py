@@ -10,7 +10,6 @@ from fastbias._core.scores import ClassScores
 from fastbias._core.tune import own_offsets
 from fastbias._debiased import train
 from fastbias._mitigation import folds
-from fastbias._shares import columns
 from fastbias._utils.target import Target
 from tests.optional import pd
 
@@ -67,16 +66,6 @@ def test_fractions_are_counts_only_if_their_rows_differ_in_length(spread, expect
     X = normalize(rng.poisson(0.1, (200, 300))) * rng.normal(1, spread, (200, 1))
     model = fb.DebiasedClassifier(random_state=0).fit(X, np.arange(200) % 2)
     assert model.rows_normalized_ == expected
-
-
-@pytest.mark.parametrize(("n_columns", "expected"), [(1000, 1), (1001, 0)])
-def test_telling_columns_are_sought_only_among_so_many_means(n_columns, expected, monkeypatch):
-    monkeypatch.setattr(columns, "_MOST_MEANS", 2000)
-    rows = np.arange(1000)
-    X = np.random.default_rng(0).normal(size=(1000, n_columns))
-    X[:, 0] += rows % 2
-    X[:, 1] += 0.25 * (rows % 2)  # which is beyond chance, but not far
-    assert len(columns._telling(X, rows, rows % 2, 128)) == expected
 
 
 @pytest.mark.parametrize(("own_part", "expected"), [(0.03, False), (0.07, True)])

@@ -10,6 +10,7 @@ from .._core.intervals import LEVEL, BiasEstimate
 from .._core.outcomes import Outcomes
 from .._utils.aliases import Floats
 from .._utils.folds import take_rows
+from .._utils.text import listed
 from .figures import GroupFigures, PairFigures
 from .gaps import Rates, first_fault, group_rates, main_gaps
 from .measurements import Measurements
@@ -56,6 +57,12 @@ class Comparison:
     def rates_of(self, predictions: HeldOut) -> list[Rates]:
         """Return the groups' rates under some predictions of the audit's entries."""
         return group_rates(predictions.take(self._firsts), self._places, self.correlation)
+
+    def worst(self) -> tuple[HeldOut, str]:
+        """Return the entries of the group that most surely errs more often, and a phrase for it."""
+        counts = self._estimate.confusion
+        group = np.argmax((counts.pooled().accuracy - counts.accuracy) * np.sqrt(counts.total))
+        return self._entries.take(self._places == group), f" in {listed([self.names[group]])}"
 
     def pairs_of(self, predictions: HeldOut) -> Any:
         from ..fairness._pairs import Pairs

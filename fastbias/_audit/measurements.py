@@ -12,7 +12,6 @@ from .._core.aim import BUDGET
 from .._core.evidence import Evidence, bias_evidence
 from .._core.held_out import HeldOut
 from .._core.intervals import BiasEstimate, bias_correlation, t_quantile
-from .._core.mismatch import mismatched_classes
 from .._core.roc import RocCurve
 from .._utils.labels import positive_label
 from .baseline import Baseline
@@ -82,13 +81,6 @@ class Measurements:
     def is_sure(self) -> bool:
         """Whether the guard of `tune` holds back under half a row, even if every error moved."""
         return (1 - self.evidence.strength) * self.confusion.errors < 0.5
-
-    @cached_property
-    def mismatched(self) -> list[Any]:
-        """The labels whose rows go with another class's scores or predictions."""
-        entries = self.held_out
-        output = entries.predicted if entries.scores is None else entries.scores
-        return mismatched_classes(entries.target, output, entries.units).tolist()
 
     @cached_property
     def by_class(self) -> tuple[ClassFigures, ...]:

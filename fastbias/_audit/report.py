@@ -269,7 +269,7 @@ def make_report(
     """
     held_out = measured.held_out
     groups = None if sensitive_features is None else Comparison(measured, sensitive_features)
-    judgement = judge(measured, groups.gap if groups else None)
+    judgement = judge(measured, groups)
     remedy, finding = judgement.remedy, judgement.finding
     details: dict[str, Any] = {"bias": measured.bias}
     if measured.is_binary:

@@ -8,11 +8,14 @@ import numpy as np
 from .._core.aim import BUDGET, WORTH_MOVING
 from .._core.choice import is_better
 from .._core.confusion import Confusion
+from .._core.held_out import HeldOut
 from .._core.intervals import FEW_UNITS
+from .._core.mismatch import mismatched_classes
 from .._core.roc import RocCurve
 from .._utils.aliases import Floats
 from .._utils.text import listed
 from .figures import Gap, quoted
+from .groups import Comparison
 from .measurements import Measurements
 from .remedy import Remedy
 
@@ -44,11 +47,17 @@ class Judgement(NamedTuple):
     doubt: str = ""
 
 
-def judge(measured: Measurements, gap: Gap | None) -> Judgement:
+def judge(measured: Measurements, groups: Comparison | None) -> Judgement:
     """Return what the measurements show, and what to do. The first rule that applies decides."""
     negligible = _NEGLIGIBLE * np.minimum(measured.shares, 1 - measured.shares)
     biased = measured.evidence.is_biased and _matters(measured, negligible)
-    judgement = _mismatched(measured) or _without_skill(measured, biased) or _memorised(measured)
+    gap = groups.gap if groups else None
+    judgement = (
+        _mismatched(measured.held_out, "")
+        or (groups and _mismatched(*groups.worst()))
+        or _without_skill(measured, biased)
+        or _memorised(measured)
+    )
     is_in_doubt = judgement is not None
     judgement = (
         judgement
@@ -91,11 +100,13 @@ def _why_so_few(measured: Measurements) -> str | None:
     return None
 
 
-def _mismatched(measured: Measurements) -> Judgement | None:
-    if not measured.mismatched:
+def _mismatched(entries: HeldOut, where: str) -> Judgement | None:
+    output = entries.predicted if entries.scores is None else entries.scores
+    labels = mismatched_classes(entries.target, output, entries.units)
+    if not len(labels):
         return None
     finding = (
-        f"The model does worse than guessing among the labels {listed(measured.mismatched)}: it "
+        f"The model does worse than guessing among the labels {listed(labels)}{where}: it "
         "would be right more often if they were paired with its classes in another way."
     )
     return Judgement("inconclusive", finding, Remedy.of("check_labels"))

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._utils.aliases import Floats, Integers, Mask
-from .._utils.target import Target
 from .._utils.text import listed
 from .calibration import Calibration
-from .confusion import Confusion
 from .matching import match_shares, match_smoothly
 from .softmax import (
     MASKED,
@@ -28,7 +26,6 @@ from .threshold import affordable_offset, flips
 
 BUDGET = 0.005  # the expected accuracy that offsets may give up, by default
 WORTH_MOVING = 2 / 3  # of the bias, at most, may remain
-TOO_COARSE = "But the shares cannot be reached, as its scores are too coarse. It is left alone."
 LEAST_SHARE = 1e-12  # stands in for 0, so that offsets and deviates stay finite
 _BISECTIONS = 12  # leave under a thousandth of the way unspent
 
@@ -195,15 +192,6 @@ def part_way(
     if strength >= shares[-1]:
         return goal
     return own + np.interp(strength, np.append(0, shares), np.append(0, fractions)) * (goal - own)
-
-
-def helps(rows: Calibrated, offsets: Floats) -> bool:
-    """Say whether the offsets remove much of these rows' bias."""
-    scores, codes, weights, _ = rows
-    target = Target(np.arange(class_count(scores)), codes, weights)
-    zeros = np.zeros_like(offsets)
-    before, after = (Confusion.of(target, predict_codes(scores, b)).bias for b in (zeros, offsets))
-    return bool(after < WORTH_MOVING * before)
 
 
 def reweighted(codes: Integers, weights: Floats | None, shares: Floats) -> Floats:

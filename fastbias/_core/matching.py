@@ -11,12 +11,11 @@ import numpy as np
 
 from .._utils.aliases import Floats
 from .shortlist import WIDTH, AllScores, ClassTotals, Shortlist
-from .softmax import FULL_HESSIAN_CLASSES, MASKED, Scores, as_margins, by_class, shaped_for
+from .softmax import MASKED, Scores, as_margins, by_class, shaped_for
 from .threshold import matching_offset
 
 _CLOSE_ENOUGH = 1e-4  # of the rows; below 10,000 rows, that is none
 _TIED = 1e-11  # of the scores' spread
-_NUDGE = 1e8  # coldest temperatures: enough to settle a tie, and a thousandth of the spread
 _COOLING = 4
 _SMOOTH_COOLING = (2,) * 4 + (8,) * 11  # gentle at first, which is where it usually stops
 
@@ -54,7 +53,7 @@ def match_shares(
     """
     n_rows, n_classes = len(scores), len(shares)
     kept = np.zeros(n_classes) if start is None else by_class(start)
-    if n_classes == 2:
+    if n_classes == 2 and will_do is None:
         offset = matching_offset(as_margins(scores), shares[1], weights, kept[1] - kept[0])
         return shaped_for(scores, np.array([0, offset]))
     targets = shares * (n_rows if weights is None else weights.sum())
@@ -79,9 +78,6 @@ def match_shares(
             offsets = solved + (solved - previous) / _COOLING
         previous = solved
         temperature /= _COOLING
-    held_by_ties = not solver.matched and solver.least > n_classes * solver.row
-    if held_by_ties and n_classes <= FULL_HESSIAN_CLASSES:
-        solver.note(_break_ties(solver.everything, shares, offsets, _NUDGE * coldest))
     return solver.best
 
 
@@ -148,22 +144,6 @@ def _solve_roughly(
             break
         temperature /= _COOLING
     return offsets, temperature
-
-
-def _break_ties(everything: AllScores, shares: Floats, offsets: Floats, nudge: float) -> Floats:
-    """Nudge one class at a time to win or lose all its ties, for as long as that helps."""
-    sample = everything.every(1 + everything.scores.size * len(shares) // (10 * _LARGE))
-
-    def misplaced(offsets: Floats) -> float:
-        return float(np.abs(sample.counts(offsets) - shares * sample.total).sum())
-
-    least, improved = misplaced(offsets), True
-    while improved:
-        improved = False
-        for move in nudge * np.vstack([np.eye(len(shares)), -np.eye(len(shares))]):
-            if (trial := misplaced(offsets + move)) < least * (1 - 1e-3):
-                offsets, least, improved = offsets + move, trial, True
-    return offsets
 
 
 class _Solver:

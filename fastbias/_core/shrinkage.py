@@ -30,7 +30,9 @@ def common_strengths(entries: HeldOut, places: Integers) -> Floats:
 
     sizes = estimate.confusion.total
     n_others = np.maximum(rest.confusion.total**2 / sums_of_others(sizes**2), 1)
-    between = _between(estimate.bias - rest.bias, own_error**2 + others_error**2)
+    gaps, variances = estimate.bias - rest.bias, own_error**2 + others_error**2
+    # A group that lies further out than any would by chance is not like the others.
+    between = np.maximum(_between(gaps, variances), gaps**2 - 2 * np.log(len(gaps)) * variances)
     prior_variance = others_error**2 + between + others**2 / n_others
     precision = 1 / own_error**2 + 1 / prior_variance
     deviates = (own / own_error**2 + others / prior_variance) / np.sqrt(precision)

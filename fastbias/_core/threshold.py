@@ -49,25 +49,6 @@ def _offsets_beside(margins: Floats, pivot: float) -> tuple[float, ...]:
     return -float(below + pivot) / 2, -float(above + pivot) / 2
 
 
-def widest_gap(
-    margins: Floats, least_share: float, most_share: float, weights: Floats | None
-) -> float | None:
-    """Return the offset in the widest gap between margins that gives class 1 such a share."""
-    lowest, highest = (
-        -matching_offset(margins, float(np.clip(share, 0, 1)), weights)
-        for share in (most_share, least_share)
-    )
-    usable = margins[np.abs(margins) < MASKED]
-    # The two thresholds lie in gaps themselves, whose far sides count too.
-    lowest = usable.max(initial=-np.inf, where=usable <= lowest)
-    highest = usable.min(initial=np.inf, where=usable > highest)
-    inside = np.sort(usable[(usable >= lowest) & (usable <= highest)].astype(np.float64))
-    if len(inside) < 2:
-        return None
-    widest = np.diff(inside).argmax()
-    return -float(inside[widest] + inside[widest + 1]) / 2
-
-
 def flips(
     margins: Floats, weights: Floats | None, slope: float, best: float, offset: float
 ) -> tuple[Floats, Floats]:

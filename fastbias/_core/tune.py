@@ -13,7 +13,7 @@ from .._utils.arguments import check_finite_scalar
 from .._utils.target import Target
 from .._utils.text import listed
 from .._utils.threads import check_n_jobs
-from .aim import BUDGET, TOO_COARSE, Aim, Calibrated, aim, helps, part_way
+from .aim import BUDGET, Aim, Calibrated, aim, furthest_within, part_way
 from .calibration import Calibration, as_counts, best_floor, calibrate, shrunk
 from .evidence import bias_evidence
 from .held_out import HeldOut
@@ -67,12 +67,10 @@ def tune(
             strength = evidence.strength
     rows, floor = calibrate_held_out(held_out, n_jobs, is_biased=evidence.is_biased)
     aimed = aim(rows, shares, budget, exact=exact, n_jobs=n_jobs)
-    # Tied rows move together, which among many classes costs more than a calibration expects.
-    is_risky = guard and shares is None and budget is not None and not held_out.is_binary
-    if is_risky and held_out.scores.are_coarse and not helps(rows, aimed.offsets):
-        return Tuning(" ".join([*reasons, TOO_COARSE]), None, floor, rows)
+    own = own_offsets(held_out, floor)
+    if shares is None and budget is not None and not held_out.is_binary:
+        aimed = _within_seen_budget(rows, own, aimed, budget)
     if strength < 1:
-        own = own_offsets(held_out, floor)
         offsets = part_way(rows.scores, rows.weights, own, aimed.offsets, strength)
         if offsets is not aimed.offsets:
             aimed = replace(aimed, offsets=offsets, budget_binds=False, is_part_way=True)
@@ -82,6 +80,24 @@ def tune(
     reasons.append(aimed.summary(held_out.classes))
     reasons.append(f"That changes {n_changed:,} of these {len(informative):,} predictions.")
     return Tuning(" ".join(reasons), aimed, floor, rows, strength)
+
+
+def _within_seen_budget(rows: Calibrated, own: Floats, aimed: Aim, budget: float) -> Aim:
+    """Go back toward the `own` offsets, if the rows show a loss that the calibration missed.
+
+    It misjudges votes and other tied scores. A loss within one standard error may be chance.
+    """
+    weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
+    was_right = (predict_codes(rows.scores, own) == rows.codes).astype(np.float64)
+
+    def losses(offsets: Floats) -> Floats:
+        return was_right - (predict_codes(rows.scores, offsets) == rows.codes)
+
+    allowed, found = budget * weights.sum(), losses(aimed.offsets)
+    if weights @ found <= allowed + np.sqrt(weights @ np.abs(found)):
+        return aimed
+    offsets, _ = furthest_within(lambda b: float(weights @ losses(b)), own, aimed.offsets, allowed)
+    return replace(aimed, offsets=offsets, budget_binds=True)
 
 
 def calibrate_held_out(

@@ -5,17 +5,16 @@ overlap, but where they lie apart it moves a boundary out of the gap and into a 
 """
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+from scipy.special import chdtri
 
 from .._utils.aliases import Floats
 from .._utils.target import Target
-from .aim import TOO_COARSE, WORTH_MOVING, Aim, part_way
+from .aim import WORTH_MOVING, Aim, part_way
 from .evidence import share_evidence, share_misfit, strength_of
 from .intervals import LEVEL
 from .matching import match_shares
 from .scores import ClassScores
-from .softmax import MASKED, Scores, as_margins, predict_codes
-from .threshold import widest_gap
+from .softmax import MASKED, Scores, as_columns, predict_codes, shaped_for
 from .tune import Tuning
 
 _NEAR_ENOUGH = 5e-4  # of the rows; a smaller miss rounds to 0.0% in the reason
@@ -63,7 +62,10 @@ def tune_unlabelled(
     reached = Target(scores.classes, predict_codes(logits, offsets, n_jobs), weights).shares
     gap = np.abs(reached - shares).sum() / 2
     if guard and gap > WORTH_MOVING * np.abs(own - shares).sum() / 2 and scores.are_coarse:
-        return Tuning(f"{evidence.reason} {TOO_COARSE}")
+        return Tuning(
+            f"{evidence.reason} But the shares cannot be reached, as its scores are too coarse. "
+            "It is left alone."
+        )
     aimed = Aim(offsets, zeros, shares, is_part_way=offsets is not matched)
     if aimed.is_part_way:
         reason = f"{evidence.reason} {aimed.summary(scores.classes)}"
@@ -88,6 +90,7 @@ def _match_within_noise(
     logits: Scores, shares: Floats, weights: Floats | None, n_rows: float, n_jobs: int | None
 ) -> Floats:
     """Match closely, unless a looser match leaves the boundaries far less crowded."""
+    table = logits if logits.ndim == 2 else as_columns(logits)
 
     def match(tail: float) -> Floats:
         limit = _misfit_limit(shares, tail)
@@ -95,18 +98,14 @@ def _match_within_noise(
         def will_do(reached: Floats) -> bool:
             return share_misfit(reached, shares, n_rows) <= limit
 
-        return match_shares(logits, shares, weights, will_do=will_do, n_jobs=n_jobs)
+        offsets = match_shares(table, shares, weights, will_do=will_do, n_jobs=n_jobs)
+        return shaped_for(logits, offsets)
 
     # A close match is nearer than most true samples are, and a loose one as near as a few are.
     close = match(LEVEL)
     if np.sqrt(len(shares) / n_rows) < _SLIGHT_NOISE:
         return close
-    if logits.ndim == 1:
-        reach = ndtri((1 + LEVEL) / 2) * np.sqrt(shares.prod() / n_rows)
-        in_gap = widest_gap(as_margins(logits), shares[1] - reach, shares[1] + reach, weights)
-        loose = close if in_gap is None else np.array([in_gap])
-    else:
-        loose = match(1 - LEVEL)
+    loose = match(1 - LEVEL)
     return loose if _crowding(logits, loose, close) > _CROWDED else close
 
 

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.feature_selection import r_regression
 
 from .._utils.aliases import Floats, Integers, Mask, Matrix
 from .._utils.cells import Matched
@@ -98,7 +98,7 @@ def _has_covariate(rows: Matrix, moments: Moments, is_dense: Mask) -> bool:
     if (rest.data == rest.data.round()).all():
         is_apart |= (dense != dense.round()).any(axis=0)
     lengths = rest @ (1 / (moments.sd[is_rest] + noise_floor(moments)))
-    return bool((is_apart & (_correlations(dense, lengths) < _FOLLOWS)).any())
+    return bool((is_apart & (r_regression(dense.astype(float), lengths) < _FOLLOWS)).any())
 
 
 def _compressed_rows(X: Matrix, rows: Integers) -> Matrix:
@@ -111,12 +111,6 @@ def _spread_compressed(X: Any) -> Any:
 
 def _least(X: Matrix) -> float:
     return float(X.data.min(initial=0) if sparse.issparse(X) else X.min())
-
-
-def _correlations(columns: NDArray[Any], other: Floats) -> Floats:
-    columns, other = columns - columns.mean(axis=0), other - other.mean()
-    spreads = np.linalg.norm(columns, axis=0) * np.linalg.norm(other)
-    return other @ columns / np.where(spreads > 0, spreads, 1)
 
 
 def compressed(X: Matrix, moments: Moments) -> Matrix:

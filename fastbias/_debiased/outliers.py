@@ -16,11 +16,12 @@ _OUTLIER_RATIO = 50
 OUTLIER_PART = 0.1
 # A wild cell lies so many standard deviations out, and so many times the range of the other cells.
 _FAR, _APART = 3, 2
-# Runs of so many rows range over three standard deviations, and under two if wild cells made those.
-_RUN_ROWS, _NARROW = 12, 2
+# Runs of so many rows range over three standard deviations, and less if wild cells made those.
+_RUN_ROWS, _NARROW = 12, 2.5
 _MOST_RUNS = 40
 # Skewed data has many narrow columns. The narrowest few are read in full, and any that are crushed.
 _SUSPECTS, _CRUSHED = 16, 0.01
+_SUSPECT_CELLS = 8000  # so that few rows, whose two runs tell little, have more columns read
 _FALSE_COLUMNS = 0.01  # may be expected to show a hidden signal by chance
 
 
@@ -79,11 +80,12 @@ def _narrow_columns(design: Design) -> Integers:
         return columns
     rows = np.linspace(0, n_rows - 1, n_runs * _RUN_ROWS, dtype=np.intp)
     ranges = np.ptp(_values(design, rows, columns).reshape(_RUN_ROWS, n_runs, -1), axis=0)
-    # The harmonic mean passes over a run that has a wild cell itself.
-    inverses = (1 / np.where(ranges > 0, ranges, np.inf)).sum(axis=0)
-    narrowness = sd[columns] * inverses / np.maximum((ranges > 0).sum(axis=0), 1)
+    # The lower median of those that vary passes over a run that has a wild cell itself.
+    middles = ((ranges > 0).sum(axis=0, keepdims=True) - 1) // 2
+    ranges = np.sort(np.where(ranges > 0, ranges, np.inf), axis=0)
+    narrowness = sd[columns] / np.take_along_axis(ranges, middles, axis=0)[0]
     narrow = np.flatnonzero(narrowness > 1 / _NARROW)
-    n_read = max(_SUSPECTS, int(np.sum(narrowness > 1 / _CRUSHED)))
+    n_read = max(_SUSPECTS, _SUSPECT_CELLS // n_rows, int(np.sum(narrowness > 1 / _CRUSHED)))
     if len(narrow) > n_read:
         narrow = np.sort(narrow[np.argpartition(-narrowness[narrow], n_read)[:n_read]])
     return columns[narrow]

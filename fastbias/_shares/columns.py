@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import chdtri
 
 from .._utils.aliases import Integers
 from .._utils.cells import Matched
@@ -20,15 +19,8 @@ from .._utils.frames import (
     plain_values,
 )
 from .._utils.lazy import is_spread
-from .._utils.matrix import check_matrix, stored_values
 from .._utils.sketch import sampled_columns
-from .._utils.target import Target
-from .._utils.threads import spans
 
-_ROWS_TO_STAND_OUT = 1000  # among fewer, a column seldom does, and looking would slow a small fit
-_COPY_WORK = 32  # for each value, which keeps a block of them in the cache
-_MOST_MEANS = 2_000_000  # of classes in columns; more would cost a fit much time and memory
-_STANDS_OUT = 3  # times the largest χ² between the classes that chance gives
 _GLANCE_ROWS = 16  # show which columns of a wide array are mostly zeros
 # A category's level is kept if it is this common, which also keeps names and notes out of a model.
 _COMMON_SHARE = 0.01
@@ -48,9 +40,7 @@ class Columns(NamedTuple):
     levels: list[list[str] | None] | None
 
     @classmethod
-    def choose(
-        cls, X: Any, rows: Integers, codes: Integers, most: int
-    ) -> tuple[Self, NDArray[Any]] | None:
+    def choose(cls, X: Any, rows: Integers, most: int) -> tuple[Self, NDArray[Any]] | None:
         """Return at `most` so many columns, and their values in these rows, unless X has none."""
         table, rows = _as_table(X, rows)
         if table is None:
@@ -58,10 +48,7 @@ class Columns(NamedTuple):
         names = _names(table)
         width = table.shape[1] if names is None else len(names)
         if _is_numeric(table):
-            telling = _telling(table, rows, codes, most)
-            others = np.setdiff1d(_fullest(table, rows, most), telling)
-            places = np.union1d(telling, others[: most - len(telling)])
-            columns = cls(width, places, None, None)
+            columns = cls(width, _fullest(table, rows, most), None, None)
         else:
             places = sampled_columns(width, most)
             found = [_levels(column) for column in _take(table, rows, places)]
@@ -129,34 +116,6 @@ def _is_numeric(table: Any) -> bool:
     if isinstance(table, np.ndarray):
         return table.dtype.kind in "biuf"
     return sparse.issparse(table) or isinstance(table, Matched) or is_spread(table)
-
-
-def _telling(matrix: Any, rows: Integers, codes: Integers, most: int) -> Integers:
-    """Return up to half of `most` columns that part the classes far beyond chance.
-
-    A shift in those moves the scores. Weaker ones would be chosen for the noise in their means.
-    """
-    is_here = isinstance(matrix, np.ndarray) or sparse.issparse(matrix)
-    if not is_here or matrix.shape[1] <= most or len(rows) < _ROWS_TO_STAND_OUT:
-        return np.arange(0)
-    present, codes = np.unique(codes, return_inverse=True)
-    if len(present) * matrix.shape[1] > _MOST_MEANS:
-        return np.arange(0)
-    sizes = np.bincount(codes)
-    sums, squares = np.zeros((len(sizes), matrix.shape[1])), np.zeros(matrix.shape[1])
-    with np.errstate(all="ignore"):  # a column that is constant, or has gaps, gets NaN
-        for part in spans(
-            len(rows), _COPY_WORK * len(rows) * stored_values(matrix) / matrix.shape[0], 1
-        ):
-            values = check_matrix(matrix[rows[part]]).astype(np.float64)
-            sums += Target(present, codes[part]).averaging(np.ones(values.shape[0])) @ values
-            squares += (values * values).sum(axis=0)
-        centre = sums.sum(axis=0) / len(rows)
-        between = sizes @ np.square(sums / sizes[:, None] - centre)
-        statistics = between / (squares / len(rows) - centre**2)
-    by_chance = chdtri(max(len(sizes) - 1, 1), 1 / matrix.shape[1])
-    found = np.flatnonzero(np.isfinite(statistics) & (statistics > _STANDS_OUT * by_chance))
-    return found[np.argsort(-statistics[found], kind="stable")[: most // 2]]
 
 
 def _fullest(matrix: Any, rows: Integers, most: int) -> Integers:

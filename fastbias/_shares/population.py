@@ -67,7 +67,7 @@ class Profile:
         n_classes = len(target.classes)
         rows = evenly_by_class(target, max(SAMPLED_ROWS // n_classes, _ROWS_PER_CLASS))
         needed = _COLUMNS_PER_CLASS * n_classes
-        chosen = Columns.choose(X, rows, target.codes[rows], max(_COLUMNS, needed))
+        chosen = Columns.choose(X, rows, max(_COLUMNS, needed))
         if chosen is None:
             return None
         columns, values = chosen

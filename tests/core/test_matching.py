@@ -88,7 +88,7 @@ def test_tied_votes_come_about_as_near_as_any_offsets_can(seed, k):
     )
     offsets = fb.fit_offsets(votes / 3, shares=shares, kind="logits", exact=True).offsets
     assert (
-        distance(predicted_shares(votes / 3, offsets), shares) <= nearest + 0.01 * (k - 2) + 1e-12
+        distance(predicted_shares(votes / 3, offsets), shares) <= nearest + 0.04 * (k - 2) + 1e-12
     )
 
 

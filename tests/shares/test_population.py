@@ -128,22 +128,6 @@ def test_components_that_were_fitted_to_the_training_rows_raise_no_alarm():
     assert fb.estimate_shares(model, X[300:]).misfit < 2
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("n_rows", "is_seen"), [(990, False), (3000, True)])
-def test_the_columns_that_tell_the_classes_apart_are_kept(n_rows, is_seen, form):
-    rng = np.random.default_rng(0)
-    y = rng.integers(2, size=n_rows + 2000)
-    X = rng.normal(size=(len(y), 1000))
-    X[:, 10:14] += 0.5 * y[:, None]
-    model = fb.DebiasedClassifier(random_state=0).fit(form(X[:n_rows]), y[:n_rows])
-    assert model.estimate_shares(form(X[n_rows:])).shift == "shares"
-    assert (10 in model._profile["columns"][1]) == is_seen
-    if is_seen:
-        X[:, 10] += 1
-        with pytest.warns(**ANOTHER_POPULATION):
-            assert model.estimate_shares(form(X[n_rows:])).shift == "population"
-
-
 @pytest.mark.parametrize(
     ("n_rare", "distance", "is_estimated"), [(4, 0, False), (5, 0, True), (4, 20, True)]
 )
