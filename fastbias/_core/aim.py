@@ -26,7 +26,9 @@ from .threshold import affordable_offset, flips
 
 BUDGET = 0.005  # the expected accuracy that offsets may give up, by default
 WORTH_MOVING = 2 / 3  # of the bias, at most, may remain
+TOO_COARSE = "But the shares cannot be reached, as its scores are too coarse. It is left alone."
 LEAST_SHARE = 1e-12  # stands in for 0, so that offsets and deviates stay finite
+_SURELY_CHEAP = 2  # standard errors; it takes only one to show that a move is too costly
 _BISECTIONS = 12  # leave under a thousandth of the way unspent
 
 
@@ -163,6 +165,9 @@ def _aim_at_all(
         errors = budget * (len(codes) if weights is None else weights.sum())
         path = shift / slope, best, offsets
         offsets, binds = _within_budget(scores, weights, slope, path, errors, n_jobs)
+        if n_classes > 2 and calibration is not None:
+            offsets = _as_seen(rows._replace(weights=weights), path[0], offsets, path[2], errors)
+            binds = offsets is not path[2]
     return Aim(shaped_for(scores, offsets), shaped_for(scores, shift), shares, binds)
 
 
@@ -220,6 +225,23 @@ def _within_budget(
     cost = expected_errors(scores, weights, slope, best, n_jobs)
     # Along this line each row only ever moves to less likely classes, so the cost only rises.
     return furthest_within(cost, best, goal, errors + cost(own))
+
+
+def _as_seen(rows: Calibrated, own: Floats, priced: Floats, goal: Floats, errors: float) -> Floats:
+    """Return the `priced` offsets, unless the labels show that the calibration mispriced the move.
+
+    It does so for votes and for saturated scores, in either direction.
+    """
+    weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
+    was_right = (predict_codes(rows.scores, own) == rows.codes).astype(np.float64)
+
+    def loss(offsets: Floats, standard_errors: float = 0) -> float:
+        losses = was_right - (predict_codes(rows.scores, offsets) == rows.codes)
+        return float(weights @ losses + standard_errors * np.sqrt(weights @ np.abs(losses)))
+
+    if priced is not goal and loss(goal, _SURELY_CHEAP) <= errors:
+        return goal
+    return priced if loss(priced, -1) <= errors else furthest_within(loss, own, priced, errors)[0]
 
 
 def expected_errors(

@@ -107,27 +107,22 @@ def _on_level(unseen: HeldOut, seen: HeldOut, own: HeldOut) -> HeldOut:
     if floor is not None and logits.ndim == 2:  # undo the softmax, which ties each to the others
         for table in logits, seen_logits, own_logits:
             table -= table.mean(axis=1, keepdims=True)
-    same_rows = own.rows.searchsorted(seen.rows)
     for fold in np.unique(seen.folds):
         tested, trained = _entries_of(unseen, fold), _entries_of(seen, fold)
         target = seen.target.take(trained)
-        level = Level.of(seen_logits[trained], target)
-        wanted = Level.of(own_logits[same_rows[trained]], target)
-        logits[tested] = level.moved(logits[tested], wanted)
-        seen_logits[trained] = level.moved(seen_logits[trained], wanted)
-
-    # Heavy tails, as naive Bayes has, set the level far from the rows that are in doubt.
-    offsets, decisions = own_offsets(own, floor), own.predicted[same_rows]
-    before = np.count_nonzero(seen.predicted != decisions)
-    after = np.count_nonzero(predict_codes(seen_logits, offsets) != decisions)
-    if after - before > np.sqrt(after + before):
-        return unseen
+        ours, theirs = seen_logits[trained], own_logits[own.rows.searchsorted(seen.rows[trained])]
+        level, wanted = Level.of(ours, target), Level.of(theirs, target)
+        # Votes and heavy tails set a level that does not bring the typical row any closer.
+        with np.errstate(invalid="ignore"):
+            after, before = np.median(np.abs([level.moved(ours, wanted), ours] - theirs), axis=1)
+        moved = level.moved(logits[tested], wanted)
+        logits[tested] = np.where(after < before, moved, logits[tested])
 
     scores = ClassScores(logits, unseen.classes, "logits")
     if floor is not None:
         values = probabilities(logits) * (1 + len(unseen.classes) * floor) - floor
         scores = ClassScores(values.clip(0, 1), unseen.classes, "probabilities")
-    return replace(unseen, scores=scores, predicted=predict_codes(logits, offsets))
+    return replace(unseen, scores=scores, predicted=predict_codes(logits, own_offsets(own, floor)))
 
 
 def _entries_of(held_out: HeldOut, fold: int) -> Integers:

@@ -13,8 +13,9 @@ from .._utils.arguments import check_finite_scalar
 from .._utils.target import Target
 from .._utils.text import listed
 from .._utils.threads import check_n_jobs
-from .aim import BUDGET, Aim, Calibrated, aim, furthest_within, part_way
+from .aim import BUDGET, TOO_COARSE, WORTH_MOVING, Aim, Calibrated, aim, part_way
 from .calibration import Calibration, as_counts, best_floor, calibrate, shrunk
+from .confusion import Confusion
 from .evidence import bias_evidence
 from .held_out import HeldOut
 from .matching import match_shares
@@ -67,10 +68,14 @@ def tune(
             strength = evidence.strength
     rows, floor = calibrate_held_out(held_out, n_jobs, is_biased=evidence.is_biased)
     aimed = aim(rows, shares, budget, exact=exact, n_jobs=n_jobs)
-    own = own_offsets(held_out, floor)
-    if shares is None and budget is not None and not held_out.is_binary:
-        aimed = _within_seen_budget(rows, own, aimed, budget)
+    # A tree's leaves move whole, and the refit has others, so a small gain will not last.
+    is_risky = guard and shares is None and budget is not None and not held_out.is_binary
+    if is_risky and held_out.scores.are_coarse:
+        after = Confusion.of(informative.target, predict_codes(rows.scores, aimed.offsets))
+        if after.bias >= WORTH_MOVING * informative.confusion().bias:
+            return Tuning(" ".join([*reasons, TOO_COARSE]), None, floor, rows)
     if strength < 1:
+        own = own_offsets(held_out, floor)
         offsets = part_way(rows.scores, rows.weights, own, aimed.offsets, strength)
         if offsets is not aimed.offsets:
             aimed = replace(aimed, offsets=offsets, budget_binds=False, is_part_way=True)
@@ -80,24 +85,6 @@ def tune(
     reasons.append(aimed.summary(held_out.classes))
     reasons.append(f"That changes {n_changed:,} of these {len(informative):,} predictions.")
     return Tuning(" ".join(reasons), aimed, floor, rows, strength)
-
-
-def _within_seen_budget(rows: Calibrated, own: Floats, aimed: Aim, budget: float) -> Aim:
-    """Go back toward the `own` offsets, if the rows show a loss that the calibration missed.
-
-    It misjudges votes and other tied scores. A loss within one standard error may be chance.
-    """
-    weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
-    was_right = (predict_codes(rows.scores, own) == rows.codes).astype(np.float64)
-
-    def losses(offsets: Floats) -> Floats:
-        return was_right - (predict_codes(rows.scores, offsets) == rows.codes)
-
-    allowed, found = budget * weights.sum(), losses(aimed.offsets)
-    if weights @ found <= allowed + np.sqrt(weights @ np.abs(found)):
-        return aimed
-    offsets, _ = furthest_within(lambda b: float(weights @ losses(b)), own, aimed.offsets, allowed)
-    return replace(aimed, offsets=offsets, budget_binds=True)
 
 
 def calibrate_held_out(

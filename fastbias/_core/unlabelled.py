@@ -9,7 +9,7 @@ from scipy.special import chdtri
 
 from .._utils.aliases import Floats
 from .._utils.target import Target
-from .aim import WORTH_MOVING, Aim, part_way
+from .aim import TOO_COARSE, WORTH_MOVING, Aim, part_way
 from .evidence import share_evidence, share_misfit, strength_of
 from .intervals import LEVEL
 from .matching import match_shares
@@ -62,10 +62,7 @@ def tune_unlabelled(
     reached = Target(scores.classes, predict_codes(logits, offsets, n_jobs), weights).shares
     gap = np.abs(reached - shares).sum() / 2
     if guard and gap > WORTH_MOVING * np.abs(own - shares).sum() / 2 and scores.are_coarse:
-        return Tuning(
-            f"{evidence.reason} But the shares cannot be reached, as its scores are too coarse. "
-            "It is left alone."
-        )
+        return Tuning(f"{evidence.reason} {TOO_COARSE}")
     aimed = Aim(offsets, zeros, shares, is_part_way=offsets is not matched)
     if aimed.is_part_way:
         reason = f"{evidence.reason} {aimed.summary(scores.classes)}"

@@ -376,7 +376,9 @@ class DebiasedClassifier(SharesMixin, SelectorMixin, LinearClassifier):
 
         rows = Calibrated(calibration.logits(scores), *labels, None)
         self._aim_with(rows)
-        self._keep_scores(rows, training.held_out_units)
+        # The weights are the mean of the folds', unless features were chosen afresh on all rows.
+        folds = None if self.selection_frequency_ is None else training.held_out_splits
+        self._keep_scores(rows, training.held_out_units, folds)
         if not training.learnt.all():  # such rows tune nothing, but they are errors all the same
             self._measure(rows._replace(weights=training.weights[training.held_out]))
 

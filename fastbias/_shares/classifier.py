@@ -229,7 +229,8 @@ class OffsetClassifier(SharesMixin, ClassifierMixin, MetaEstimatorMixin, BaseEst
         self._intercepts = rows.calibration.intercepts
         informative = scored.informative()
         are_related = np.bincount(informative.units).max() > 1
-        self._keep_scores(rows, informative.units if are_related else None)
+        folds = informative.folds if informative.folds.any() else None
+        self._keep_scores(rows, informative.units if are_related else None, folds)
         zeros = np.zeros_like(self._intercepts)
         self._set_aim(tuning.aim or Aim(zeros, zeros, scored.target.shares), rows)
         self._kept = tuning.aim is None

@@ -60,6 +60,7 @@ class Quantifier:
         classes: NDArray[Any],
         rows: Calibrated,
         units: Integers | None,
+        folds: Integers | None,
         profile: Profile | None,
     ) -> None:
         self._classes = classes
@@ -71,12 +72,12 @@ class Quantifier:
             self._tested, kept = is_learnt, np.flatnonzero(is_learnt[rows.codes])
             weights = take_rows(rows.weights, kept)
             rows = Calibrated(rows.scores[kept], rows.codes[kept], weights, rows.calibration)
-            units = take_rows(units, kept)
+            units, folds = take_rows(units, kept), take_rows(folds, kept)
         self._prior = totals[self._tested] / totals[self._tested].sum()
         logits = as_columns(rows.logits())[:, self._tested]
         codes = (self._tested.cumsum() - 1)[rows.codes]
         target = Target(classes[self._tested], codes, rows.weights)
-        self._mixture = Mixture(as_likelihoods(logits, np.log(self._prior)), target, units)
+        self._mixture = Mixture(as_likelihoods(logits, np.log(self._prior)), target, units, folds)
         self._n_held_out = _independent_rows(len(codes), units)
         wrong = np.average(logits.argmax(axis=1) != codes, weights=rows.weights)
         kappa = 1 - wrong / (1 - self._prior @ self._prior)
@@ -121,9 +122,11 @@ class Quantifier:
         mean = mean_posterior(likelihoods, self._prior)
         moved = self._how_surely_moved(likelihoods, mean, batch.units)
         shares = mean_posterior(likelihoods, self._prior + moved * (likeliest - self._prior))
-        low, high, fits = self._mixture.fit(likelihoods, likeliest, batch.units)
+        low, high, fits, refit_variance = self._mixture.fit(likelihoods, likeliest, batch.units)
         counted = np.bincount(batch.predicted, minlength=len(shares)) / len(batch.predicted)
-
+        if refit_variance:  # the correction is for the folds' models, which may be unlike this one
+            size = np.square(shares - counted).sum()
+            shares = counted + (shares - counted) * size / (size + refit_variance)
         misfit = self._misfit(batch, likeliest)
         shift = "unknown" if misfit is None else "shares"
         if batch.lacks_genes or not fits or (misfit is not None and misfit.is_clear):

@@ -45,6 +45,7 @@ class SharesMixin:
     # Models that were pickled by 0.2.0 have none of these.
     _by_expectation = False
     _units: Integers | None = None
+    _folds: Integers | None = None
     _profile: dict[str, Any] | None = None
 
     def _score_batch(self, X: Any) -> tuple[Any, Floats, Floats]:
@@ -67,10 +68,12 @@ class SharesMixin:
         aimed = aim(rows, shares, budget, by_expectation=self._by_expectation, n_jobs=self.n_jobs)
         self._set_aim(aimed, rows)
 
-    def _keep_scores(self, rows: Calibrated, units: Integers | None) -> None:
+    def _keep_scores(
+        self, rows: Calibrated, units: Integers | None, folds: Integers | None
+    ) -> None:
         """Keep evenly spaced rows of each large class, weighted to keep the class's total.
 
-        `units` are as `Mixture` takes them.
+        `units` and `folds` are as `Mixture` takes them.
         """
         target = Target(self.classes_, rows.codes, rows.weights)
         kept, weights = thinned(target, max(_KEPT_ROWS // len(self.classes_), _KEPT_PER_CLASS))
@@ -78,6 +81,7 @@ class SharesMixin:
         calibration = None if rows.calibration is None else tuple(rows.calibration)
         self._held_out = (rows.scores[kept], rows.codes[kept], weights), calibration
         self._units = None if units is None else units[kept]
+        self._folds = None if folds is None else folds[kept].astype(np.int32)
 
     def _keep_profile(self, X: Any, target: Target, units: Integers | None) -> None:
         profile = Profile.of(X, target, units)
@@ -152,7 +156,7 @@ class SharesMixin:
             return quantifier.estimate(batch._replace(lacks_genes=lacks_genes))
 
         with one_blas_thread():
-            quantifier = Quantifier(self.classes_, kept, self._units, profile)
+            quantifier = Quantifier(self.classes_, kept, self._units, self._folds, profile)
             n_threads = thread_count(self.n_jobs, _WORK_PER_SCORE * logits.size)
             estimates = map_threads(estimate, range(len(samples)), n_threads)
         result = estimates[0] if names is None else stacked(estimates, names)

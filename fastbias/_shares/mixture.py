@@ -23,6 +23,7 @@ _EM_STEPS = 3  # are cheap, and bring Newton's method within its reach
 _NEWTON_STEPS = 50
 _TOLERANCE = 1e-3  # nats
 _LEAST_UNITS = 4  # Student's t would make the intervals of fewer useless
+_CHANCE_SPREAD = 1.5  # times its expected size, which five folds' variance often reaches
 _NUDGE = 1e-6  # about float32's rounding
 _LEAST_VOTE = 0.25  # between a class's own rows and another's, which is 1 in truth
 _TINY = 1e-30
@@ -38,11 +39,15 @@ _MORE_CONFIDENT = 0.1
 
 
 class Fit(NamedTuple):
-    """An interval for each share, and whether the batch's scores look like a mixture at all."""
+    """An interval for each share, and whether the batch's scores look like a mixture at all.
+
+    `refit_variance` is the part of the shares' summed variance that an unstable model causes.
+    """
 
     low: Floats
     high: Floats
     fits: bool
+    refit_variance: float
 
 
 def as_likelihoods(logits: Floats, log_prior: Floats) -> Table:
@@ -114,8 +119,13 @@ class Mixture:
     the calibration is, so its error is measured here instead of assumed away.
     """
 
-    def __init__(self, likelihoods: Table, target: Target, units: Integers | None) -> None:
-        """Every class has rows. Those with one value in `units` may err together."""
+    def __init__(
+        self, likelihoods: Table, target: Target, units: Integers | None, folds: Integers | None
+    ) -> None:
+        """Every class has rows. Those with one value in `units` may err together.
+
+        `folds` numbers each row's model, if the batch is scored by yet another refit.
+        """
         order = np.argsort(target.codes, kind="stable")
         target = target.take(order)
         units = None if units is None else units[order]
@@ -127,6 +137,7 @@ class Mixture:
         self._parts = parts.astype(np.float32)
         self._inverse_sizes = inverse_sizes_of(parts, target.codes, len(self._sizes), units)
         self._units = _Clusters.of(units)
+        self._folds = _Clusters.of(None if folds is None else folds[order])
         confidence = _confidence(self._likelihoods)
         self._cuts = np.quantile(confidence, _DECILES).astype(np.float32)
         self._steps = self._below_cuts(confidence)
@@ -158,7 +169,7 @@ class Mixture:
 
         # Votes that never vary, as when every row has the same scores, say nothing.
         is_idle = np.ptp(vote_means, axis=0) < _LEAST_VOTE
-        errors = self._errors(votes, known, vote_means, shares, clusters, own_class=True)
+        errors, of_refits = self._errors(votes, known, vote_means, shares, clusters, own_class=True)
         errors += is_idle
         unbiased = votes.mean(axis=1, dtype=np.float64)
         low = np.clip(unbiased - Z * errors, 0, 1)
@@ -166,11 +177,11 @@ class Mixture:
 
         less_confident = below.mean(axis=1) * (np.sign(self._cuts) if n_classes == 2 else 1)
         gaps = np.maximum(less_confident, -less_confident - _MORE_CONFIDENT)
-        gap_errors = self._errors(below, known_below, below_means, shares, clusters)
+        gap_errors, _ = self._errors(below, known_below, below_means, shares, clusters)
         # A share far below 0 means that the batch lies beyond the other classes.
         gaps, gap_errors = np.append(gaps, -unbiased), np.append(gap_errors, errors)
         misfit = gaps + ndtri(_FALSE_ALARMS / len(gaps)) * gap_errors
-        return Fit(low, high, bool(misfit.max() < _SMALL_MISFIT))
+        return Fit(low, high, bool(misfit.max() < _SMALL_MISFIT), float(of_refits.sum()))
 
     def _class_means(self, table: Table, parts: Table) -> Floats:
         """Return a line for each class, with the mean of each line of `table` on its rows."""
@@ -188,10 +199,11 @@ class Mixture:
         shares: Floats,
         clusters: "_Clusters | None",
         own_class: bool = False,
-    ) -> Floats:
+    ) -> tuple[Floats, Floats]:
         """Return the standard error of each line's mean in the batch, less its mixed class means.
 
-        `known` is overwritten. If each line is for its `own_class`, a stray row counts on one.
+        The second array is the variance in that which comes from refitting. `known` is overwritten.
+        If each line is for its `own_class`, a stray row counts on one of them.
         """
         n_rows = new.shape[1]
         centred = new - new.mean(axis=1, keepdims=True)
@@ -201,7 +213,7 @@ class Mixture:
 
         known -= np.repeat(class_means.T.astype(np.float32), self._sizes, axis=1)
         known *= self._parts
-        design_effect = self._design_effect(known, shares)
+        design_effect, of_refits = self._dependence(known, shares)
         squares = np.add.reduceat(np.square(known, out=known), self._starts, axis=1)
         squares = squares / np.maximum(1 - self._inverse_sizes, 0.5)
 
@@ -213,22 +225,29 @@ class Mixture:
             # Allow for one more row of each class, unlike those that were held out.
             stray = (plausible * self._inverse_sizes) ** 2
             unseen = stray + (stray.sum() - stray) / (len(stray) - 1) if own_class else stray.sum()
-            in_training = design_effect * (squares @ plausible**2) + unseen
+            in_training = design_effect * (squares @ plausible**2) + unseen + of_refits
             errors = np.sqrt((in_batch + 1) / n_rows**2 + in_training)
-        return errors
+        return errors, of_refits
 
-    def _design_effect(self, residuals: Table, shares: Floats) -> Floats:
-        """Return how many times related rows raise each line's variance."""
-        if self._units is None:
-            return np.ones(len(residuals))
+    def _dependence(self, residuals: Table, shares: Floats) -> tuple[Floats, Floats]:
+        """Return how many times related rows raise each line's variance, and what a refit adds."""
+        design_effect, of_refits = np.ones(len(residuals)), np.zeros(len(residuals))
+        if self._units is None and self._folds is None:
+            return design_effect, of_refits
         terms = residuals * np.repeat(shares.astype(np.float32), self._sizes)
         alone = _sums_of_squares(terms) + _TINY
-        together = self._units.variance(terms, alone)
-        return np.maximum(together / alone, together.sum() / alone.sum())
+        if self._units is not None:
+            together = self._units.variance(terms, alone)
+            design_effect = np.maximum(together / alone, together.sum() / alone.sum())
+        if self._folds is not None:
+            # The final model differs from the folds' as much as they differ from each other.
+            excess = self._folds.spread(terms) - _CHANCE_SPREAD * design_effect * alone
+            of_refits = len(self._folds.starts) * excess.clip(min=0)
+        return design_effect, of_refits
 
 
 class _Clusters(NamedTuple):
-    """The rows in the `order` of their units, and where each of those `starts`."""
+    """The rows in the `order` of their units or folds, and where each of those `starts`."""
 
     order: Integers
     starts: Integers
@@ -241,12 +260,15 @@ class _Clusters(NamedTuple):
         starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
         return cls(order, starts) if 1 < len(starts) < len(numbers) else None
 
-    def variance(self, terms: Table, alone: Floats) -> Floats:
-        """Estimate that of each line's sum: no less than `alone`, and more if units are few."""
+    def spread(self, terms: Table) -> Floats:
+        """Estimate the variance of each line's sum, from the clusters' own sums."""
         sums = np.add.reduceat(terms.take(self.order, axis=1), self.starts, axis=1)
-        spread = _sums_of_squares(sums) * len(self.starts) / (len(self.starts) - 1)
+        return _sums_of_squares(sums) * len(self.starts) / (len(self.starts) - 1)
+
+    def variance(self, terms: Table, alone: Floats) -> Floats:
+        """Return the same, but no less than if the rows stood `alone`, and more if it is unsure."""
         doubt = (t_quantile(max(len(self.starts), _LEAST_UNITS)) / Z) ** 2
-        return alone + doubt * np.maximum(spread - alone, 0)
+        return alone + doubt * np.maximum(self.spread(terms) - alone, 0)
 
 
 def _sums_of_squares(table: Table) -> Floats:

@@ -117,3 +117,13 @@ def test_a_bias_that_every_refit_shares_gets_offsets():
     report = fb.audit(Swinging(), X, y, cv=3)
     assert np.ptp(report.refit_biases) > 0.04
     assert report.remedy.action == "offsets"
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+@pytest.mark.parametrize("n_groups", [2, 30])
+def test_labels_that_are_recoded_in_one_group_fail(n_groups, n_classes):
+    rng = np.random.default_rng(n_groups)
+    y, group = rng.integers(n_classes, size=6000), rng.integers(n_groups + 2, size=6000)
+    scores = rng.normal(size=(6000, n_classes)) + 2.5 * np.eye(n_classes)[y]
+    labels = np.where(group == 1, (y + 1) % n_classes, y)
+    assert "in 1:" in fb.audit_predictions(labels, y_score=scores, sensitive_features=group).doubt

@@ -85,3 +85,14 @@ def test_a_solver_can_be_named(shape):
 def test_a_solver_that_cannot_be_used_is_refused(options):
     with pytest.raises(ValueError, match="solver"):
         fb.DebiasedClassifier(**options).fit(*counts(60, 20, 0.7, 2))
+
+
+@pytest.mark.parametrize("value", [25, 50, 1000])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_moderately_wild_cell_does_not_hide_the_one_signal_of_wide_data(seed, value):
+    rng, y = np.random.default_rng(seed), np.arange(1100) % 2
+    X = rng.normal(size=(1100, 300))
+    X[:, 7] += 3 * y
+    X[2 * rng.integers(50), 7] = value
+    model = fb.DebiasedClassifier(random_state=0).fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > 0.87

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
@@ -101,3 +101,25 @@ def test_heavy_tailed_scores_keep_their_own_level(seed):
         for each in (model.estimator_, model)
     )
     assert after < 0.8 * before
+
+
+@pytest.mark.parametrize("n_rows", [300, 1000])
+def test_votes_that_the_calibration_misprices_keep_to_the_budget(n_rows):
+    losses = []
+    for seed in range(20, 24):
+        shares = np.r_[0.3, 0.2, 0.15, 0.1, [0.25 / 6] * 6]
+        X, y = make_classification(
+            n_rows + 1500, n_informative=12, n_classes=10, weights=shares, random_state=seed
+        )
+        model = fb.OffsetClassifier(SVC(kernel="poly"), random_state=0).fit(X[:n_rows], y[:n_rows])
+        test = X[n_rows:], y[n_rows:]
+        losses.append(model.estimator_.score(*test) - model.score(*test))
+    assert np.mean(losses) < 0.025
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_votes_that_hide_a_model_s_skill_are_repaired(seed, data_file):
+    X, y = fb.datasets.read(data_file("suite/tr11.npz"))
+    X, X_test, y, y_test = train_test_split(X, y, train_size=250, stratify=y, random_state=seed)
+    model = fb.OffsetClassifier(SVC(), random_state=seed).fit(X, y)
+    assert model.score(X_test, y_test) > model.estimator_.score(X_test, y_test) + 0.1

@@ -93,3 +93,15 @@ def test_the_reason_says_which_groups_moved():
     fitted = fb.fit_offsets(scores, y, sensitive_features=groups)
     assert not fitted.by_group[0].any()
     assert "1 all the way, 0 part of the way, and 1 not at all" in fitted.reason
+
+
+@pytest.mark.parametrize("n_groups", [10, 40])
+def test_the_one_fair_group_is_not_moved_with_the_rest(n_groups):
+    moves = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        y, group = rng.integers(2, size=80 * n_groups), np.arange(80 * n_groups) % n_groups
+        scores = rng.normal(size=len(y)) + 2.4 * (y - 0.5) - 1.5 * (group > 0)
+        offsets = fb.fit_offsets(scores, y, sensitive_features=group).by_group
+        moves.append(offsets[0][1] / offsets[1][1])
+    assert np.mean(moves) < 0.25

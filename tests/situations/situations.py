@@ -203,6 +203,7 @@ SITUATIONS = {
     "two unnamed columns swapped": Situation("tuned scores", n_classes=4, as_scores=lambda s, _: s[:, [0, 2, 1, 3]], refusal="classes="),
     "labels of -100": Situation("frozen y", n_classes=2, as_y=with_ignored_rows, refusal="-100"),
     "coarse scores": Situation("scores", n_classes=10, distance=5, lean=8, as_scores=lambda s, _: 2 * (s / 2).round() + np.arange(10) / 1e3, rounding=0.15),
+    "votes, as a many-class SVC gives": Situation("scores", n_classes=10, distance=5, lean=8, as_scores=lambda s, _: s.argsort().argsort() + s / (3 * (abs(s) + 1)), rounding=0.15),
     "named columns in Polars": Situation("scores", labels=from_one, as_scores=named("score{}", "polars")),
     "named columns in Arrow": Situation("scores", labels=words, as_scores=named("{}", "pyarrow")),
     "a named column with no rows": Situation("scores", n_classes=5, labels=from_one, pick=without(4), as_scores=named("p({})"), spared=(4,)),
