@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from .._utils.aliases import Floats
 from .calibration import calibrate
+from .confusion import Confusion
 from .held_out import HeldOut
-from .softmax import as_columns
+from .softmax import probabilities
 
 
 def is_better(gains: Any, to_win: Any, to_lose: Any) -> bool:
@@ -30,7 +30,14 @@ def choose_repair(trials: dict[str, HeldOut]) -> Choice:
     The measures are the error rate plus the bias, and the Brier score once calibrated, which
     shows the ranking. The margin for both is one standard error of the paired difference.
     """
-    losses = {name: _losses(trial) for name, trial in trials.items()}
+    counts = {name: trial.confusion(trial.folds) for name, trial in trials.items()}
+    # Trials that rank the rows alike share their scores, which are then calibrated once.
+    distinct = {trial.scores: trial for trial in trials.values()}
+    briers = {scores: _brier_scores(trial) for scores, trial in distinct.items()}
+    losses = {
+        name: np.array([_error_and_bias(trial, counts[name]), briers[trial.scores]])
+        for name, trial in trials.items()
+    }
     chosen, *harsher = trials
     for name in harsher:
         trial = trials[name]
@@ -39,24 +46,23 @@ def choose_repair(trials: dict[str, HeldOut]) -> Choice:
         means = gains @ parts
         # A group's rows gain or lose together, so they count as one term.
         terms = [np.bincount(trial.units, own) for own in (gains - means[:, None]) * parts]
-        errors = np.linalg.norm(terms, axis=1) + 1e-6  # a shift's Brier score differs by rounding
+        errors = np.linalg.norm(terms, axis=1)
         if is_better(means, errors, errors):
             chosen = name
-    counts = {name: trial.confusion() for name, trial in trials.items()}
+    counts = {name: each.pooled() for name, each in counts.items()}
     figures = (f"{name} {each.bias:.1%} / {each.accuracy:.1%}" for name, each in counts.items())
     return Choice(chosen, f"Held-out bias / accuracy: {', '.join(figures)}.")
 
 
-def _losses(trial: HeldOut) -> Floats:
-    """Return each entry's part in the two measures."""
-    assert trial.scores is not None
-    codes, entries = trial.target.codes, np.arange(len(trial))
+def _error_and_bias(trial: HeldOut, by_fold: Confusion) -> Floats:
     # Each fold's repair may lean its own way, and those biases do not cancel.
-    signs = np.sign(np.nan_to_num(trial.confusion(trial.folds).class_bias))
-    bias = (signs[trial.folds, trial.predicted] - signs[trial.folds, codes]) / 2
-    logits = trial.scores.values
-    residuals = softmax(
-        as_columns(calibrate(logits, codes, trial.target.weights).logits(logits)), 1
-    )
-    residuals[entries, codes] -= 1
-    return np.array([~trial.is_right + bias, np.square(residuals).sum(axis=1)])
+    signs, folds = np.sign(by_fold.false_positives - by_fold.false_negatives), trial.folds
+    return ~trial.is_right + (signs[folds, trial.predicted] - signs[folds, trial.target.codes]) / 2
+
+
+def _brier_scores(trial: HeldOut) -> Floats:
+    assert trial.scores is not None
+    logits, codes = trial.scores.values, trial.target.codes
+    residuals = probabilities(calibrate(logits, codes, trial.target.weights).logits(logits))
+    residuals[np.arange(len(codes)), codes] -= 1
+    return np.square(residuals).sum(axis=1)

@@ -65,10 +65,11 @@ def guarded_repair(
 
     standard = [fit.standard_scores for fit in fits]
     # Each refit decides by its own scores, but only standard ones can be ranked together.
-    trials = {"keep": replace(kept, scores=folds.trials.pool(standard).scores)}
-    cut = least_biased_threshold(np.concatenate(standard), kept.target, int(np.sum(~kept.is_right)))
+    ranked = ClassScores(np.concatenate(standard), target.classes, "logits")
+    trials = {"keep": replace(kept, scores=ranked)}
+    cut = least_biased_threshold(ranked.values, kept.target, int(np.sum(~kept.is_right)))
     if cut is not None:
-        trials["shift"] = folds.trials.pool([scores - cut for scores in standard])
+        trials["shift"] = replace(trials["keep"], predicted=(ranked.values > cut).astype(np.intp))
     repaired = repair(original, features, target, None)
     if np.array_equal(repaired.coef, original.coef):
         objection = "has nothing to offer"

@@ -87,7 +87,7 @@ def test_a_solver_that_cannot_be_used_is_refused(options):
         fb.DebiasedClassifier(**options).fit(*counts(60, 20, 0.7, 2))
 
 
-@pytest.mark.parametrize("value", [25, 50, 1000])
+@pytest.mark.parametrize("value", [30, 50, 1000])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_moderately_wild_cell_does_not_hide_the_one_signal_of_wide_data(seed, value):
     rng, y = np.random.default_rng(seed), np.arange(1100) % 2
