@@ -31,7 +31,6 @@ _RADIUS_FACTOR = 3
 _DAMPING = 0.06  # rows; keeps a class with no undecided rows from moving without end
 _SHORT_STEP = 0.5  # the next temperature moves the solution further than this
 _UNBOUNDED = 1e6  # a step so long means that −∞ rules the shares out
-_SETTLED = 1 / 200  # of the undecided rows: a smaller miss is left to the next temperature
 # The slope that is left along a step, as a share of that at its start.
 _OVERSHOT = -0.5  # far past the lowest point on the line: go back, and step shorter
 _UNDERSHOT = 0.6  # still steep: step further
@@ -196,7 +195,7 @@ class _Solver:
             longest = np.abs(step).max()
             if self.matched or longest < _SHORT_STEP:
                 return moved, totals
-            if gaps.sum() / 2 < max(slack, _SETTLED * totals.variance.sum()):
+            if gaps.sum() / 2 < slack:
                 return offsets + temperature * step / max(longest, 1), totals
             if totals.few_rivals and len(self.tables) == 1:
                 # To remake this shortlist takes a full pass, so it stays as wide as at first.

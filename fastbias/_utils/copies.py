@@ -28,7 +28,6 @@ _PAIRS = 1024  # of rows, enough to tell how often two differ in a column
 _PAIRED_VALUES = 2_000_000  # wide rows get fewer pairs
 _WIDE = 1024  # columns
 _LEAST_COLUMNS = 64
-_LONG_ROW = 100  # stored values
 
 
 def copy_groups(X: Any, classes: Integers | None = None) -> Integers | None:
@@ -105,11 +104,6 @@ def _glances(table: Any) -> Iterator[Any]:
         width = table.shape[1]
         for n_columns in (4,) if width < _WIDE else (4, 64):  # wide rows earn a second try
             yield table[:, :: math.ceil(width / n_columns)]
-    elif table.nnz > _LONG_ROW * table.shape[0] and table.has_canonical_format and table.data.all():
-        lengths = np.diff(table.indptr)
-        if lengths.all():
-            places = table.indptr[:-1, None] + lengths[:, None] * np.arange(8) // 8
-            yield table.indices[places] + table.data[places].astype(np.float64) / math.pi
 
 
 def _as_numbers(X: Any) -> Any:
