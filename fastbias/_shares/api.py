@@ -14,12 +14,7 @@ from .._core.many_labels import LabelTable, from_one_hot, label_shares, many_lab
 from .._core.mismatch import refuse_mismatch
 from .._core.scores import LEAST_FLOOR, ClassScores, Kind, check_scores, kind_of
 from .._core.softmax import added, by_class, decided, predict_codes
-from .._core.tables import (
-    PASS_CLASSES,
-    read_table,
-    score_names,
-    single_name,
-)
+from .._core.tables import PASS_CLASSES, read_table, score_names, single_name
 from .._core.tune import Tuning, check_settings, check_shares, tune
 from .._core.unlabelled import tune_unlabelled
 from .._utils.aliases import Floats, Integers

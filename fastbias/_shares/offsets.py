@@ -7,12 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._core.scores import ClassScores, Kind, check_scores, kind_of, lie_from_0_to_1
 from .._core.softmax import Scores, added, class_count, decided, predict_codes, shaped_for
-from .._core.tables import (
-    classes_named,
-    score_names,
-    scored_class,
-    single_name,
-)
+from .._core.tables import classes_named, score_names, scored_class, single_name
 from .._utils.aliases import Floats
 from .._utils.text import plain
 from .groups import GroupOffsets, stored_groups

@@ -15,13 +15,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from .._utils.extras import needs_extra
 from .._utils.text import text_table
-from ._shared import (
-    check_arguments,
-    default_estimator,
-    feature_matrices,
-    row_codes,
-    stack,
-)
+from ._shared import check_arguments, default_estimator, feature_matrices, row_codes, stack
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,11 +16,7 @@ from .._core.outcomes import Outcomes
 from .._core.scores import lie_from_0_to_1
 from .._core.tables import read_table
 from .._utils.aliases import Floats
-from .._utils.labels import (
-    check_binary,
-    if_indexed,
-    positive_label,
-)
+from .._utils.labels import check_binary, if_indexed, positive_label
 from ._checks import as_generator, as_numbers
 from ._class_reports import ClassReports
 from ._intervals import Samples, View, errors, gap_limits, rate_limits, ratio_limits

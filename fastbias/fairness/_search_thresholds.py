@@ -16,13 +16,7 @@ from .._core.groups import Groups, cross, encode_groups, reference_position
 from .._utils.aliases import Floats
 from .._utils.labels import if_indexed
 from .._utils.text import listed
-from ._checks import (
-    as_counts,
-    as_generator,
-    as_searches,
-    check_at_most,
-    check_confidence,
-)
+from ._checks import as_counts, as_generator, as_searches, check_at_most, check_confidence
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
