@@ -167,8 +167,8 @@ def _short_of_common(offsets: Floats, own: Floats, common: Floats) -> str:
     n_kept = np.count_nonzero(is_short & (offsets == own).all(axis=1))
     return (
         f"Each group goes only as far as the rows warrant for it: of the {len(offsets):,}, "
-        f"{np.count_nonzero(~is_short):,} all the way, {is_short.sum() - n_kept:,} part of the way, "
-        f"and {n_kept:,} not at all."
+        f"{np.count_nonzero(~is_short):,} all the way, {is_short.sum() - n_kept:,} part of the "
+        f"way, and {n_kept:,} not at all."
     )
 
 
