@@ -63,13 +63,13 @@ def guarded_repair(
             return original, f"{reason} Nor are its errors under cross-validation."
         reason += " But its errors under cross-validation are lopsided."
 
-    standard = [fit.standard_scores for fit in fits]
+    standard = np.concatenate([fit.standard_scores for fit in fits])
     # Each refit decides by its own scores, but only standard ones can be ranked together.
-    ranked = ClassScores(np.concatenate(standard), target.classes, "logits")
+    ranked = ClassScores(standard, target.classes, "logits")
     trials = {"keep": replace(kept, scores=ranked)}
-    cut = least_biased_threshold(ranked.values, kept.target, int(np.sum(~kept.is_right)))
+    cut = least_biased_threshold(standard, kept.target, int(np.sum(~kept.is_right)))
     if cut is not None:
-        trials["shift"] = replace(trials["keep"], predicted=(ranked.values > cut).astype(np.intp))
+        trials["shift"] = replace(trials["keep"], predicted=(standard > cut).astype(np.intp))
     repaired = repair(original, features, target, None)
     if np.array_equal(repaired.coef, original.coef):
         objection = "has nothing to offer"
