@@ -50,9 +50,9 @@ class FoldFit(NamedTuple):
     @classmethod
     def of(cls, fit: LinearFit, seen: Floats, target: Target, scores: Floats) -> "FoldFit":
         """`seen` are the scores of its training rows, whose labels `target` has."""
-        return cls(
-            fit, scores, Level.of(seen, target).moved(scores, Level(np.zeros(1), np.ones(1)))
-        )
+        midpoint, scale = Level.of(seen, target)
+        # Constant scores have no level, and rank nothing.
+        return cls(fit, scores, np.nan_to_num((scores - midpoint) / scale))
 
 
 class Folds:

@@ -68,7 +68,7 @@ def guarded_repair(
     ranked = ClassScores(standard, target.classes, "logits")
     trials = {"keep": replace(kept, scores=ranked)}
     cut = least_biased_threshold(standard, kept.target, int(np.sum(~kept.is_right)))
-    if cut is not None:
+    if cut is not None and np.ptp(own):
         trials["shift"] = replace(trials["keep"], predicted=(standard > cut).astype(np.intp))
     repaired = repair(original, features, target, None)
     if np.array_equal(repaired.coef, original.coef):

@@ -121,3 +121,11 @@ def test_areas_and_thresholds_match_plain_references(seed):
     allowed = [key(cut) for cut in np.unique(scores)[:-1] if key(cut)[1] <= 15]
     found = least_biased_threshold(scores, Target.of(y), 15)
     assert (found and key(found)) == min(allowed, default=None)
+
+
+@pytest.mark.parametrize("value", [1.0, 1e17])
+@pytest.mark.parametrize("seed", range(5))
+def test_constant_scores_are_not_shifted(seed, value):
+    X, y = np.full((31, 1), value, np.float32), np.random.default_rng(seed).integers(2, size=31)
+    model = fb.ExpertClassifier(random_state=0).fit(X, y)
+    assert np.isfinite(model.intercept_).all() and "moved" not in model.reason_
