@@ -22,6 +22,7 @@ _MOST_RUNS = 40
 # Skewed data has many narrow columns. The narrowest few are read in full, and any that are crushed.
 _SUSPECTS, _CRUSHED = 16, 0.01
 _SUSPECT_CELLS = 5000  # so that few rows, whose two runs tell little, have more columns read
+_TINY = 1e-30  # keeps the inverse of a range finite
 _FALSE_COLUMNS = 0.01  # may be expected to show a hidden signal by chance
 
 
@@ -81,10 +82,11 @@ def _narrow_columns(design: Design) -> Integers:
     rows = np.linspace(0, n_rows - 1, n_runs * _RUN_ROWS, dtype=np.intp)
     ranges = np.ptp(_values(design, rows, columns).reshape(_RUN_ROWS, n_runs, -1), axis=0)
     # The harmonic mean of all but the widest passes over runs that have a wild cell themselves.
-    inverses = 1 / np.where(ranges > 0, ranges, np.inf)
+    ranges = ranges / sd[columns]
+    inverses = (ranges > 0) / ranges.clip(min=_TINY)
     n_others = (ranges > 0).sum(axis=0) - 1
-    widest = (n_others > 0) / np.maximum(ranges.max(axis=0), np.finfo(np.float32).tiny)
-    narrowness = sd[columns] * (inverses.sum(axis=0) - widest) / np.maximum(n_others, 1)
+    widest = (n_others > 0) / ranges.max(axis=0).clip(min=_TINY)
+    narrowness = (inverses.sum(axis=0) - widest) / np.maximum(n_others, 1)
     narrow = np.flatnonzero(narrowness > 1 / _NARROW)
     n_suspects = min(int(np.sum(narrowness > 1)), _SUSPECTS)
     n_read = max(_SUSPECT_CELLS // n_rows, n_suspects, int(np.sum(narrowness > 1 / _CRUSHED)))
