@@ -55,11 +55,12 @@ def _by_group(measured: Measurements, groups: Comparison, otherwise: HeldOut) ->
         if price is None:
             return None
         is_cheap = price.accuracy > measured.accuracy - BUDGET - 2 * price.noise
-        if _differences(price.after, groups) < allowed and (is_cheap or budget is None):
+        helps = _differences(price.after, groups) < allowed
+        if helps and (is_cheap or budget is None):
             action = "group_offsets" if budget else "accept_groups"
             remedy = Remedy.of(action, price.bias, price.accuracy)
             return _with_effect(remedy, measured, groups, price.after, groups.rates_of(price.after))
-        if not price.budget_binds and _differences(price.after, groups) >= allowed:
+        if not price.budget_binds and not helps:
             break  # lifting the budget would change nothing
     return None
 

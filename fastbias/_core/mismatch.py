@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 
 from .._utils.aliases import Floats, Integers
+from .._utils.folds import code_order
 from .._utils.target import Target
 from .._utils.text import listed
 from .scores import ClassScores
@@ -34,7 +35,7 @@ def mismatched_classes(
     rows = np.arange(len(target)) if target.weights is None else np.flatnonzero(target.weights)
     if len(rows) > _CHECKED_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _CHECKED_ROWS, replace=False))
-    rows = rows[np.argsort(target.codes[rows], kind="stable")]
+    rows = rows[code_order(target.codes[rows])]
     codes, n_classes = target.codes[rows], len(target.classes)
     parts = 1 / np.bincount(codes)[codes]
     winners = (

@@ -45,7 +45,8 @@ class Level(NamedTuple):
         n_classes = np.count_nonzero(has_rows)
         mean = parts @ table / n_classes
         # In units of their range, since their squares could overflow.
-        unit = np.where(np.ptp(table, axis=0) > 0, np.ptp(table, axis=0), np.nan)
+        ranges = np.ptp(table, axis=0)
+        unit = np.where(ranges > 0, ranges, np.nan)
         scale = unit * np.sqrt(parts @ np.square((table - mean) / unit) / n_classes)
         if scores.ndim == 1:
             return cls(mean, scale)

@@ -1,15 +1,11 @@
 """Find the rows that would set the columns' scales: wild as a whole, or by one cell."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import chdtri
 
 from .._utils.aliases import Floats, Integers, Mask
 from .._utils.design import Design
-from .._utils.lazy import is_spread
+from .._utils.matrix import take_cells
 
 # A gross outlier's squared distance from the mean, over the median row's and over all rows' sum.
 _OUTLIER_RATIO = 50
@@ -46,7 +42,7 @@ def wild_cells(design: Design, codes: Integers) -> Integers:
     if not len(columns):
         return columns
     mean, sd, _ = design.moments.take(columns)
-    values = (_values(design, np.arange(len(codes)), columns) - mean) / sd
+    values = (take_cells(design.X, design.rows, columns) - mean) / sd
     is_wild = np.abs(values) > _FAR
     others = np.where(is_wild, np.nan, values)
     reach = np.fmax.reduce(others) - np.fmin.reduce(others)
@@ -79,8 +75,8 @@ def _narrow_columns(design: Design) -> Integers:
     columns = np.flatnonzero((density * n_runs * _RUN_ROWS >= 1) & (sd > 0))
     if not len(columns):
         return columns
-    rows = np.linspace(0, n_rows - 1, n_runs * _RUN_ROWS, dtype=np.intp)
-    ranges = np.ptp(_values(design, rows, columns).reshape(_RUN_ROWS, n_runs, -1), axis=0)
+    rows = design.rows[np.linspace(0, n_rows - 1, n_runs * _RUN_ROWS, dtype=np.intp)]
+    ranges = np.ptp(take_cells(design.X, rows, columns).reshape(_RUN_ROWS, n_runs, -1), axis=0)
     # The harmonic mean of all but the widest passes over runs that have a wild cell themselves.
     ranges = ranges / sd[columns]
     inverses = (ranges > 0) / ranges.clip(min=_TINY)
@@ -93,16 +89,3 @@ def _narrow_columns(design: Design) -> Integers:
     if len(narrow) > n_read:
         narrow = np.sort(narrow[np.argpartition(-narrowness[narrow], n_read)[:n_read]])
     return columns[narrow]
-
-
-def _values(design: Design, rows: Integers, columns: Integers) -> NDArray[Any]:
-    X, rows = design.X, design.rows[rows]
-    if is_spread(X):
-        values = X.take(rows, columns)
-    elif sparse.issparse(X):
-        values = X[rows][:, columns]
-    elif 2 * len(columns) > X.shape[1]:
-        values = X[rows] if len(columns) == X.shape[1] else X[rows].take(columns, axis=1)
-    else:
-        values = X[np.ix_(rows, columns)]
-    return values.toarray(order="C") if sparse.issparse(values) else values

@@ -79,10 +79,9 @@ def guarded_repair(
     else:
         objection = "is not clearly better on held-out rows"
         pruned = folds.try_repair(repair, fits)
-        standard_scores = folds.trials.pool([fit.standard_scores for fit in pruned]).scores
-        trials["prune"] = replace(
-            folds.trials.pool([fit.scores for fit in pruned]), scores=standard_scores
-        )
+        trial = folds.trials.pool([fit.scores for fit in pruned])
+        values = np.concatenate([fit.standard_scores for fit in pruned])
+        trials["prune"] = replace(trial, scores=replace(ranked, values=values))
 
     chosen, figures = choose_repair(trials)
     reason = f"{reason} {figures} Pruning"

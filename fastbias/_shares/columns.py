@@ -19,6 +19,7 @@ from .._utils.frames import (
     plain_values,
 )
 from .._utils.lazy import is_spread
+from .._utils.matrix import take_cells
 from .._utils.sketch import sampled_columns
 
 _GLANCE_ROWS = 16  # show which columns of a wide array are mostly zeros
@@ -134,12 +135,7 @@ def _fullest(matrix: Any, rows: Integers, most: int) -> Integers:
 def _take_numbers(matrix: Any, rows: Integers, places: Integers) -> NDArray[Any]:
     if isinstance(matrix, Matched):
         return matrix.take(rows, places)
-    if is_spread(matrix):
-        values = matrix.take(rows, places)
-        return values.toarray() if sparse.issparse(values) else values
-    if sparse.issparse(matrix):
-        return matrix[rows][:, places].toarray()
-    return matrix[rows] if len(places) == matrix.shape[1] else matrix[np.ix_(rows, places)]
+    return take_cells(matrix, rows, places)
 
 
 def _take(table: Any, rows: Integers, places: Integers) -> list[NDArray[Any]]:

@@ -1,7 +1,6 @@
 """Find rows that are copies of one another, which a model could memorise across folds."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -81,10 +80,12 @@ def exact_copies(table: Any) -> Integers | None:
     """
     if table is None or (table.shape[1] < 2 and table.dtype.kind == "f"):
         return None
-    for glance in _glances(table):
-        keys = np.sort(_keys(glance))
-        if (keys[1:] != keys[:-1]).all():
-            return None
+    if isinstance(table, np.ndarray):  # a few columns tell most rows apart, and cost little to read
+        width = table.shape[1]
+        for n_columns in (4,) if width < _WIDE else (4, 64):  # wide rows earn a second try
+            keys = np.sort(_keys(table[:, :: math.ceil(width / n_columns)]))
+            if (keys[1:] != keys[:-1]).all():
+                return None
     _, codes, counts = np.unique(_keys(table), return_inverse=True, return_counts=True)
     # A row that occurs more often than there are distinct rows is a category.
     copied = ((counts > 1) & (counts <= len(counts)))[codes]
@@ -96,14 +97,6 @@ def exact_copies(table: Any) -> Integers | None:
     first[codes[::-1]] = rows[::-1]
     originals = np.where(copied, first[codes], rows)
     return (np.cumsum(originals == rows) - 1)[originals]
-
-
-def _glances(table: Any) -> Iterator[Any]:
-    """Yield a few values of each row, which tell most rows apart and cost little to read."""
-    if isinstance(table, np.ndarray):
-        width = table.shape[1]
-        for n_columns in (4,) if width < _WIDE else (4, 64):  # wide rows earn a second try
-            yield table[:, :: math.ceil(width / n_columns)]
 
 
 def _as_numbers(X: Any) -> Any:

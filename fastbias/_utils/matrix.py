@@ -4,11 +4,12 @@ import re
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
 from .._kernels.probe import scan_indices
-from .aliases import Matrix
+from .aliases import Integers, Matrix
 from .floats import FLOATS, as_floats
 from .frames import as_array, is_frame, other_columns, plain_values, unwrap_sparse_frame
 from .lazy import gathered, is_spread
@@ -214,3 +215,16 @@ def _checked_indices(X: Any) -> tuple[Any, Any, bool]:
 
 def _corrupt(cause: str) -> NoReturn:
     raise ValueError(f"The sparse matrix X is corrupt: {cause}.")
+
+
+def take_cells(X: Any, rows: Integers, columns: Integers) -> NDArray[Any]:
+    """Return some sorted columns of some rows as an array, from a dense, sparse or Dask matrix."""
+    if is_spread(X):
+        cells = X.take(rows, columns)
+    elif sparse.issparse(X):
+        cells = X[rows][:, columns]
+    elif 2 * len(columns) > X.shape[1]:  # whole rows are quicker to copy
+        cells = X[rows] if len(columns) == X.shape[1] else X[rows].take(columns, axis=1)
+    else:
+        cells = X[np.ix_(rows, columns)]
+    return cells.toarray(order="C") if sparse.issparse(cells) else cells

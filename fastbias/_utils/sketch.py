@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .aliases import Floats, Integers
+from .matrix import take_cells
 from .threads import spans
 
 Points: TypeAlias = NDArray[np.float32]
@@ -29,8 +30,8 @@ def row_sketch(table: Any, rows: Integers, n_rows: int) -> Points | None:
     if sparse.issparse(table):
         if table.nnz < _MOSTLY_ZEROS * table.shape[0] * n_columns:
             return _hashed(table, rows, n_rows, width)
-        return _standardised(table[rows][:, columns].toarray(), n_rows)
-    values = table[rows] if len(columns) == n_columns else table[np.ix_(rows, columns)]
+        return _standardised(take_cells(table, rows, columns), n_rows)
+    values = take_cells(table, rows, columns)
     if np.count_nonzero(values) < _MOSTLY_ZEROS * values.size:
         return _hashed(table, rows, n_rows, width)
     return _standardised(values, n_rows)

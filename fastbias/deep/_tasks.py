@@ -73,14 +73,14 @@ class Task:
     def check_matched(self, logits: NDArray[Any], advice: str) -> None:
         """Refuse labels that go with other logits than their own."""
         if self.target is not None:
-            scores = ClassScores(self.scores(logits), self.classes, "logits")
+            scores = self._class_scores(logits)
             refuse_mismatch(self.target, scores, f"{CHECK_CODING} {advice}")
 
     def evidence(self, logits: NDArray[Any]) -> Evidence:
         """Say whether the bias is beyond sampling error."""
         if self.shares is not None and not self.shares.all():
             return Evidence(0.0, "A share of 0 rules a class out.")
-        scores = ClassScores(self.scores(logits), self.classes, "logits")
+        scores = self._class_scores(logits)
         if self.target is not None:
             return bias_evidence(HeldOut.of(self.target, scores))
         assert self.shares is not None
@@ -89,7 +89,7 @@ class Task:
 
     def offsets(self, logits: NDArray[Any], guard: bool) -> Floats:
         """Return what to add to the task's logits, for each class to be predicted as it occurs."""
-        scores = ClassScores(self.scores(logits), self.classes, "logits")
+        scores = self._class_scores(logits)
         if self.target is None:
             assert self.shares is not None
             aim = tune_unlabelled(scores, self.shares, guard=guard).aim
@@ -107,13 +107,16 @@ class Task:
     def group_offsets(self, logits: NDArray[Any], codes: Integers, guard: bool) -> Floats:
         """Return the same for each group, given every row's: [group, logit of the task]."""
         assert self.target is not None
-        scores = ClassScores(self.scores(logits), self.classes, "logits")
+        scores = self._class_scores(logits)
         # Each entry keeps its row's number, so a group with no rows here has a line too.
         entries = replace(HeldOut.of(self.target, scores), rows=self.rows, units=self.rows)
         table = tune_by_group(entries, codes, guard=guard).offsets
         return np.array(
             [self._for_logits(row, logits.shape[1], len(self.absent) > 0) for row in table]
         )
+
+    def _class_scores(self, logits: NDArray[Any]) -> ClassScores:
+        return ClassScores(self.scores(logits), self.classes, "logits")
 
     def _for_logits(self, offsets: Floats, n_logits: int, has_untuned: bool) -> Floats:
         if len(self.columns) == 1:
