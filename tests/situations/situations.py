@@ -3,6 +3,7 @@
 # ruff: noqa: E501
 
 from importlib import import_module
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -85,6 +86,17 @@ def lazy(values):
     return array[array == array]
 
 
+def new_folder():
+    _FOLDERS.append(TemporaryDirectory())
+    return Path(_FOLDERS[-1].name)
+
+
+def mapped_bytes(X):
+    path = new_folder() / "X.npy"
+    np.save(path, np.int8(X))
+    return np.load(path, mmap_mode="r")
+
+
 def in_chunks(X):
     return import_module("dask.array").from_array(X, (400, 30))
 
@@ -96,10 +108,9 @@ def dask_frame(X):
 def columns_of_parquet(X):
     """Dask joins the files of a few columns into fewer partitions than it first reports."""
     frames = import_module("dask.dataframe")
-    folder = TemporaryDirectory()
-    _FOLDERS.append(folder)
-    frames.from_pandas(rows_in("pandas")(np.tile(X, 4)), npartitions=6).to_parquet(folder.name)
-    return frames.read_parquet(folder.name)[[f"x{j}" for j in range(X.shape[1])]]
+    folder = new_folder()
+    frames.from_pandas(rows_in("pandas")(np.tile(X, 4)), npartitions=6).to_parquet(folder)
+    return frames.read_parquet(folder)[[f"x{j}" for j in range(X.shape[1])]]
 
 
 def sampled_in_part(X):
@@ -283,6 +294,8 @@ SITUATIONS = {
     "an Arrow record batch": Situation("X", n_classes=2, as_X=lambda X: rows_in("pyarrow")(X).to_batches()[0]),
     "a Polars LazyFrame": Situation("X", n_classes=2, as_X=lambda X: rows_in("polars")(X).lazy(), refusal="collect"),
     "float16": Situation("X", n_classes=2, as_X=np.float16, rounding=0.003),
+    "bytes in a memory map": Situation("X", n_classes=2, are_whole=True, as_X=mapped_bytes),
+    "sparse bytes": Situation("X", n_classes=2, are_whole=True, as_X=lambda X: sparse.csr_array(np.int8(X))),
     "a list of rows": Situation("X", n_classes=2, as_X=np.ndarray.tolist),
     "dates in pandas": Situation("numbers", n_classes=2, as_X=with_dates("pandas"), refusal="'day'.*dates"),
     "dates in Polars": Situation("numbers", n_classes=2, as_X=with_dates("polars"), refusal="'day'.*dates"),
