@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.anndata import Genes
-from .._input.frames import is_frame
+from .._input.frames import as_array, is_frame
 from .._input.labels import check_aligned, if_indexed, refuse_ignored_label
 from .._input.lazy import where_x_is
 from .._input.matrix import (
@@ -171,8 +171,9 @@ def accuracy_of(model: Any, X: Any, y: Any, sample_weight: Any, **options: Any) 
     table, y, weights = opened(X, y, sample_weight)
     check_aligned(X=if_indexed(table), y=if_indexed(y), sample_weight=if_indexed(weights))
     predicted = on_host(model.predict(X, **options))
-    refuse_ignored_label(unique_labels(y), model.classes_)
-    return float(accuracy_score(y, predicted, sample_weight=weights))
+    labels = as_array(y)
+    refuse_ignored_label(unique_labels(labels), model.classes_)
+    return float(accuracy_score(labels, predicted, sample_weight=weights))
 
 
 def is_frozen(model: Any) -> bool:

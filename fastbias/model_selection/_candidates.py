@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from .._input.labels import factorize
 from .._input.matrix import is_anndata, unwrapped
 from .._input.order import is_dask
 from .._matrix.cupy import is_on_gpu
@@ -33,7 +34,9 @@ class UnsupportedError(Exception):
     """The engine cannot run this study."""
 
 
-def ours_or_theirs(X: Any, ours: Callable[[], Result], theirs: Callable[[], Result]) -> Result:
+def ours_or_theirs(
+    X: Any, y: Any, ours: Callable[[], Result], theirs: Callable[[], Result]
+) -> Result:
     """Run a study on the engine, or else by scikit-learn's own function.
 
     That also gets any study in which something fails, and applies `error_score` or words the error.
@@ -41,11 +44,17 @@ def ours_or_theirs(X: Any, ours: Callable[[], Result], theirs: Callable[[], Resu
     try:
         return ours()
     except UnsupportedError:
-        pass
+        is_supported = False
     except Exception as error:
         if isinstance(error, MemoryError) or is_ours_alone(X):
             raise
-    return theirs()
+        is_supported = True
+    try:
+        return theirs()
+    except (TypeError, ValueError):
+        if is_supported:
+            factorize(y)  # names a gap in the labels, on which scikit-learn's splitters crash
+        raise
 
 
 def is_ours_alone(X: Any) -> bool:

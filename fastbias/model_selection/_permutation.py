@@ -116,7 +116,7 @@ def permutation_test_score(
             params=params,
         )
 
-    return ours_or_theirs(X, ours, theirs)
+    return ours_or_theirs(X, y, ours, theirs)
 
 
 def _permuted(

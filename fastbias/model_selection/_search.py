@@ -38,7 +38,7 @@ class _TrainsTogether:
         given, self.cv = self.cv, replayable(self.cv)
         try:
             ours = partial(self._fit_together, X, y, params)
-            return ours_or_theirs(X, ours, partial(super().fit, X, y, **params))  # type: ignore[misc]
+            return ours_or_theirs(X, y, ours, partial(super().fit, X, y, **params))  # type: ignore[misc]
         finally:
             self.cv = given
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import indexable
 
+from .._input.frames import as_array
 from .._input.labels import as_weights, check_aligned, factorize, if_indexed, shape_of
 from .._input.matrix import is_anndata, on_host, opened
 from .._input.target import Target
@@ -66,6 +67,7 @@ class Study:
             if self._has_repairs:
                 raise UnsupportedError
             weights = as_weights(weights, len(codes), allow_all_zero=True)
+        y = as_array(y) if isinstance(y, np.ndarray) else y  # splitters refuse StringDType
         return Labels(y, Target(classes, np.asarray(codes, np.intp), weights))
 
     @property

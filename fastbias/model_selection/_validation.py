@@ -1,6 +1,7 @@
 """Cross-validation."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -114,7 +115,7 @@ def cross_validate(
         return_indices=return_indices,
         error_score=error_score,
     )
-    return ours_or_theirs(X, ours, theirs)
+    return ours_or_theirs(X, y, ours, theirs)
 
 
 def cross_val_score(
@@ -214,8 +215,10 @@ def cross_val_predict(
             parts = study.run([Task(candidate, labels, *split) for split in splits], visit)
         return np.concatenate(parts)[np.argsort(tested)]
 
-    theirs = partial(
-        model_selection.cross_val_predict,
+    # A failure stands. scikit-learn may renumber y, which would hide a gap or another index.
+    with suppress(UnsupportedError):
+        return ours()
+    return model_selection.cross_val_predict(
         estimator,
         X,
         y,
@@ -227,7 +230,6 @@ def cross_val_predict(
         pre_dispatch=pre_dispatch,
         method=method,
     )
-    return ours_or_theirs(X, ours, theirs)
 
 
 def replayable(cv: Any) -> Any:

@@ -1,7 +1,8 @@
-"""The ways into the library. A new one is one line of REPAIRS or MEASURES.
+"""The ways into the library. A new one is one line of a table below.
 
 A repair returns its predictions for a case's test rows. A measure returns the size of the bias and
-the accuracy that it finds on the user's rows.
+the accuracy that it finds on the user's rows. A study returns what a function of a given
+`model_selection` module makes of those rows.
 """
 
 # ruff: noqa: E501
@@ -13,12 +14,14 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from importlib import import_module
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GroupKFold
 
 import fastbias as fb
 from fastbias._cli.main import main
@@ -294,10 +297,26 @@ def scorer(case):
     return -fb.bias_scorer(case.model, case.X, case.y, **case.options), None
 
 
+def study(name, pick=lambda found: found, **settings):
+    def run(case, module=fb.model_selection):
+        params = dict(case.options)
+        groups = params.pop("groups", None)
+        cv = params.pop("cv", 2 if groups is None else GroupKFold(2))
+        # On sparse X, the intercept would learn more slowly, and the fit would stop later.
+        model = _learner().set_params(fit_intercept=False, max_iter=3, tol=None)
+        found = getattr(module, name)(
+            model, case.X, case.y, groups=groups, cv=cv, params=params, **settings
+        )
+        return pick(found)
+
+    return run
+
+
 SCORES = "scores frozen labels weights groups"
 FROZEN = "model X cells frozen labels weights groups"
 REFIT = "model X cells refit labels cv weights groups"
 NETWORK = "model frozen labels"
+STUDY = "X cells numbers labels weights groups"
 
 # fmt: off
 REPAIRS = {
@@ -343,16 +362,22 @@ MEASURES = {
     "the command": EntryPoint("fastbias audit", SCORES, from_report(command)),
 }
 
+STUDIES = {
+    "cross_validate": EntryPoint("model_selection.cross_validate", STUDY, study("cross_validate", itemgetter("test_score"), scoring=fb.bias_scorer, error_score="raise")),
+    "cross_val_score": EntryPoint("model_selection.cross_val_score", STUDY, study("cross_val_score", error_score="raise")),
+    "cross_val_predict": EntryPoint("model_selection.cross_val_predict", STUDY, study("cross_val_predict", method="decision_function")),
+    "permutation_test_score": EntryPoint("model_selection.permutation_test_score", STUDY, study("permutation_test_score", np.hstack, n_permutations=1)),
+}
+
 # These answer one question from the same scores, so their predictions must be the same.
 ALIKE = ["fit_offsets", "OffsetClassifier, frozen", "OffsetClassifier, exported", "deep.offsets", "deep.debias, shift"]
 
-# Public names that are in neither table, and why.
+# Public names that are in no table, and why.
 LEFT_OUT = {
     "is a result, and no way in": "ClassBias Expert Grid LabelOffsets LabelReports Offsets Remedy Report ShareEstimate model_selection.Fits deep.LabelReports deep.LayerStatistics deep.NetworkExpert",
     "is checked against brute force, on every kind of X": "search_expert score_grid",
     "collects or differentiates, and decides nothing": "deep.features deep.logits deep.influence deep.layer_statistics",
     "compares groups, words or data sets, and takes no class scores": "fairness.* embeddings.* dataset_bias.* theory.*",
-    "is checked against scikit-learn's, on every kind of X": "model_selection.cross_* model_selection.permutation_test_score",
     "gives shares, whose intervals are checked by their coverage": "estimate_shares_from_predictions",
     "reads files or draws": "datasets.* plot.*",
 }

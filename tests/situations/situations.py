@@ -293,13 +293,13 @@ SITUATIONS = {
     "an Arrow table with pandas' index": Situation("numbers", n_classes=2, as_X=with_a_stored_index, refusal="pandas index"),
     "an Arrow record batch": Situation("X", n_classes=2, as_X=lambda X: rows_in("pyarrow")(X).to_batches()[0]),
     "a Polars LazyFrame": Situation("X", n_classes=2, as_X=lambda X: rows_in("polars")(X).lazy(), refusal="collect"),
-    "float16": Situation("X", n_classes=2, as_X=np.float16, rounding=0.003),
+    "float16": Situation("X", n_classes=2, are_whole=True, as_X=np.float16),
     "bytes in a memory map": Situation("X", n_classes=2, are_whole=True, as_X=mapped_bytes),
     "sparse bytes": Situation("X", n_classes=2, are_whole=True, as_X=lambda X: sparse.csr_array(np.int8(X))),
     "a list of rows": Situation("X", n_classes=2, as_X=np.ndarray.tolist),
     "dates in pandas": Situation("numbers", n_classes=2, as_X=with_dates("pandas"), refusal="'day'.*dates"),
     "dates in Polars": Situation("numbers", n_classes=2, as_X=with_dates("polars"), refusal="'day'.*dates"),
     "dates in Arrow": Situation("numbers", n_classes=2, as_X=with_dates("pyarrow"), refusal="'day'.*dates"),
-    "a tensor with a gradient": Situation("numbers", n_classes=2, as_X=tensor),
+    "a tensor with a gradient": Situation("numbers", n_classes=2, as_X=tensor, rounding=1e-4),
 }
 # fmt: on

@@ -1,18 +1,21 @@
 """Every entry point meets every situation that applies, and is right or refuses with a cause."""
 
 import re
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import lru_cache
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from sklearn import model_selection
 
 import fastbias as fb
 
-from .entry_points import ALIKE, LEFT_OUT, MEASURES, REPAIRS
+from .entry_points import ALIKE, LEFT_OUT, MEASURES, REPAIRS, STUDIES
 from .situations import SITUATIONS
-from .world import Case, Situation
+from .world import Case, Situation, same
 
 HAS_TORCH = find_spec("torch") is not None
 
@@ -103,6 +106,16 @@ def test_a_measure_gives_the_figures_of_the_definitions(entry, name):
     assert found[1] is None or found[1] == pytest.approx(expected[1], abs=tolerance)
 
 
+@pytest.mark.parametrize(("entry", "name"), meetings(STUDIES))
+def test_a_study_gives_what_scikit_learn_gives_on_plain_arrays(entry, name):
+    case = case_of(name)
+    found = answer(entry, case)
+    if found is None:
+        return
+    plain = Case(replace(case.situation, as_X=same, as_y=same))
+    assert_allclose(found, entry.run(plain, model_selection), atol=case.situation.rounding)
+
+
 @pytest.mark.parametrize("name", [name for name, each in SITUATIONS.items() if not each.refusal])
 def test_entry_points_that_answer_one_question_agree(name):
     case, answers = case_of(name), []
@@ -155,7 +168,7 @@ def test_no_default_repair_harms_a_model_that_had_no_bias(distance, n_classes, n
 
 @pytest.mark.parametrize("module", ["", *(name for name in fb._LAZY if name != "cuda")])
 def test_every_public_name_is_in_a_table_or_has_a_reason(module):
-    known = [entry.public_name for entry in (REPAIRS | MEASURES).values()]
+    known = [entry.public_name for entry in (REPAIRS | MEASURES | STUDIES).values()]
     known += " ".join(LEFT_OUT.values()).split()
     names = fb.__all__ if not module else [f"{module}.{n}" for n in getattr(fb, module).__all__]
     assert [name for name in names if not any(fnmatch(name, each) for each in known)] == []
