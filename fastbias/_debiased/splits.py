@@ -139,7 +139,8 @@ def _by_splitter(
     if cluster_ids is not None:
         counted_cluster_ids = cluster_ids.max() + 1 + np.arange(len(cluster_ids))
         counted_cluster_ids[rows] = cluster_ids[rows]
-    table = X.local().values if X.is_local else X  # a splitter may look at more than its shape
+    # A splitter may look at the values, if they are at hand.
+    table = X.local().values if X.is_local else np.zeros((len(codes), 1))
     for split in split_clusters(cv, table, codes, groups, counted_cluster_ids, random):
         train, test = mask = np.zeros((2, len(codes)), dtype=bool)
         train[split[0]] = test[split[1]] = True

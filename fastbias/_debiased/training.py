@@ -148,7 +148,7 @@ def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settin
         weights = target.weights / target.weights.max()
     table = X.comparable()
     n_duplicates: Any = weights > 0
-    duplicates = exact_duplicates(table)
+    duplicates = exact_duplicates(table, X)
     if duplicates is not None and settings.measure_all is None:
         counted = np.flatnonzero(weights)
         firsts = originals(X, duplicates, codes, counted)
@@ -171,11 +171,10 @@ def prepare(X: Matrix, target: Target, groups: Integers | None, settings: Settin
     normalizes = settings.normalize_rows
     if normalizes == "auto":
         normalizes = not len(settings.unpenalized) and are_counts(X, moments, weights > 0)
-    if normalizes or density < (
-        _SPARSE_IN_FEW_PASSES if solver == "multinomial" else _SPARSE_BELOW
-    ):
+    least_dense = _SPARSE_IN_FEW_PASSES if solver == "multinomial" else _SPARSE_BELOW
+    if not X.is_sparse and (normalizes or density < least_dense):
         X = X.compressed(int(len(codes) * moments.density.sum()))
-        table = X.local() if X.is_local else table
+        table = X.comparable()  # a few dense columns held too few of a row's values
 
     values, columns, lengths = X, np.arange(X.shape[1]), None
     # Hashed features leave most columns empty, and a constant would vary once it is divided.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .._matrix.cupy import is_on_gpu, is_tensor
+from .._matrix.cupy import dtype_name, is_on_gpu, is_tensor
 from .._matrix.dense import DenseMatrix
 from .._matrix.interface import FLOATS, Matrix, check_sides
 from .._runtime.memory import require_memory
@@ -23,6 +23,8 @@ def in_memory_matrix(X: Any) -> Matrix:
     """Return a frame, a tensor, a list or an array of any library as a matrix."""
     if is_frame(X):
         X = _unwrap_frame(X)
+    elif is_tensor(X) and not is_on_gpu(X) and dtype_name(X) == "float16":
+        X = X.numpy(force=True)  # which `as_array` would convert
     elif (is_tensor(X) and not is_on_gpu(X)) or isinstance(X, np.ma.MaskedArray):
         X = as_array(X)  # under array_api_dispatch, scikit-learn would keep a tensor as one
     if (matrix := Matrix.of(X)) is not None:

@@ -81,14 +81,17 @@ def _pandas_dtypes(frame: Any) -> set[Any]:
 def plain_values(frame: Any) -> NDArray[Any] | None:
     """Return a frame of plain numbers as one array, with no copy if it is stored as one.
 
-    Return None if a column holds anything else, or is of one of pandas' own dtypes.
+    Return None if a column holds anything else, such as pandas' NA.
     """
     if not is_indexed(frame):
         return None if other_columns(frame) else np.asarray(frame)
     dtypes = _pandas_dtypes(frame)
-    if not dtypes or not all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
+    stored = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]  # of a nullable column
+    if not stored or not all(isinstance(d, np.dtype) and d.kind in "biuf" for d in stored):
         return None
-    return frame.to_numpy(dtype=np.result_type(*dtypes))
+    if not all(isinstance(d, np.dtype) for d in dtypes) and frame.isna().any(axis=None):
+        return None
+    return frame.to_numpy(dtype=np.result_type(*stored))
 
 
 def is_mixed(X: Any) -> bool:

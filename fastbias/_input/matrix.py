@@ -14,7 +14,7 @@ from .._matrix.sparse import SparseMatrix
 from .._runtime.aliases import Mask
 from .arrays import in_memory_matrix
 from .dask import DaskTable
-from .frames import as_array, as_table
+from .frames import as_array
 from .order import computed_in_order, is_dask
 
 
@@ -94,13 +94,6 @@ def on_host(column: Any) -> Any:
 def by_parts(X: Any, work: Callable[[slice | None], Callable[[Any], Any]]) -> list[Any]:
     """Return what `work` makes of X: of each run of its rows on Dask, or else of all, as None."""
     return X.each_part(work) if isinstance(X, DaskTable) else [work(None)(X)]
-
-
-def comparable_table(X: Any) -> Any:
-    """Return the table in which to look for duplicates of X's rows, or None if there is none."""
-    if is_on_gpu(X) and len(X.shape) == 2:
-        X = as_matrix(X)
-    return X.comparable() if isinstance(X, Matrix) else as_table(X)
 
 
 def selected_columns(X: Any, matrix: Matrix, support: Mask) -> Any:

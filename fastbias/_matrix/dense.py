@@ -54,10 +54,11 @@ class DenseMatrix(LocalMatrix):
     def __init__(self, X: NDArray[Any]) -> None:
         check_sides(X.shape)
         values = np.asarray(X)
-        if not is_readable(values.dtype):
+        native = values.dtype.newbyteorder("=")
+        if not is_readable(native):
             values = _copied(values, FLOATS[0])
-        elif not values.flags.aligned:
-            values = _copied(values, values.dtype)
+        elif not (values.dtype.isnative and values.flags.aligned):
+            values = _copied(values, native)
         super().__init__(values, values)
 
     @property

@@ -152,7 +152,8 @@ def _zeroing_penalty(X: Matrix, target: Target, among: Integers | None) -> float
     codes = target.codes[rows]
     residuals = np.zeros(len(target))
     residuals[rows] = (codes - codes.mean()) / len(codes)
-    return float(np.abs(X.rmatmul(residuals[None])).max()) or 1.0
+    # BLAS would round by the dtype and the CPU, and a chaotic fit magnifies the last bit.
+    return float(np.abs(X.combine_rows(residuals[None])).max()) or 1.0
 
 
 def _compiled_path(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._input.frames import (
+    as_table,
     column_names,
     each_column,
     frame_columns,
@@ -14,7 +15,8 @@ from .._input.frames import (
     other_columns,
     plain_values,
 )
-from .._input.matrix import as_matrix, comparable_table
+from .._input.matrix import as_matrix
+from .._matrix.cupy import is_on_gpu
 from .._matrix.interface import LocalMatrix, Matrix, local_matrix
 from .._runtime.aliases import Floats, Integers
 from .._runtime.threads import spans
@@ -30,7 +32,10 @@ def duplicate_groups(X: Any, classes: Integers | None = None) -> Integers | None
 
     X is anything that an estimator might take. `classes` has each row's class, if it is known.
     """
-    table = comparable_table(X)
+    if is_on_gpu(X) and len(X.shape) == 2:
+        X = as_matrix(X)
+    whole = X if isinstance(X, Matrix) else None
+    table = as_table(X) if whole is None else whole.comparable()
     if table is None:
         return None
     if is_mixed(table):
@@ -39,7 +44,7 @@ def duplicate_groups(X: Any, classes: Integers | None = None) -> Integers | None
         exact = exact_duplicates(local_matrix(codes))
     else:
         numbers = as_matrix(table).local()
-        exact = exact_duplicates(numbers)
+        exact = exact_duplicates(numbers, whole)
     distinct = None if exact is None else np.unique(exact, return_index=True)[1]
     return join(exact, near_duplicate_groups(numbers, classes, distinct))
 
@@ -50,7 +55,7 @@ def originals(X: Matrix, duplicates: Integers, classes: Integers, rows: Integers
     _, firsts, sets = np.unique(keys, return_index=True, return_inverse=True)
     found = rows[firsts][sets]
     later = np.flatnonzero(found != rows)
-    # The duplicates were found by a hash of their values, and on Dask, of only some.
+    # The duplicates were found by a hash of their values.
     for span in spans(len(later), len(later) * X.shape[1], 1) if len(later) else ():
         places = later[span]
         ours, theirs = (X.gather(each[places]).values for each in (rows, found))
@@ -59,10 +64,11 @@ def originals(X: Matrix, duplicates: Integers, classes: Integers, rows: Integers
     return found
 
 
-def exact_duplicates(table: LocalMatrix | None) -> Integers | None:
+def exact_duplicates(table: LocalMatrix | None, whole: Matrix | None = None) -> Integers | None:
     """Rows that are equal by chance, as a few categorical columns make them, are not duplicates.
 
-    What a model learns from one of those holds for new rows too.
+    What a model learns from one of those holds for new rows too. `table` may have only some of the
+    columns of the `whole` matrix.
     """
     if table is None or (table.shape[1] < 2 and table.stored.dtype.kind == "f"):
         return None
@@ -71,10 +77,14 @@ def exact_duplicates(table: LocalMatrix | None) -> Integers | None:
         keys = np.sort(_keys(part))
         if (keys[1:] != keys[:-1]).all():
             return None
-    _, codes, counts = np.unique(_keys(table), return_inverse=True, return_counts=True)
+    if whole is None or whole.shape[1] <= table.shape[1]:
+        whole, keys = table, _keys(table)
+    else:
+        keys = _whole_keys(whole, _keys(table))
+    _, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
     # A row that occurs more often than there are distinct rows is a category.
     is_duplicated = ((counts > 1) & (counts <= len(counts)))[codes]
-    if not is_duplicated.any() or _chance_matches(table, codes) > CHANCE_MATCHES:
+    if not is_duplicated.any() or _chance_matches(whole, codes) > CHANCE_MATCHES:
         return None
     # Number the sets by their first rows.
     rows = np.arange(len(codes))
@@ -118,10 +128,22 @@ def _keys(table: LocalMatrix) -> Floats:
         return np.concatenate([finite_keys(rows) for rows in spans(len(keys), table.n_stored, 1)])
 
 
-def _chance_matches(table: LocalMatrix, codes: Integers) -> float:
+def _whole_keys(whole: Matrix, keys: Floats) -> Floats:
+    """Tell apart by all their columns the rows that have equal `keys` in a few."""
+    _, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    tied = np.flatnonzero(counts[codes] > 1)
+    for span in spans(len(tied), len(tied) * whole.shape[1], 1) if len(tied) else ():
+        keys[tied[span]] = _keys(whole.gather(tied[span]))
+    return keys
+
+
+def _chance_matches(table: Matrix, codes: Integers) -> float:
     """Estimate how many rows would equal a given one if the columns were independent."""
     n_pairs = min(max(_PAIRED_VALUES // table.shape[1], 16), _PAIRS)
     pairs = np.random.default_rng(0).integers(len(codes), size=(2, n_pairs))
-    left, right = pairs[:, codes[pairs[0]] != codes[pairs[1]]]
-    differ = (table.values[left] != table.values[right]).sum(axis=0) / max(len(left), 1)
+    pairs = pairs[:, codes[pairs[0]] != codes[pairs[1]]]
+    if not pairs.size:
+        return len(codes)
+    left, right = (table.gather(rows).values for rows in pairs)
+    differ = (left != right).sum(axis=0) / pairs.shape[1]
     return chance_matches(differ, len(codes))

@@ -156,9 +156,8 @@ def _as_booleans(y: Any, name: str) -> Mask:
     values = as_array(y)
     if not values.size:
         raise ValueError(f"{name} has no rows.")
-    if values.dtype == bool:
-        return np.ascontiguousarray(values)
-    if values.dtype.kind in "iu" and values.itemsize == 1 and values.view(np.uint8).max() <= 1:
+    # The kernels add the bytes, and a True from Pillow is 255.
+    if values.dtype.kind in "biu" and values.itemsize == 1 and values.view(np.uint8).max() <= 1:
         return np.ascontiguousarray(values).view(bool)
     table = np.empty(values.shape, dtype=bool)
 

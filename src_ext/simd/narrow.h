@@ -24,7 +24,7 @@ typedef struct {
     const reader_t *reader;
 } source_t;
 
-enum { INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, HALF, SINGLE, N_TYPES };
+enum { INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, HALF, SINGLE, BOOLEAN, N_TYPES };
 
 #define value_address(X, i, j) ((X).values + ((i) * (X).pitch + (j) * (X).stride) * (X).size)
 
@@ -63,9 +63,10 @@ TARGET INLINE float NAME(from_half)(uint16_t half) {
 /* Convert eight values of one or two bytes. GCC would leave float16 to scalar code, and would
    shuffle the integers far more than it must. */
 TARGET INLINE void NAME(widen_eight)(int type, const void *x, ptrdiff_t size, double *out) {
-    const __m128i bits = size == 1 ? _mm_loadl_epi64(x) : _mm_loadu_si128(x);
+    __m128i bits = size == 1 ? _mm_loadl_epi64(x) : _mm_loadu_si128(x);
+    if (type == BOOLEAN) bits = _mm_min_epu8(bits, _mm_set1_epi8(1));
     const __m256i whole = type == INT8    ? _mm256_cvtepi8_epi32(bits)
-                          : type == UINT8 ? _mm256_cvtepu8_epi32(bits)
+                          : size == 1     ? _mm256_cvtepu8_epi32(bits)
                           : type == INT16 ? _mm256_cvtepi16_epi32(bits)
                                           : _mm256_cvtepu16_epi32(bits);
     const __m256 halves = _mm256_cvtph_ps(bits);
@@ -116,7 +117,7 @@ TARGET INLINE int NAME(widen_vectors)(int type, const char *x, ptrdiff_t size, p
     APPLY(INT8, int8_t, ) APPLY(UINT8, uint8_t, ) APPLY(INT16, int16_t, )                    \
     APPLY(UINT16, uint16_t, ) APPLY(INT32, int32_t, ) APPLY(UINT32, uint32_t, )              \
     APPLY(INT64, int64_t, ) APPLY(UINT64, uint64_t, ) APPLY(HALF, uint16_t, NAME(from_half)) \
-    APPLY(SINGLE, float, )
+    APPLY(SINGLE, float, ) APPLY(BOOLEAN, uint8_t, !!) /* Pillow stores True as 255 */
 
 EACH_TYPE(DEFINE_READER)
 static const reader_t NAME(readers)[N_TYPES] = {EACH_TYPE(READER)};

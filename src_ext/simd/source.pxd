@@ -9,6 +9,7 @@ cdef extern from "narrow.h" nogil:
         INT8
         HALF
         SINGLE
+        BOOLEAN
     ctypedef struct reader_t:
         void (*widen)(const void*, ptrdiff_t, double*) noexcept nogil
     ctypedef struct source_t:
@@ -39,7 +40,9 @@ cdef inline source_t source_of(X, int isa, bint as_double=False):
         source.reader = NULL
     elif code == c"f" or code == c"e":
         source.reader = READERS[isa] + (SINGLE if code == c"f" else HALF)
-    else:  # the codes of unsigned integers and of booleans come before the lower-case letters
+    elif code == c"?":
+        source.reader = READERS[isa] + BOOLEAN
+    else:  # the codes of unsigned integers are capitals
         source.reader = READERS[isa] + INT8 + 2 * size_rank + (code < c"a")
     return source
 

@@ -19,9 +19,11 @@ from sklearn.preprocessing import OneHotEncoder
 import fastbias as fb
 from fastbias._debiased import tall_dask
 from fastbias._debiased.tall_dask import is_wide, sample_rows
+from fastbias._input.matrix import as_matrix
 from fastbias._input.target import Target
 from fastbias._matrix.dask import DaskMatrix
-from fastbias._matrix.interface import SMALL_BYTES
+from fastbias._matrix.interface import SMALL_BYTES, sampled_columns
+from fastbias._resampling.duplicates import exact_duplicates
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -247,13 +249,22 @@ def test_an_outlier_outside_the_sample_is_left_out():
     assert spoilt.score(new, truth) == pytest.approx(clean.score(new, truth), abs=0.002)
 
 
-def test_short_documents_are_not_taken_for_copies():
+@pytest.mark.parametrize("form", [lambda X: X, sparse.csr_array.toarray], ids=["sparse", "dense"])
+def test_short_documents_are_not_taken_for_copies(form):
     rng = np.random.default_rng(0)
     y = np.arange(200) % 2
     X = sparse.csr_array(rng.poisson(0.004 + 0.02 * y[:, None] * (np.arange(3000) < 300)))
-    spread = da.from_array(X, (100, 1000), asarray=False)
+    spread = da.from_array(form(X), (100, 1000), asarray=False)
     found, expected = (fb.DebiasedClassifier(random_state=0).fit(each, y) for each in (spread, X))
     assert_close(found, expected, 2e-3)
+
+
+def test_rows_that_agree_in_the_compared_columns_need_not_be_duplicates():
+    X = np.random.default_rng(0).normal(size=(60, 1000))
+    X[np.ix_(range(20), sampled_columns(1000, 100))] = 0
+    X[7] = X[3]
+    spread = as_matrix(da.from_array(X, (25, 400)))
+    assert_array_equal(exact_duplicates(spread.comparable(), spread), np.r_[0:7, 3, 7:59])
 
 
 @pytest.fixture

@@ -1,13 +1,16 @@
 """Integers, booleans and float16 are read in place, and give what float64 gives."""
 
 import tracemalloc
+from importlib import import_module
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastbias as fb
+from fastbias._input.matrix import as_matrix
 from fastbias._matrix.dense import DenseMatrix
 from fastbias._search import dense
 
@@ -21,8 +24,10 @@ SHAPES = [(61, 1), (61, 7), (33, 63), (90, 271), (41, 1030), (19, 2500)]
 def problem(shape, dtype, n_classes=2):
     """Return values from the whole range of the dtype, of which half are zero."""
     random, y = np.random.default_rng(shape), np.arange(shape[0]) % n_classes
-    if dtype in ("?", "f2"):
+    if dtype == "f2":
         X = random.normal(y[:, None] / 4, size=shape).astype(dtype)
+    elif dtype == "?":  # any byte but 0 is True
+        X = random.integers(1, 256, shape, np.uint8).view(bool)
     else:
         X = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
     X[random.random(shape) < 0.45 + 0.1 * y[:, None] / n_classes] = 0
@@ -94,6 +99,28 @@ def test_the_gram_matrix_of_bytes_is_exact(dtype, isa):
     assert_array_equal(DenseMatrix(X).gram(), X.astype(float) @ X.T)
 
 
+def test_the_l1_penalties_have_the_same_bits():
+    X, y = problem((900, 21), "i1")
+    model = fb.L1Classifier(guard=False, random_state=0)
+    assert_array_equal(model.fit(X, y).alphas_, model.fit(X.astype(float), y).alphas_)
+
+
+@pytest.mark.parametrize(
+    ("form", "dtype"),
+    [
+        (lambda X: X.astype(">i2"), "i2"),
+        (lambda X: pd.DataFrame(X).astype("Int8"), "i1"),
+        (lambda X: import_module("torch").tensor(X).half(), "f2"),
+    ],
+    ids=["big-endian", "nullable", "tensor"],
+)
+def test_other_containers_stay_narrow(form, dtype):
+    X, _ = problem((61, 7), "i1")
+    values = as_matrix(form(X)).values
+    assert values.dtype == dtype
+    assert_array_equal(values, X)
+
+
 def test_duplicate_entries_do_not_overflow_a_byte():
     X = sparse.csr_array((np.full(4, 100, np.int8), [0, 0, 1, 1], [0, 2, 4]), (2, 2))
     model = fb.SGDClassifier(random_state=0).fit(X, [0, 1])
@@ -123,3 +150,11 @@ def test_a_memory_map_is_not_converted(call, dtype, tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * X.size  # a quarter of a copy in float64
+
+
+def test_a_table_of_labels_is_read_by_value_too():
+    truth, _ = problem((90, 7), "?")
+    found, expected = (
+        fb.bias_amplification(each, each[::-1] & each) for each in (truth, truth.astype(int))
+    )
+    assert_array_equal(found, expected)

@@ -97,6 +97,11 @@ def mapped_bytes(X):
     return np.load(path, mmap_mode="r")
 
 
+def as_pillow_has_them(X):
+    """Return booleans whose True is the byte 255."""
+    return np.uint8(255 * X).view(bool)
+
+
 def in_chunks(X):
     return import_module("dask.array").from_array(X, (400, 30))
 
@@ -293,9 +298,14 @@ SITUATIONS = {
     "an Arrow table with pandas' index": Situation("numbers", n_classes=2, as_X=with_a_stored_index, refusal="pandas index"),
     "an Arrow record batch": Situation("X", n_classes=2, as_X=lambda X: rows_in("pyarrow")(X).to_batches()[0]),
     "a Polars LazyFrame": Situation("X", n_classes=2, as_X=lambda X: rows_in("polars")(X).lazy(), refusal="collect"),
-    "float16": Situation("X", n_classes=2, are_whole=True, as_X=np.float16),
-    "bytes in a memory map": Situation("X", n_classes=2, are_whole=True, as_X=mapped_bytes),
-    "sparse bytes": Situation("X", n_classes=2, are_whole=True, as_X=lambda X: sparse.csr_array(np.int8(X))),
+    "float16": Situation("X", n_classes=2, stored=np.round, as_X=np.float16),
+    "bytes in a memory map": Situation("X", n_classes=2, stored=np.round, as_X=mapped_bytes),
+    "sparse bytes": Situation("X", n_classes=2, stored=np.round, as_X=lambda X: sparse.csr_array(np.int8(X))),
+    "big-endian integers": Situation("X", n_classes=2, stored=np.round, as_X=lambda X: X.astype(">i2")),
+    "nullable integers": Situation("X", n_classes=2, stored=np.round, as_X=lambda X: rows_in("pandas")(X).astype("Int8")),
+    "a 1-bit image's pixels": Situation("numbers", n_classes=2, distance=5, stored=lambda X: 1.0 * (X > 0), as_X=as_pillow_has_them),
+    "labels from a 1-bit image": Situation(n_classes=2, labels=lambda n: [False, True], as_y=as_pillow_has_them),
+    "a splitter, on wide Dask": Situation("X cv", n_classes=2, n_rows=40, lean=0, distance=8, as_X=in_chunks, options=given(cv=KFold(4))),
     "a list of rows": Situation("X", n_classes=2, as_X=np.ndarray.tolist),
     "dates in pandas": Situation("numbers", n_classes=2, as_X=with_dates("pandas"), refusal="'day'.*dates"),
     "dates in Polars": Situation("numbers", n_classes=2, as_X=with_dates("polars"), refusal="'day'.*dates"),

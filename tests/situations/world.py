@@ -134,7 +134,7 @@ class Situation:
     knows_names: bool = False  # whether the fitted model has those of its columns
     pick: Callable = lambda codes: np.arange(len(codes))  # the rows that the user has
     copies: int = 1  # of each row, nearly
-    are_whole: bool = False  # whether the rows are rounded, so that integers can hold them
+    stored: Callable = same  # what becomes of the rows' values, so that a narrow type holds them
     as_X: Callable = same
     as_y: Callable = same
     as_scores: Callable = same  # given the scores and their classes
@@ -168,7 +168,7 @@ class Case:
     def draw(self, n_rows):
         codes = self.random.integers(len(self.centres), size=n_rows)
         rows = self.centres[codes] + self.random.normal(size=(n_rows, N_COLUMNS))
-        return rows.round() if self.situation.are_whole else rows, codes
+        return self.situation.stored(rows), codes
 
     @property
     def estimator(self):
