@@ -7,7 +7,7 @@ import numpy as np
 
 from .._input.indexing import take_rows
 from .._input.target import Target
-from .._metrics.intervals import wilson_interval
+from .._metrics.intervals import Z, wilson_interval
 from .._runtime.aliases import Floats, Integers
 from .._scores.softmax import probabilities, softmax_sums
 from .mixture import variance_of_sums
@@ -57,9 +57,15 @@ class PredictionPowered:
         n_rows = n_labels / np.maximum(together / squares, together.sum() / squares.sum())
         # Each variance is taken as a part of one label's, which Wilson's interval then allows for.
         sizes = np.bincount(self._target.codes[labelled], minlength=len(classes))
-        of_labels = squares / (sizes * (1 - sizes / n_labels) + _PRIOR_SQUARES) / n_rows
+        alone = sizes * (1 - sizes / n_labels) + _PRIOR_SQUARES
+        of_labels = squares / alone / n_rows
         of_batch = weight**2 * batch_variance / (shares * (1 - shares) + _PRIOR_SQUARES / n_labels)
-        low, high = wilson_interval(shares, 1 / (of_labels + of_batch))
+        low, high = wilson_interval(shares, np.maximum(1 / (of_labels + of_batch), n_rows))
+        # What the model adds to a class's variance does not grow with its share, as Wilson's would.
+        added = (squares - alone) / (n_labels * n_rows) + weight**2 * batch_variance
+        reach = Z * np.sqrt(np.maximum(added, 0))
+        low = np.maximum(shares - np.hypot(shares - low, reach), 0)
+        high = np.minimum(shares + np.hypot(high - shares, reach), 1)
 
         # The labels alone need no allowance for errors, so they set its limit.
         alone_low, alone_high = wilson_interval(shares, n_rows)

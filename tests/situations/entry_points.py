@@ -2,7 +2,8 @@
 
 A repair returns its predictions for a case's test rows. A measure returns the size of the bias and
 the accuracy that it finds on the user's rows. A study returns what a function of a given
-`model_selection` module makes of those rows.
+`model_selection` module makes of those rows. An estimate of shares is returned with the labels of
+its batch.
 """
 
 # ruff: noqa: E501
@@ -26,6 +27,8 @@ from sklearn.model_selection import GroupKFold
 import fastbias as fb
 from fastbias._cli.main import main
 from fastbias._input.frames import as_array, column_names
+
+from .world import Case
 
 
 class EntryPoint(NamedTuple):
@@ -190,9 +193,23 @@ def network(case):
     return head, [(torch.tensor(case.rows), codes)]
 
 
-def deep_offsets(case):
-    added = fb.deep.offsets(*network(case), **case.options)
-    return case.model.classes_[(case.model.logits(case.test_rows) + added).argmax(axis=1)]
+def tagger(case):
+    """Make each row the first token of a sequence whose others are ignored."""
+    head, [(rows, codes)] = network(case)
+    length = 3 if head.out_features == 2 else 2  # or the classes could be on either axis
+    labels = np.full((len(codes), length), -100)
+    labels[:, 0] = codes
+    tokens = rows[:, None].repeat(1, length, 1)
+    tokens[:, 1:] = rows[0]
+    return head, [(tokens, labels)]
+
+
+def deep_offsets(as_network):
+    def run(case):
+        added = fb.deep.offsets(*as_network(case), **case.options)
+        return case.model.classes_[(case.model.logits(case.test_rows) + added).argmax(axis=1)]
+
+    return run
 
 
 def deep_debias(method):
@@ -312,7 +329,28 @@ def study(name, pick=lambda found: found, **settings):
     return run
 
 
-SCORES = "scores frozen labels weights groups"
+def from_few_labels(output, random_sample):
+    def run(case):
+        codes = (case.test_labels[:, None] == case.classes).argmax(axis=1)
+        if random_sample:
+            batch = case.situation.pick(codes)
+        else:  # the last class has become rarer
+            batch = np.flatnonzero((codes < codes.max()) | (np.arange(len(codes)) % 4 == 0))
+        options = {f"labelled_{name}": each for name, each in case.options.items()}
+        outputs = (output(case, rows) for rows in (case.rows, case.test_rows[batch]))
+        found = fb.estimate_shares_from_predictions(
+            case.y, *outputs, random_sample=random_sample, **options
+        )
+        return found, case.test_labels[batch]
+
+    return run
+
+
+def hard_labels(case, rows):
+    return case.model.predict(rows)
+
+
+SCORES = "scores threshold frozen labels weights groups"
 FROZEN = "model X cells frozen labels weights groups"
 REFIT = "model X cells refit labels cv weights groups"
 NETWORK = "model frozen labels"
@@ -321,7 +359,7 @@ STUDY = "X cells numbers labels weights groups"
 # fmt: off
 REPAIRS = {
     "fit_offsets": EntryPoint("fit_offsets", f"tuned {SCORES}", offsets),
-    "fit_offsets, no labels": EntryPoint("fit_offsets", "scores frozen weights", offsets_from_shares),
+    "fit_offsets, no labels": EntryPoint("fit_offsets", "scores threshold frozen weights", offsets_from_shares),
     "fit_offsets, by group": EntryPoint("fit_offsets", f"tuned {SCORES}", group_offsets),
     "OffsetClassifier, by group": EntryPoint("OffsetClassifier", REFIT, classifier_by_group),
     "OffsetClassifier, exported": EntryPoint("OffsetClassifier", FROZEN, exported),
@@ -341,7 +379,8 @@ REPAIRS = {
     "audit's remedy, other library": EntryPoint("audit", FROZEN, model_remedy(foreign)),
     "audit_predictions' remedy": EntryPoint("audit_predictions", SCORES, logged_remedy),
     "the command's rule": EntryPoint("fastbias audit", SCORES, command_rule),
-    "deep.offsets": EntryPoint("deep.offsets", NETWORK, deep_offsets),
+    "deep.offsets": EntryPoint("deep.offsets", NETWORK, deep_offsets(network)),
+    "deep.offsets, of tokens": EntryPoint("deep.offsets", NETWORK, deep_offsets(tagger)),
     "deep.debias": EntryPoint("deep.debias", NETWORK, deep_debias("auto")),
     "deep.debias, shift": EntryPoint("deep.debias", NETWORK, deep_debias("shift")),
     "deep.debias, refit": EntryPoint("deep.debias", "frozen labels", deep_debias("refit")),
@@ -359,6 +398,7 @@ MEASURES = {
     "audit_predictions": EntryPoint("audit_predictions", SCORES, from_report(lambda case: logged(case, with_predictions=True))),
     "audit_predictions, scores alone": EntryPoint("audit_predictions", SCORES, from_report(lambda case: logged(case, with_predictions=False))),
     "deep.audit": EntryPoint("deep.audit", NETWORK, from_report(lambda case: fb.deep.audit(*network(case), **case.options))),
+    "deep.audit, of tokens": EntryPoint("deep.audit", NETWORK, from_report(lambda case: fb.deep.audit(*tagger(case), **case.options))),
     "the command": EntryPoint("fastbias audit", SCORES, from_report(command)),
 }
 
@@ -367,6 +407,14 @@ STUDIES = {
     "cross_val_score": EntryPoint("model_selection.cross_val_score", STUDY, study("cross_val_score", error_score="raise")),
     "cross_val_predict": EntryPoint("model_selection.cross_val_predict", STUDY, study("cross_val_predict", method="decision_function")),
     "permutation_test_score": EntryPoint("model_selection.permutation_test_score", STUDY, study("permutation_test_score", np.hstack, n_permutations=1)),
+}
+
+FEW_LABELS = "shares frozen labels groups"
+SHARES = {
+    "a random sample, by scores": EntryPoint("estimate_shares_from_predictions", f"scores {FEW_LABELS}", from_few_labels(Case.scores, True)),
+    "a random sample, by labels": EntryPoint("estimate_shares_from_predictions", FEW_LABELS, from_few_labels(hard_labels, True)),
+    "label shift, by scores": EntryPoint("estimate_shares_from_predictions", f"scores {FEW_LABELS}", from_few_labels(Case.scores, False)),
+    "label shift, by labels": EntryPoint("estimate_shares_from_predictions", FEW_LABELS, from_few_labels(hard_labels, False)),
 }
 
 # These answer one question from the same scores, so their predictions must be the same.
@@ -378,7 +426,6 @@ LEFT_OUT = {
     "is checked against brute force, on every kind of X": "search_expert score_grid",
     "collects or differentiates, and decides nothing": "deep.features deep.logits deep.influence deep.layer_statistics",
     "compares groups, words or data sets, and takes no class scores": "fairness.* embeddings.* dataset_bias.* theory.*",
-    "gives shares, whose intervals are checked by their coverage": "estimate_shares_from_predictions",
     "reads files or draws": "datasets.* plot.*",
 }
 # fmt: on

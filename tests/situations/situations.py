@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 from sklearn.model_selection import KFold
 
-from .world import TEST_ROWS, NoBaseScore, Situation, Unsteady, Votes
+from .world import TEST_ROWS, Blind, NoBaseScore, Situation, Unsteady, Votes
 
 _FOLDERS = []  # which are removed at exit, since a lazy frame reads its own at any time
 
@@ -228,8 +228,8 @@ SITUATIONS = {
     "margins from predict_proba": Situation("model", n_classes=2, model={"output": "raw"}),
     "an intercept_ without the base score": Situation("model", n_classes=2, kind=NoBaseScore),
     "one against one": Situation("model", model={"output": "pairs"}, refusal="reproduce", may_pass=True),
-    "the winner's confidence": Situation("scores", n_classes=2, as_scores=lambda s, _: expit(abs(s)), refusal=NOT_THE_SCORES),
-    "a loss": Situation("scores", n_classes=2, as_scores=lambda s, _: -log_expit(s), refusal=NOT_THE_SCORES),
+    "the winner's confidence": Situation("scores threshold", n_classes=2, as_scores=lambda s, _: expit(abs(s)), refusal=NOT_THE_SCORES),
+    "a loss": Situation("scores threshold", n_classes=2, as_scores=lambda s, _: -log_expit(s), refusal=NOT_THE_SCORES),
     "one log probability": Situation("scores", n_classes=2, as_scores=lambda s, _: log_expit(s), refusal="threshold is unknown", may_pass=True),
 
     "columns named by number": Situation("scores", as_scores=named("{}")),
@@ -254,6 +254,8 @@ SITUATIONS = {
     "a class with no rows": Situation("frozen labels", n_classes=10, distance=4, lean=5, pick=without(8), spared=(8,)),
     "no rows of class 0": Situation("frozen labels", n_classes=10, distance=4, pick=without(0), lean=0, spared=(0,)),
     "no rows of a class, by probabilities": Situation("frozen labels", n_classes=10, distance=4, lean=5, model=PROBABLE, pick=without(8), spared=(8,)),
+    "two classes that the model cannot tell apart": Situation("shares", lean=0, kind=Blind),
+    "a weak model that seldom says one class": Situation("shares", n_classes=2, n_rows=100, distance=1, lean=2.5),
     "one-row classes": Situation("refit", n_classes=10, distance=14, lean=0, pick=one_row_of(7, 8), spared=(7, 8)),
     "a class in one group": Situation("refit groups", n_classes=5, distance=4, lean=0, options=first_class_in_one_group, spared=(0,)),
     "sorted rows": Situation(pick=by_class),

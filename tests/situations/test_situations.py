@@ -1,6 +1,7 @@
 """Every entry point meets every situation that applies, and is right or refuses with a cause."""
 
 import re
+import warnings
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import lru_cache
@@ -13,7 +14,7 @@ from sklearn import model_selection
 
 import fastbias as fb
 
-from .entry_points import ALIKE, LEFT_OUT, MEASURES, REPAIRS, STUDIES
+from .entry_points import ALIKE, LEFT_OUT, MEASURES, REPAIRS, SHARES, STUDIES
 from .situations import SITUATIONS
 from .world import Case, Situation, same
 
@@ -83,6 +84,9 @@ def test_a_repair_removes_bias_and_does_no_harm(entry, name):
         own = case.test_labels == case.classes[code]
         recalls = [np.mean(labels[own] == case.classes[code]) for labels in (before, after)]
         assert recalls[1] > 0.7 * recalls[0]
+        if "labels" in entry.takes:  # and no share was asked for it
+            taken = [np.mean(labels[~own] == case.classes[code]) for labels in (before, after)]
+            assert taken[1] < taken[0] + 0.01
 
 
 @pytest.mark.parametrize(("entry", "name"), meetings(MEASURES))
@@ -114,6 +118,28 @@ def test_a_study_gives_what_scikit_learn_gives_on_plain_arrays(entry, name):
         return
     plain = Case(replace(case.situation, as_X=same, as_y=same))
     assert_allclose(found, entry.run(plain, model_selection), atol=case.situation.rounding)
+
+
+@pytest.mark.parametrize(("entry", "name"), meetings(SHARES))
+def test_intervals_hold_the_shares_of_the_batch(entry, name):
+    case = case_of(name)
+    with warnings.catch_warnings(action="ignore" if case.situation.spared else "error"):
+        answered = answer(entry, case)
+    if answered is None:
+        return
+    found, labels = answered
+    shares = (labels[:, None] == found.classes).mean(axis=0)
+    widths = found.high - found.low
+    # One 95% interval in twenty misses, but not by much.
+    is_held = np.maximum(found.low - shares, shares - found.high) <= widths / 2
+    if found.shift == "none":
+        assert is_held.all()
+        assert found.effective_labels > 0.9 * found.n_labels / (1 + ("groups" in case.options))
+    elif case.situation.spared:  # the missed rows of a class with no labels count among the others
+        assert is_held[list(case.situation.spared)].all()
+    else:
+        assert is_held.all()
+        assert np.median(widths) < 0.3 or "shares" in case.situation.concerns  # a poor model's
 
 
 @pytest.mark.parametrize("name", [name for name, each in SITUATIONS.items() if not each.refusal])
@@ -168,7 +194,7 @@ def test_no_default_repair_harms_a_model_that_had_no_bias(distance, n_classes, n
 
 @pytest.mark.parametrize("module", ["", *(name for name in fb._LAZY if name != "cuda")])
 def test_every_public_name_is_in_a_table_or_has_a_reason(module):
-    known = [entry.public_name for entry in (REPAIRS | MEASURES | STUDIES).values()]
+    known = [entry.public_name for entry in (REPAIRS | MEASURES | STUDIES | SHARES).values()]
     known += " ".join(LEFT_OUT.values()).split()
     names = fb.__all__ if not module else [f"{module}.{n}" for n in getattr(fb, module).__all__]
     assert [name for name in names if not any(fnmatch(name, each) for each in known)] == []

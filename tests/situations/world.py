@@ -103,6 +103,16 @@ class Votes(Centroids):
         return logits.argsort().argsort() + np.tanh((logits + 3 * shifts) / 50)
 
 
+class Blind(Centroids):
+    """It hardly tells the last class from the one before, and never predicts it."""
+
+    def logits(self, X):
+        logits = super().logits(X)
+        logits[:, -2] = np.maximum(logits[:, -2], logits[:, -1] - 0.5)
+        logits[:, -1] = logits[:, -2] - 1
+        return logits
+
+
 class Swapped(Centroids):
     """It was trained with the first two labels the other way round."""
 
