@@ -27,6 +27,7 @@ _WIDE_ENOUGH = 16  # columns a row, at which a larger Gram matrix is half of an 
 _SPARSE_GRAM_SPEEDUP = 0.25  # as GRAM_SPEEDUP, for SciPy's product of sparse matrices
 _CACHED_BYTES = 2 << 20
 _MIN_GRAM_VALUES = 1 << 15  # for all the fits; below this their cost is not in reading X
+_MOST_ROUNDING = 1e-3  # of the scores' spread; ten times as much did not yet move an AUC
 _ORDER_BYTES = 12  # for each row of a pack in progress
 
 
@@ -121,15 +122,26 @@ class Engine:
     def scores(self, ends: list[Weights], X: Matrix | None = None) -> NDArray[Any]:
         """Return each fit's scores for the rows of X, or for its own, as (fits, rows).
 
-        Fits in the Gram form score their own X with no weights.
+        Fits in the Gram form score their own X with no weights, if that is precise enough.
         """
         intercepts = np.array([end.shown()[1] for end in ends])
         if X is None and all(end.coef is None for end in ends):
             factors = np.array([end.factors[-1] for end in ends if end.factors is not None])
-            return (factors @ self.gram + intercepts[:, None]).astype(self.X.dtype, copy=False)
+            products = factors @ self.gram
+            if self._are_precise(factors, products):
+                return (products + intercepts[:, None]).astype(self.X.dtype, copy=False)
         coef = np.array([end.shown()[0] for end in self.expanded(ends)])
         scores = finite_scores(self.X if X is None else X, coef, intercepts)
         return scores.reshape(len(scores), -1).T
+
+    def _are_precise(self, factors: Floats, products: Floats) -> bool:
+        """Say whether the Gram matrix kept enough digits, which a huge column may take up."""
+        assert self.gram is not None
+        squares = self.gram.diagonal()
+        with np.errstate(over="ignore", invalid="ignore"):
+            sizes = np.sqrt(np.square(factors) @ squares * squares.max())
+            rounding = np.finfo(self.X.dtype).eps * sizes
+            return bool((rounding <= _MOST_ROUNDING * products.std(axis=1)).all())
 
     @cached_property
     def gram(self) -> Floats | None:

@@ -320,7 +320,8 @@ def study(name, pick=lambda found: found, **settings):
         groups = params.pop("groups", None)
         cv = params.pop("cv", 2 if groups is None else GroupKFold(2))
         # On sparse X, the intercept would learn more slowly, and the fit would stop later.
-        model = _learner().set_params(fit_intercept=False, max_iter=3, tol=None)
+        usual = _learner().set_params(fit_intercept=False, max_iter=3, tol=None)
+        model = case.situation.learner or usual
         found = getattr(module, name)(
             model, case.X, case.y, groups=groups, cv=cv, params=params, **settings
         )
@@ -354,7 +355,7 @@ SCORES = "scores threshold frozen labels weights groups"
 FROZEN = "model X cells frozen labels weights groups"
 REFIT = "model X cells refit labels cv weights groups"
 NETWORK = "model frozen labels"
-STUDY = "X cells numbers labels weights groups"
+STUDY = "study X cells numbers labels weights groups"
 
 # fmt: off
 REPAIRS = {
@@ -404,7 +405,7 @@ MEASURES = {
 
 STUDIES = {
     "cross_validate": EntryPoint("model_selection.cross_validate", STUDY, study("cross_validate", itemgetter("test_score"), scoring=fb.bias_scorer, error_score="raise")),
-    "cross_val_score": EntryPoint("model_selection.cross_val_score", STUDY, study("cross_val_score", error_score="raise")),
+    "cross_val_score": EntryPoint("model_selection.cross_val_score", f"two {STUDY}", study("cross_val_score", scoring="roc_auc", error_score="raise")),
     "cross_val_predict": EntryPoint("model_selection.cross_val_predict", STUDY, study("cross_val_predict", method="decision_function")),
     "permutation_test_score": EntryPoint("model_selection.permutation_test_score", STUDY, study("permutation_test_score", np.hstack, n_permutations=1)),
 }

@@ -12,6 +12,8 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 from sklearn.model_selection import KFold
 
+from fastbias import SGDClassifier
+
 from .world import TEST_ROWS, Blind, NoBaseScore, Situation, Unsteady, Votes
 
 _FOLDERS = []  # which are removed at exit, since a lazy frame reads its own at any time
@@ -168,6 +170,10 @@ def with_a_wild_cell(X):
     return X
 
 
+def wide_with_a_timestamp(X):
+    return np.column_stack([np.tile(X, 20), 1.7e9 + np.arange(len(X))])
+
+
 def weights(case):
     return {"sample_weight": case.random.uniform(0.5, 2, len(case.labels))}
 
@@ -268,6 +274,7 @@ SITUATIONS = {
     "each fit leans its own way": Situation("refit model repair", n_classes=5, kind=Unsteady),
     "votes that each fit shifts": Situation("refit model repair", lean=6, kind=Votes),
     "a wild cell in a heavy row": Situation("numbers refit cv weights repair", as_X=with_a_wild_cell, options=given(sample_weight=np.r_[150, np.ones(899)])),
+    "a timestamp among wide columns": Situation("study", n_classes=2, n_rows=80, stored=wide_with_a_timestamp, learner=SGDClassifier(random_state=0), options=given(cv=5)),
     "a wild cell in each of 20 columns": Situation("numbers refit cv", as_X=with_a_wild_cell),
 
     "weights": Situation("weights", options=weights),

@@ -141,6 +141,7 @@ class Situation:
     labels: Callable = np.arange
     model: dict = field(default_factory=dict)
     kind: type = Centroids
+    learner: BaseEstimator | None = None  # for a study, in place of the usual one
     knows_names: bool = False  # whether the fitted model has those of its columns
     pick: Callable = lambda codes: np.arange(len(codes))  # the rows that the user has
     copies: int = 1  # of each row, nearly
