@@ -16,6 +16,8 @@ test test-all test-oldest test-newest sanitize: export MKL_NUM_THREADS = 1
 # One run of the simulations is enough, and test-all has it.
 test test-oldest test-newest sanitize: export PYTEST_ADDOPTS += -m "not slow"
 
+.venv/installed .venv-all/installed: export DIST_EXTRA_CONFIG = $(CURDIR)/.ci/keep-kernels.cfg
+
 demo: .venv/installed
 	"$(LIGHT)/python" -m fastbias
 

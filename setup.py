@@ -25,7 +25,7 @@ extensions = [
         f"fastbias._kernels.{source.stem}",
         [str(source)],
         include_dirs=FOLDERS,
-        depends=SHARED,
+        depends=[*SHARED, "setup.py"],
         extra_compile_args=FLAGS + SANITIZE,
         extra_link_args=SANITIZE,
     )

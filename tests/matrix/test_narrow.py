@@ -139,6 +139,7 @@ CALLS = {
 
 @pytest.mark.parametrize("dtype", ["i1", "f2"])
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.slow
 def test_a_memory_map_is_not_converted(call, dtype, tmp_path):
     random, y = np.random.default_rng(0), np.arange(6000) % 2
     X = random.integers(3, size=(6000, 4000), dtype="i1")

@@ -17,6 +17,8 @@ from fastbias import model_selection as ours
 NAMES = [name for name in ours.__all__ if name not in ("Fits", "fit_many")]
 # Those need scikit-learn's own set-up, a class that we do not replace, or a dropped argument.
 DO_NOT_APPLY = "array_api|callback|halving|fit_param_deprecation"
+# These fit many of scikit-learn's own models.
+SLOW = "params_none|functions_routing|gridsearchcv_cross_val_predict|search_with_2d_array"
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -35,7 +37,7 @@ def upstream_tests(name):
     ):
         module = import_module(f"sklearn.model_selection.tests.{name}")
     return {
-        name: test
+        name: pytest.mark.slow(test) if re.search(SLOW, name) else test
         for name, test in vars(module).items()
         if name.startswith("test_")
         and re.search("|".join([*NAMES, "SearchCV"]), inspect.getsource(test))
