@@ -195,8 +195,11 @@ def _refuse_second_header(table: Table) -> None:
     frame, names = table.frame, set(table.header or ())
     if len(table.of_text) < max(frame.shape[1], 2):
         return
-    for row, *cells in frame[frame.iloc[:, 0].isin(names)].drop_duplicates().itertuples():
-        if len(names.intersection(cells)) == len(cells):
+    last = frame.iloc[:, -1]
+    is_name = last.isin([cell for cell in last.unique() if tidy(cell) in names])
+    for row, *cells in frame[is_name].drop_duplicates().itertuples():
+        # A byte order mark before the first name also hides its quotes from the parser.
+        if len(names.intersection(tidy(cell).strip('\ufeff"') for cell in cells)) == len(cells):
             raise ValueError(
                 f"Row {row + 1:,} of the data is a second header, unlike the first. Save all the "
                 "parts with the same columns, in one order."

@@ -806,9 +806,10 @@ def test_more_ways_of_saving(text, save):
     assert y.tolist() == ["x", "y", "x"]
 
 
-def test_a_second_header_in_another_order_is_refused(save):
+@pytest.mark.parametrize("header", ["label,a", "label, a", "\ufefflabel,a", '\ufeff"label","a"'])
+def test_a_second_header_in_another_order_is_refused(header, save):
     with pytest.raises(ValueError, match="Row 3 of the data is a second header"):
-        datasets.read(save("a,label\nx,y\ny,y\nlabel,a\nx,x\n"), one_hot=True)
+        datasets.read(save(f"a,label\nx,y\ny,y\n{header}\nx,x\n"), one_hot=True)
 
 
 def test_genes_are_not_named_by_their_row_numbers(save):

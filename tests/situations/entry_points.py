@@ -228,27 +228,38 @@ def score_columns(case, rows):
     return column_names(scores) or [f"p_{label}" for label in classes], values
 
 
-def command(case):
-    names, values = score_columns(case, case.rows)
-    columns = {"truth": case.labels} | dict(zip(names, values.T, strict=True))
-    arguments = ["--truth", "truth", "--json", *(f"--score={name}" for name in names)]
-    for name, column in case.options.items():
-        columns[name] = np.broadcast_to(column, len(values))
-        arguments += [{"sample_weight": "--weight"}.get(name, f"--{name}"), name]
-    lines = [columns, *zip(*columns.values(), strict=True)]
-    output, errors = io.StringIO(), io.StringIO()
+@contextlib.contextmanager
+def saved(case, columns):
+    rows = [tuple(columns), *zip(*columns.values(), strict=True)]
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "log.csv"
-        path.write_text("\n".join(",".join(map(str, line)) for line in lines))
-        with (
-            contextlib.redirect_stdout(output),
-            contextlib.redirect_stderr(errors),
-            contextlib.suppress(SystemExit),
-        ):
-            main(["audit", str(path), *arguments])
+        path = Path(folder) / "table.csv"
+        path.write_text(case.situation.as_file(rows), encoding="utf-8")
+        yield path
+
+
+def on_log(name, case, rows, labels, arguments=()):
+    """Run a command on a log of the rows' scores, and return its JSON."""
+    names, values = score_columns(case, rows)
+    columns = {"truth": labels} | dict(zip(names, values.T, strict=True))
+    arguments = [*arguments, "--truth", "truth", "--json", *(f"--score={each}" for each in names)]
+    for option, column in case.options.items():
+        columns[option] = np.resize(column, len(values))
+        arguments += [{"sample_weight": "--weight"}.get(option, f"--{option}"), option]
+    output, errors = io.StringIO(), io.StringIO()
+    with (
+        saved(case, columns) as path,
+        contextlib.redirect_stdout(output),
+        contextlib.redirect_stderr(errors),
+        contextlib.suppress(SystemExit),
+    ):
+        main([name, str(path), *arguments])
     if not output.getvalue():
         raise ValueError(errors.getvalue())
     return json.loads(output.getvalue())
+
+
+def command(case):
+    return on_log("audit", case, case.rows, case.labels)
 
 
 def command_rule(case):
@@ -314,6 +325,19 @@ def scorer(case):
     return -fb.bias_scorer(case.model, case.X, case.y, **case.options), None
 
 
+def as_classes(spelled, case):
+    known = {str(label): label for label in case.classes}
+    return np.array([known[str(label)] for label in spelled])
+
+
+def of_a_table(case):
+    columns = {"truth": case.labels} | {f"x{j}": each for j, each in enumerate(case.rows.T)}
+    with saved(case, columns) as path, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is left out as an identifier")
+        X, y = fb.datasets.read(path, label="truth", as_frame=True, **case.options)
+    return case.figures(as_classes(y, case), case.model.predict(X.to_numpy()))
+
+
 def study(name, pick=lambda found: found, **settings):
     def run(case, module=fb.model_selection):
         params = dict(case.options)
@@ -345,6 +369,15 @@ def from_few_labels(output, random_sample):
         return found, case.test_labels[batch]
 
     return run
+
+
+def shares_command(case):
+    rows = np.vstack([case.rows, case.test_rows])
+    labels = [*case.labels, *[""] * len(case.test_rows)]
+    found = on_log("shares", case, rows, labels, ["--random-sample"])
+    found["classes"] = as_classes(found["classes"], case)
+    estimate = SimpleNamespace(**{name: np.array(value) for name, value in found.items()})
+    return estimate, np.concatenate([case.labels, case.test_labels])
 
 
 def hard_labels(case, rows):
@@ -400,7 +433,8 @@ MEASURES = {
     "audit_predictions, scores alone": EntryPoint("audit_predictions", SCORES, from_report(lambda case: logged(case, with_predictions=False))),
     "deep.audit": EntryPoint("deep.audit", NETWORK, from_report(lambda case: fb.deep.audit(*network(case), **case.options))),
     "deep.audit, of tokens": EntryPoint("deep.audit", NETWORK, from_report(lambda case: fb.deep.audit(*tagger(case), **case.options))),
-    "the command": EntryPoint("fastbias audit", SCORES, from_report(command)),
+    "the command": EntryPoint("fastbias audit", f"file {SCORES}", from_report(command)),
+    "datasets.read": EntryPoint("datasets.read", "file features", of_a_table),
 }
 
 STUDIES = {
@@ -416,6 +450,7 @@ SHARES = {
     "a random sample, by labels": EntryPoint("estimate_shares_from_predictions", FEW_LABELS, from_few_labels(hard_labels, True)),
     "label shift, by scores": EntryPoint("estimate_shares_from_predictions", f"scores {FEW_LABELS}", from_few_labels(Case.scores, False)),
     "label shift, by labels": EntryPoint("estimate_shares_from_predictions", FEW_LABELS, from_few_labels(hard_labels, False)),
+    "the command": EntryPoint("fastbias shares", "file shares scores", shares_command),
 }
 
 # These answer one question from the same scores, so their predictions must be the same.
@@ -427,6 +462,6 @@ LEFT_OUT = {
     "is checked against brute force, on every kind of X": "search_expert score_grid",
     "collects or differentiates, and decides nothing": "deep.features deep.logits deep.influence deep.layer_statistics",
     "compares groups, words or data sets, and takes no class scores": "fairness.* embeddings.* dataset_bias.* theory.*",
-    "reads files or draws": "datasets.* plot.*",
+    "has data of its own, or draws": "datasets.NAMES datasets.load datasets.make_* plot.*",
 }
 # fmt: on

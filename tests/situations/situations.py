@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold
 
 from fastbias import SGDClassifier
 
-from .world import TEST_ROWS, Blind, NoBaseScore, Situation, Unsteady, Votes
+from .world import TEST_ROWS, Blind, NoBaseScore, Situation, Unsteady, Votes, delimited
 
 _FOLDERS = []  # which are removed at exit, since a lazy frame reads its own at any time
 
@@ -174,6 +174,33 @@ def wide_with_a_timestamp(X):
     return np.column_stack([np.tile(X, 20), 1.7e9 + np.arange(len(X))])
 
 
+def with_column(header, cell):
+    return lambda rows: delimited((*row, cell(i) if i else header) for i, row in enumerate(rows))
+
+
+def grouped_by_spaces(rows):
+    def cell(value):
+        if not isinstance(value, float):
+            return value
+        return f"{value:,}".replace(",", " ").replace(".", ",")
+
+    return delimited((map(cell, row) for row in rows), ";")
+
+
+def as_savetxt_does(rows):
+    return "# " + delimited((["nan" if cell == "" else cell for cell in row] for row in rows), " ")
+
+
+def concatenated(reorder):
+    """Return what `cat` makes of two parts, each with a byte order mark and a header."""
+
+    def text(rows):
+        parts = rows[:100], map(reorder, rows[:1] + rows[100:])
+        return "".join("\ufeff" + delimited(part) for part in parts)
+
+    return text
+
+
 def weights(case):
     return {"sample_weight": case.random.uniform(0.5, 2, len(case.labels))}
 
@@ -320,5 +347,13 @@ SITUATIONS = {
     "dates in Polars": Situation("numbers", n_classes=2, as_X=with_dates("polars"), refusal="'day'.*dates"),
     "dates in Arrow": Situation("numbers", n_classes=2, as_X=with_dates("pyarrow"), refusal="'day'.*dates"),
     "a tensor with a gradient": Situation("numbers", n_classes=2, as_X=tensor, rounding=1e-4),
+
+    "an identifier headed Patient #": Situation("file", as_file=with_column("Patient #", lambda i: 1000 + i)),
+    "numbers that hardly repeat, headed studyid": Situation("file features", as_file=with_column("studyid", lambda i: 1000 + i % 880), refusal="may be identifiers"),
+    "a whole document in a cell": Situation("file", as_file=with_column("note", lambda i: "word " * 40_000 if i == 1 else f"text {i}")),
+    "thousands grouped by spaces": Situation("file", stored=lambda X: np.round(2000 * X, 2), as_file=grouped_by_spaces),
+    "a header from numpy.savetxt": Situation("file", as_file=as_savetxt_does),
+    "two files concatenated": Situation("file", as_file=concatenated(tuple)),
+    "two files with their columns in another order": Situation("file", as_file=concatenated(reversed), refusal="second header"),
 }
 # fmt: on

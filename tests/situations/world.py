@@ -125,6 +125,10 @@ def same(values, *_):
     return values
 
 
+def delimited(rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
 @dataclass(frozen=True)
 class Situation:
     """How a user's rows, model and scores differ from the plain case.
@@ -149,6 +153,7 @@ class Situation:
     as_X: Callable = same
     as_y: Callable = same
     as_scores: Callable = same  # given the scores and their classes
+    as_file: Callable = delimited  # the text of a table, given its header and rows
     rounding: float = 1e-12  # by how much that may move a figure
     options: Callable = lambda case: {}
     spared: tuple = ()  # classes that must stay as easy to find as they were
