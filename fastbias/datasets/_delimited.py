@@ -82,10 +82,12 @@ class Delimited:
         """Return the columns at `places`. Those `as_text`, or not of plain numbers, hold cells."""
         sample = self._sample if is_headed else np.vstack([self.head[:1], self._sample])
         is_plain = each_distinct(self._is_plain, sample, bool)
-        is_text = ~is_plain.any(axis=0)
+        # A wide table's sample is one row, where a column of numbers may have a missing value.
+        unproven = np.flatnonzero(~is_plain.any(axis=0))
+        has_number = each_distinct(self._is_plain, self.head[1:, unproven], bool).any(axis=0)
         is_plain[~is_plain] = each_distinct(is_missing, sample[~is_plain], bool)
-        is_text |= ~is_plain.all(axis=0)
-        of_text = {*np.flatnonzero(is_text).tolist(), *as_text}.intersection(places)
+        worded = np.union1d(unproven[~has_number], np.flatnonzero(~is_plain.all(axis=0)))
+        of_text = {*worded.tolist(), *as_text}.intersection(places)
         start = self._second if is_headed else self._start
         # Files that were concatenated repeat their header, and any byte order mark.
         headers = [mark + self._first_line for mark in ("", "\ufeff") if is_headed]
@@ -160,8 +162,9 @@ class Delimited:
             own = lines[span.start : span.stop]
             if len(own) > 1:
                 list(split(own, self._separator, strict=True))
+                # A cell of several lines is unlikely to begin and end in whole rows.
                 if own[0].count(self._separator) == own[-1].count(self._separator) == width - 1:
-                    raise csv.Error(f"on line {start + span.start + 1:,}")  # each is a whole row
+                    raise csv.Error(f"line {start + span.start + 1:,} leaves it open")
             if own[0] in headers:
                 continue
             if len(row) != width:

@@ -433,7 +433,7 @@ def lines(text):
     [
         (
             'id;note;a;label / s1;"big;1;x / s2;ok;2;y / s3;5";3;y / s4;ok;4;x',
-            "misplaced: on line 2",
+            "misplaced: line 2 leaves it open",
         ),
         ("id,a,label / s1,1,0 / s2,2,1 / s3,3,1 / s4,4,0 / Summe,10,2", "row of totals"),
         ("id,a,label / s1,1,0 / s2,2,1 / s3,3,1 / -,2,0.6666666666666666", "continuous"),
