@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._input.target import Target
 from .._matrix.interface import Matrix
 from .._runtime.aliases import Integers
@@ -82,7 +84,13 @@ class ExpertClassifier(Mitigator):
     def _repair(
         self, fit: LinearFit, features: Matrix, target: Target, among: Integers | None
     ) -> LinearFit:
-        problem = local_problem(features, target, among, fit.coef, fit.intercept, self.n_jobs)
+        # On discrete X many weights are equal but for the trainer's rounding, which must not rank
+        # them. So their mantissas are rounded to float32.
+        mantissas, exponents = np.frexp(fit.coef)
+        influence = np.ldexp(mantissas.astype(np.float32), exponents, dtype=mantissas.dtype)
+        problem = local_problem(
+            features, target, among, fit.coef, fit.intercept, influence, self.n_jobs
+        )
         return replace(fit, coef=solve(problem).coef)
 
     def _describe(self, chosen: LinearFit, features: Matrix, target: Target) -> None:

@@ -58,12 +58,13 @@ def local_problem(
     among: Integers | None,
     coef: Any,
     intercept: Any,
+    influence: Any,
     n_jobs: int | None,
 ) -> Problem:
     """Open a search on rows that are already validated: all of them, or those `among` a list."""
     if among is not None:
         target = target.take(among)
-    ranking = rank_features(X.shape[1], coef, intercept, None)
+    ranking = rank_features(X.shape[1], coef, intercept, influence)
     backend = _backend(X, ranking, n_jobs, among)(target.positive)
     return Problem(backend, ranking, tuple(target.sizes.tolist()))
 

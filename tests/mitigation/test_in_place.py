@@ -61,7 +61,7 @@ def test_searching_a_list_of_rows(seed, layout, wide, monkeypatch):
     if seed % 2:  # whose scores tie at zero
         X = X.round()
     coef = np.sign(X.T @ (y - 0.5))
-    found = solve(local_problem(as_matrix(layout(X)), Target.of(y), among, coef, 0.0, None))
+    found = solve(local_problem(as_matrix(layout(X)), Target.of(y), among, coef, 0.0, None, None))
     assert_same(found, fb.search_expert(X[among], y[among], coef))
 
 

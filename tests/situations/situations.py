@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 from sklearn.model_selection import KFold
 
-from fastbias import SGDClassifier
+from fastbias import ExpertClassifier, SGDClassifier
 
 from .world import TEST_ROWS, Blind, NoBaseScore, Situation, Unsteady, Votes, delimited
 
@@ -174,6 +174,10 @@ def wide_with_a_timestamp(X):
     return np.column_stack([np.tile(X, 20), 1.7e9 + np.arange(len(X))])
 
 
+def as_genotypes(X):
+    return np.digitize(X @ np.random.default_rng(0).normal(size=(X.shape[1], 800)), [0, 6]) * 1.0
+
+
 def with_column(header, cell):
     return lambda rows: delimited((*row, cell(i) if i else header) for i, row in enumerate(rows))
 
@@ -302,6 +306,7 @@ SITUATIONS = {
     "votes that each fit shifts": Situation("refit model repair", lean=6, kind=Votes),
     "a wild cell in a heavy row": Situation("numbers refit cv weights repair", as_X=with_a_wild_cell, options=given(sample_weight=np.r_[150, np.ones(899)])),
     "a timestamp among wide columns": Situation("study", n_classes=2, n_rows=80, stored=wide_with_a_timestamp, learner=SGDClassifier(random_state=0), options=given(cv=5)),
+    "genotypes, whose weights tie": Situation("study", n_classes=2, n_rows=80, stored=as_genotypes, learner=ExpertClassifier(guard=False, random_state=0), options=given(cv=5)),
     "a wild cell in each of 20 columns": Situation("numbers refit cv", as_X=with_a_wild_cell),
 
     "weights": Situation("weights", options=weights),
