@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -14,6 +15,10 @@ if os.environ.get("FASTBIAS_DATA"):  # some tests change directory
     os.environ["FASTBIAS_DATA"] = os.path.abspath(os.environ["FASTBIAS_DATA"])
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup():
+    np.random.seed(0)  # noqa: NPY002  (a model with no random_state draws from this)
 
 
 def _skip_without_extra(report, error, path):
