@@ -1,6 +1,9 @@
 """Find the rows that would set the columns' scales: wild as a whole, or by one cell."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtri
 
 from .._input.indexing import evenly_spaced
@@ -18,7 +21,7 @@ _MOST_RUNS = 40
 # Skewed data has many narrow columns. The narrowest few are read in full, and any that are crushed.
 _SUSPECTS, _CRUSHED = 16, 0.01
 _SUSPECT_CELLS = 5000  # so that few rows, whose two runs tell little, have more columns read
-_TINY = 1e-30  # keeps the inverse of a range finite
+_TINY = 1e-150  # keeps the inverse of a range finite
 _FALSE_COLUMNS = 0.01  # may be expected to show a hidden signal by chance
 
 
@@ -76,17 +79,21 @@ def _narrow_columns(design: Design) -> Integers:
     if not len(columns):
         return columns
     rows = evenly_spaced(design.rows, n_runs * _RUN_ROWS)
-    runs = design.X.cells(rows, columns).reshape(_RUN_ROWS, n_runs, -1)
-    ranges = np.subtract(runs.max(axis=0), runs.min(axis=0), dtype=design.X.dtype)
-    # The harmonic mean of all but the widest passes over runs that have a wild cell themselves.
-    ranges = ranges / sd[columns]
-    inverses = (ranges > 0) / ranges.clip(min=_TINY)
-    n_others = (ranges > 0).sum(axis=0) - 1
-    widest = (n_others > 0) / ranges.max(axis=0).clip(min=_TINY)
-    narrowness = (inverses.sum(axis=0) - widest) / np.maximum(n_others, 1)
+    narrowness = sd[columns] * design.X.summarise(rows, columns, _inverse_ranges)
     narrow = np.flatnonzero(narrowness > 1 / _NARROW)
     n_suspects = min(int(np.sum(narrowness > 1)), _SUSPECTS)
     n_read = max(_SUSPECT_CELLS // n_rows, n_suspects, int(np.sum(narrowness > 1 / _CRUSHED)))
     if len(narrow) > n_read:
         narrow = np.sort(narrow[np.argpartition(-narrowness[narrow], n_read)[:n_read]])
     return columns[narrow]
+
+
+def _inverse_ranges(cells: NDArray[Any]) -> Floats:
+    """Return each column's mean of 1 / range, over runs of its cells."""
+    runs = cells.reshape(_RUN_ROWS, -1, cells.shape[1])
+    ranges = np.subtract(runs.max(axis=0), runs.min(axis=0), dtype=float)
+    # The harmonic mean of all but the widest passes over runs that have a wild cell themselves.
+    inverses = (ranges > 0) / ranges.clip(min=_TINY)
+    n_others = (ranges > 0).sum(axis=0) - 1
+    widest = (n_others > 0) / ranges.max(axis=0).clip(min=_TINY)
+    return (inverses.sum(axis=0) - widest) / np.maximum(n_others, 1)

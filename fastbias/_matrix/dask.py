@@ -109,6 +109,14 @@ class DaskMatrix(Matrix):
         )
         return self.mapped(partial(_picking, rows, columns), chunks)
 
+    def summarise(
+        self, rows: Integers, columns: Integers, summary: Callable[[NDArray[Any]], Floats]
+    ) -> Floats:
+        sample = self.take(rows, columns).array
+        width = min(max(_BLOCK_BYTES // (len(rows) * self.dtype.itemsize), 1), sample.chunksize[1])
+        strips = self._like(_rechunked(sample, (-1, width)))
+        return np.concatenate(strips.down(lambda *_: partial(_summarised, summary)))
+
     def comparable(self) -> LocalMatrix | None:
         n_rows, n_columns = self.shape
         if n_rows > n_columns:  # even a few columns of so many rows would be much of X
@@ -346,6 +354,10 @@ def _part_of(block: LocalMatrix, rows: Integers | None, columns: Integers | None
     return block.gather(
         None if rows is None or len(rows) == block.shape[0] else rows, columns
     ).values
+
+
+def _summarised(summary: Callable[[NDArray[Any]], Floats], block: LocalMatrix) -> Floats:
+    return summary(block.toarray())
 
 
 def _product(one: Any, other: Any) -> Floats:

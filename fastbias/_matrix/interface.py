@@ -1,7 +1,7 @@
 """What the rest of the package may ask of X, whatever kind of matrix it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -89,6 +89,12 @@ class Matrix(ABC):
     def cells(self, rows: Integers, columns: Integers) -> NDArray[Any]:
         """Return `gather` as an array."""
         return self.gather(rows, columns).toarray()
+
+    def summarise(
+        self, rows: Integers, columns: Integers, summary: Callable[[NDArray[Any]], Floats]
+    ) -> Floats:
+        """Return a number for each column, from its `cells` in some sorted rows."""
+        return summary(self.cells(rows, columns))
 
     def comparable(self) -> "LocalMatrix | None":
         """Return enough of every row to find duplicates by, or None if that would cost too much."""

@@ -101,6 +101,20 @@ def test_sgd_gives_the_weights_in_memory_in_two_passes(wide, chunks, settings, n
     assert sum(sizes) == 2 * X.size + 2 * max(sizes)  # one chunk shows that the order holds
 
 
+@pytest.mark.parametrize("chunks", CHUNKINGS)
+def test_no_whole_row_of_wide_data_comes_to_the_client(wide, chunks, monkeypatch):
+    widths, gather = [], DaskMatrix.gather
+
+    def watched(self, rows, columns=None):
+        part = gather(self, rows, columns)
+        widths.append(part.shape[1])
+        return part
+
+    monkeypatch.setattr(DaskMatrix, "gather", watched)
+    fb.DebiasedClassifier(random_state=0).fit(da.from_array(wide[0], chunks), wide[1])
+    assert max(widths) < wide[0].shape[1] / 2
+
+
 def test_the_gram_matrix_in_tiles(wide, monkeypatch):
     from fastbias._matrix import dask as spread
 

@@ -1,5 +1,7 @@
 """What every kind of matrix must give, by the definitions."""
 
+from operator import itemgetter
+
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -25,6 +27,8 @@ def check_operations(matrix, X):
     rows, columns = random.integers(n, size=9), np.sort(random.choice(d, 7, replace=False))
     assert_array_equal(matrix.cells(rows, columns), X[rows][:, columns])
     assert_array_equal(matrix.take(np.unique(rows)).local().toarray(), X[np.unique(rows)])
+    last = matrix.summarise(np.unique(rows), columns, itemgetter(-1))
+    assert_array_equal(last, X[rows.max(), columns])
     assert_array_equal(matrix.compressed(X.size).local().floats().toarray(), X)
     lengths = random.uniform(1, 2, n)
     divided = matrix.compressed(X.size).divided(lengths).local().toarray()
