@@ -243,7 +243,7 @@ def on_log(name, case, rows, labels, arguments=()):
     columns = {"truth": labels} | dict(zip(names, values.T, strict=True))
     arguments = [*arguments, "--truth", "truth", "--json", *(f"--score={each}" for each in names)]
     for option, column in case.options.items():
-        columns[option] = np.resize(column, len(values))
+        columns[option] = np.broadcast_to(column, len(values))
         arguments += [{"sample_weight": "--weight"}.get(option, f"--{option}"), option]
     output, errors = io.StringIO(), io.StringIO()
     with (
@@ -439,7 +439,8 @@ MEASURES = {
 
 STUDIES = {
     "cross_validate": EntryPoint("model_selection.cross_validate", STUDY, study("cross_validate", itemgetter("test_score"), scoring=fb.bias_scorer, error_score="raise")),
-    "cross_val_score": EntryPoint("model_selection.cross_val_score", f"two {STUDY}", study("cross_val_score", scoring="roc_auc", error_score="raise")),
+    "cross_val_score": EntryPoint("model_selection.cross_val_score", STUDY, study("cross_val_score", error_score="raise")),
+    "cross_val_score, of AUC": EntryPoint("model_selection.cross_val_score", f"two {STUDY}", study("cross_val_score", scoring="roc_auc", error_score="raise")),
     "cross_val_predict": EntryPoint("model_selection.cross_val_predict", STUDY, study("cross_val_predict", method="decision_function")),
     "permutation_test_score": EntryPoint("model_selection.permutation_test_score", STUDY, study("permutation_test_score", np.hstack, n_permutations=1)),
 }
