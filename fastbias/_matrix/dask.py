@@ -113,7 +113,7 @@ class DaskMatrix(Matrix):
         self, rows: Integers, columns: Integers, summary: Callable[[NDArray[Any]], Floats]
     ) -> Floats:
         sample = self.take(rows, columns).array
-        width = min(max(_BLOCK_BYTES // (len(rows) * self.dtype.itemsize), 1), sample.chunksize[1])
+        width = min(_other_side(len(rows), self.dtype), sample.chunksize[1])
         strips = self._like(_rechunked(sample, (-1, width)))
         return np.concatenate(strips.down(lambda *_: partial(_summarised, summary)))
 
@@ -188,7 +188,7 @@ class DaskMatrix(Matrix):
         n_rows = self.shape[0]
         require_memory(16 * n_rows**2, "The Gram matrix")
         height = -(-n_rows // -(-n_rows // _GRAM_TILE))
-        width = max(_BLOCK_BYTES // (height * self.dtype.itemsize), 1)
+        width = _other_side(height, self.dtype)
         widths = self.array.chunks[1]
         # Strips of about the right size are left as they are, which spares a shuffle.
         is_right = width / 4 <= max(widths) <= 2 * width or (self.is_sparse and work is None)
@@ -285,7 +285,7 @@ def whole_rows(array: Any) -> Any:
     """Return the array in chunks of whole rows, which are cut smaller if they must be joined."""
     if array.numblocks[1] == 1:
         return array
-    height = max(_BLOCK_BYTES // (array.shape[1] * array.dtype.itemsize), 1)
+    height = _other_side(array.shape[1], array.dtype)
     is_short = SparseMatrix.takes(array._meta) or not max(array.chunks[0]) > height
     return _rechunked(array, (array.chunks[0] if is_short else height, -1))
 
@@ -311,6 +311,11 @@ def _large_graphs() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         yield
+
+
+def _other_side(side: int, dtype: np.dtype[Any]) -> int:
+    """Return the width of a block that we cut, given its height, or the reverse."""
+    return max(_BLOCK_BYTES // (side * dtype.itemsize), 1)
 
 
 def _rechunked(array: Any, chunks: Any) -> Any:
