@@ -21,23 +21,30 @@ def pytest_runtest_setup():
     np.random.seed(0)  # noqa: NPY002  (a model with no random_state draws from this)
 
 
-def _skip_without_extra(report, error, path):
-    """Skip what needs a missing extra, unless the run is meant to have them all."""
-    if report.failed and (name := missing_package(error)) and not os.getenv("FASTBIAS_TEST_ALL"):
-        report.outcome, report.longrepr = "skipped", (str(path), 0, f"needs {name}")
-    return report
+def _reason_to_skip(call):
+    """Say which extra a call lacked, unless the run is meant to have them all."""
+    if call and call.excinfo and not os.getenv("FASTBIAS_TEST_ALL"):
+        name = missing_package(call.excinfo.value)
+        return name and f"needs {name}"
+    return None
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
-    return _skip_without_extra((yield), call.excinfo and call.excinfo.value, item.path)
+def pytest_runtest_makereport(call):
+    # Before the report is made, since a traceback takes longer to format than most tests to run.
+    if reason := _reason_to_skip(call):
+        with pytest.raises(pytest.skip.Exception) as skipped:
+            pytest.skip(reason)
+        call.excinfo = skipped
+    return (yield)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     report = yield
-    raised = getattr(report, "call", None) and report.call.excinfo
-    return _skip_without_extra(report, raised and raised.value, collector.path)
+    if report.failed and (reason := _reason_to_skip(getattr(report, "call", None))):
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, reason)
+    return report
 
 
 @pytest.fixture(scope="session")
