@@ -12,7 +12,7 @@ SHARED = [str(path) for path in sorted(SOURCES.glob("*/*")) if path.suffix in ("
 # Without contraction every instruction set rounds alike, so results do not depend on the CPU.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
 SANITIZE = (
-    ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-wrapv"]
+    ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-wrapv"]
     if os.environ.get("FASTBIAS_SANITIZE")
     else []
 )

@@ -1,7 +1,7 @@
 """Whole SGD fits: their order of rows, their epochs and their stopping rule. See pack.h."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport INFINITY, isfinite, sqrt
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
@@ -146,8 +146,8 @@ cdef class Pack:
             self.freeze(lane)
 
     def __dealloc__(self):
-        PyMem_Free(self.permutation)
-        PyMem_Free(self.room)
+        PyMem_RawFree(self.permutation)
+        PyMem_RawFree(self.room)
 
     cdef set_lane(self, int lane, job, double intercept_rate):
         cdef pack_t* f = self.fits
@@ -366,7 +366,7 @@ def advance(list packs, double last_epoch, bint in_teams=False):
             for k in range(0 if work else n):
                 work += (<Pack>each[k]).take_turn(last_epoch)
             total += work
-    PyMem_Free(each)
+    PyMem_RawFree(each)
     return work > 0
 
 
@@ -420,7 +420,8 @@ cdef void* address(array) except? NULL:
 
 
 cdef void* allocate(size_t n_bytes) except NULL:
-    cdef void* memory = PyMem_Malloc(n_bytes)
+    # Raw, since AddressSanitizer cannot see inside the pools that PyMem_Malloc uses.
+    cdef void* memory = PyMem_RawMalloc(n_bytes)
     if memory == NULL:
         raise MemoryError
     return memory
