@@ -6,6 +6,9 @@ LIGHT := $(CURDIR)/.venv/bin
 ALL := $(CURDIR)/.venv-all/bin
 KERNELS := setup.py pyproject.toml $(filter-out %.c,$(wildcard src_ext/*/*))
 PYTEST := -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+# Only the modules that are imported get byte-compiled, and only once for all the tests' processes.
+INSTALL := -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all lint sanitize test-oldest test-newest test-install docs paper \
 	check-gpu test-gpu bench-gpu bench bench-docs bench-scale bench-peers bench-quality bench-networks
@@ -91,15 +94,13 @@ bench-quality: .venv-all/installed
 	$(PYTHON) -m venv $(@D)
 
 .venv/installed: $(KERNELS) | .venv/pyvenv.cfg
-	"$(LIGHT)/python" -m pip install --quiet -e .
+	"$(LIGHT)/python" $(INSTALL) -e .
 	touch $@
 
 .venv/test: .venv/installed
-	"$(LIGHT)/python" -m pip install --quiet pytest pytest-xdist hypothesis
+	"$(LIGHT)/python" $(INSTALL) pytest pytest-xdist hypothesis
 	touch $@
 
-# pip would byte-compile on one core, the packages' own tests too. It also ignores what fails.
 .venv-all/installed: requirements-dev.txt $(KERNELS) | .venv-all/pyvenv.cfg
-	"$(ALL)/python" -m pip install --quiet --no-compile -r requirements-dev.txt
-	"$(ALL)/python" -m compileall -qq -j0 -x /tests/ .venv-all/lib || true
+	"$(ALL)/python" $(INSTALL) -r requirements-dev.txt
 	touch $@
