@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -193,7 +193,9 @@ def read_dataset(
         X, names, left_out = features(table, one_hot)
         X = as_matrix(X).local().by_rows().floats()
         if not sparse.issparse(X):
-            X = np.require(X, requirements="W")  # pandas 3 lends its values read-only
+            with suppress(ValueError):  # memory that is not NumPy's may need the copy below
+                X.setflags(write=True)  # pandas 3 marks its views read-only, but the frame is ours
+            X = np.require(X, requirements="W")
 
         rows, columns = missing_cells(X, names, is_kept)
         if len(rows) and missing is None:

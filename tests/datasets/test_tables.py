@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import json
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -719,7 +720,6 @@ def test_a_colon_does_not_make_a_table_libsvm(cells, save):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_missing_value_changes_no_other_cell(seed, save):
-    """Such a file is parsed by another library."""
     random = np.random.default_rng(seed)
     values = random.normal(size=(30, 4)) * 10.0 ** random.integers(-9, 9, 4)
     values[random.integers(30), random.integers(4)] = np.nan
@@ -746,6 +746,15 @@ def test_an_odd_cell_far_down_a_column_of_numbers(cell, save):
 
 def test_the_features_can_be_written_to(save):
     assert datasets.read(save("a,b,label\n1.5,2,0\n2.5,3,1\n"))[0].flags.writeable
+
+
+def test_the_features_are_held_in_memory_once(save):
+    path = save("a," * 50 + "label\n" + ("1.5," * 50 + "0\n" + "2.5," * 50 + "1\n") * 10_000)
+    tracemalloc.start()
+    X, _ = datasets.read(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * X.nbytes
 
 
 @pytest.mark.parametrize("lines", [True, False])
