@@ -1,8 +1,9 @@
-"""Reading a table, and auditing a file of predictions, beside numpy.loadtxt."""
+"""Reading a table, and auditing a file of predictions, beside NumPy and pandas."""
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -11,16 +12,23 @@ from benchmarks.timing import figure, peak_bytes
 from fastbias._cli.main import main
 
 
+def parsers(path):
+    return {
+        "loadtxt's time": partial(np.loadtxt, path, delimiter=",", skiprows=1),
+        f"pandas {pd.__version__}'s time": partial(pd.read_csv, path),
+    }
+
+
 @pytest.mark.parametrize("shape", [(2_000_000, 12), (200, 50_000), (1000, 20)])
 def test_reading(shape, compare, tables, tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "table.csv"
     values = rng.normal(size=(shape[0], shape[1] - 1)).round(5)
     pl.DataFrame(values).with_columns(label=rng.integers(2, size=shape[0])).write_csv(path)
     ours = partial(fb.datasets.read, path)
-    plain = partial(np.loadtxt, path, delimiter=",", skiprows=1)
     row = "`datasets.read`, {:,} × {:,}".format(*shape)
-    compare("files", row, ours, floors={"loadtxt's time": plain})
-    tables["files"][row]["in its memory"] = figure(peak_bytes(ours) / peak_bytes(plain))
+    compare("files", row, ours, floors=parsers(path))
+    least = peak_bytes(parsers(path)["loadtxt's time"])
+    tables["files"][row]["in loadtxt's memory"] = figure(peak_bytes(ours) / least)
     assert (ours()[0] == values).all()
 
 
@@ -33,6 +41,5 @@ def test_the_audit_of_a_log(n_spare, compare, tmp_path):
     columns |= {f"x{j}": rng.normal(size=n_rows).round(5) for j in range(n_spare)}
     pl.DataFrame(columns).write_csv(path)
     ours = partial(main, ["audit", str(path), "--truth", "truth", "--predicted", "guess"])
-    plain = partial(np.loadtxt, path, delimiter=",", skiprows=1)
     row = f"`fastbias audit`, {n_rows:,} × {len(columns)}"
-    compare("files", row, ours, floors={"loadtxt's time": plain})
+    compare("files", row, ours, floors=parsers(path))
