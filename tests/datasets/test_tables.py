@@ -1,13 +1,13 @@
 import bz2
 import gzip
 import json
-import tracemalloc
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.timing import peak_bytes
 from fastbias import datasets
 from fastbias.datasets._files import read_dataset
 
@@ -750,11 +750,8 @@ def test_the_features_can_be_written_to(save):
 
 def test_the_features_are_held_in_memory_once(save):
     path = save("a," * 50 + "label\n" + ("1.5," * 50 + "0\n" + "2.5," * 50 + "1\n") * 10_000)
-    tracemalloc.start()
-    X, _ = datasets.read(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1.5 * X.nbytes
+    least = peak_bytes(lambda: np.loadtxt(path, delimiter=",", skiprows=1))
+    assert peak_bytes(lambda: datasets.read(path)) < 1.4 * least
 
 
 @pytest.mark.parametrize("lines", [True, False])
